@@ -1,0 +1,35 @@
+"""The site's local day, which has 23, 24 or 25 hours, as a grid of interval starts."""
+
+from datetime import date, timedelta
+
+import pandas as pd
+
+HOUR = pd.Timedelta(hours=1)
+
+
+def day_start(day: date, timezone: str) -> pd.Timestamp:
+    """Return the first instant of a local day, also where a clock change skips or repeats midnight."""
+    return pd.Timestamp(day).tz_localize(timezone, ambiguous=True, nonexistent="shift_forward")
+
+
+def day_end(day: date, timezone: str) -> pd.Timestamp:
+    """Return the first instant after a local day."""
+    return day_start(day + timedelta(days=1), timezone)
+
+
+def steps_between(start: pd.Timestamp, end: pd.Timestamp, step: pd.Timedelta) -> pd.DatetimeIndex:
+    """Return the starts of the intervals that cover [start, end), evenly spaced in real time."""
+    count = max(0, -((start - end) // step))
+    return pd.date_range(start, periods=count, freq=step, name="timestamp", unit="us")
+
+
+def day_steps(day: date, timezone: str, step: pd.Timedelta) -> pd.DatetimeIndex:
+    """Return the starts of a local day's intervals."""
+    return steps_between(day_start(day, timezone), day_end(day, timezone), step)
+
+
+def step_of(index: pd.Index) -> pd.Timedelta:
+    """Return the spacing of a regular time index. An index of one row must carry its `freq`."""
+    if len(index) > 1:
+        return pd.Timedelta(index[1] - index[0])
+    return pd.Timedelta(pd.DatetimeIndex(index).freq.nanos)  # type: ignore[union-attr]

@@ -1,0 +1,77 @@
+"""Output files: their formats, and writing them so that a failure damages nothing."""
+
+import json
+import math
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gridcast_core.errors import UserError
+
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def write_files(folder: Path, files: Mapping[str, str | bytes]) -> None:
+    """Write every file beside its target first, and only then move each into place.
+
+    Names are relative to `folder` and may hold sub-folders. Other files in the folder stay.
+    """
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(dir=folder, prefix=".writing-") as staging:
+            staged = {folder / name: Path(staging, str(number)) for number, name in enumerate(files)}
+            for (target, draft), content in zip(staged.items(), files.values(), strict=True):
+                if target.is_dir():
+                    raise IsADirectoryError(0, "a folder has that name", str(target))
+                target.parent.mkdir(parents=True, exist_ok=True)
+                with draft.open("wb") as stream:
+                    stream.write(content.encode() if isinstance(content, str) else content)
+                    stream.flush()
+                    os.fsync(stream.fileno())
+            for target, draft in staged.items():
+                draft.replace(target)
+    except OSError as error:
+        raise UserError(
+            f"Cannot write {error.filename2 or error.filename or folder}: {error.strerror}. "
+            "Close any program that has it open, or choose another folder."
+        ) from error
+
+
+def csv_text(table: pd.DataFrame) -> str:
+    """Format a table. A named index is the first column, and times are ISO 8601 with their offset."""
+    table = table.reset_index(drop=not any(table.index.names))
+    for name, column in table.items():
+        if pd.api.types.is_datetime64_any_dtype(column):
+            table[name] = column.map(pd.Timestamp.isoformat, na_action="ignore")
+        elif pd.api.types.is_float_dtype(column):
+            table[name] = column + 0.0  # no "-0"
+        elif not pd.api.types.is_numeric_dtype(column):
+            table[name] = column.map(_inert)
+    return table.rename(columns=_inert).to_csv(index=False, float_format="%.10g", lineterminator="\n")
+
+
+def json_text(content: Any) -> str:
+    """Format plain data, NumPy values and times as strict JSON. A number that is not finite is null."""
+    return json.dumps(_plain(content), indent=2, ensure_ascii=False, allow_nan=False) + "\n"
+
+
+def _inert(cell: Any) -> Any:
+    """Keep a spreadsheet from running text as a formula."""
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(FORMULA_STARTS) else cell
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, float):
+        return value + 0.0 if math.isfinite(value) else None
+    return value.isoformat() if hasattr(value, "isoformat") else value

@@ -1,0 +1,1 @@
+"""Forecasts, battery plans and life studies for building microgrids."""

@@ -1,0 +1,26 @@
+"""The `gridcast` command."""
+
+import sys
+
+import typer
+
+from gridcast.cli import data, forecasting, node, planning, studies, tuning
+from gridcast_core.errors import UserError
+
+app = typer.Typer(
+    help="Forecast a building's load and generation, and plan its battery for tomorrow.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for group in (planning, data, forecasting, studies, tuning, node):
+    app.add_typer(group.app)
+
+
+def main() -> None:
+    """Run a command. A user's mistake ends with its message and status 2."""
+    try:
+        app()
+    except UserError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,29 @@
+"""Arguments and options that several commands share, so that they are spelt and explained alike."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+SiteFile = Annotated[Path, Argument(metavar="SITE", help="The site file.", show_default=False)]
+Out = Annotated[Path, Option(metavar="DIR", help="The folder to write to.")]
+Target = Annotated[str, Option(metavar="COLUMN", help="The column to forecast.")]
+Day = Annotated[
+    str | None, Option(metavar="DATE", help="The local day, as 2025-08-14.", show_default="tomorrow")
+]
+IssuedAt = Annotated[
+    str | None,
+    Option(
+        metavar="TIME",
+        help="Use nothing measured from this local time on, as 2025-08-13T12:00.",
+        show_default="now, or a past day's first midnight",
+    ),
+]
+Start = Annotated[str, Option(metavar="DATE", help="The first local day, as 2025-08-14.")]
+Days = Annotated[int, Option(min=1, help="How many days.")]
+Soc = Annotated[float | None, Option(help="The battery's charge at the start, from 0 to 1.")]
+Seed = Annotated[int, Option(min=0, help="The same seed gives the same result.")]
+Workers = Annotated[int | None, Option(min=1, help="Local processes.", show_default="one for each core")]
+Cluster = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler instead of local processes.")
+]
