@@ -1,0 +1,46 @@
+"""The one way that gridcast runs work in parallel: trials, sweeps and many sites."""
+
+from collections.abc import Iterator
+from concurrent.futures import Executor
+from contextlib import contextmanager
+
+import loky
+
+from gridcast_core.errors import UserError, import_extra
+
+ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
+IDLE_SECONDS = 120  # so that the workers of a killed command do not stay for ever
+CONNECT_SECONDS = 10
+
+
+@contextmanager
+def open_executor(workers: int | None = None, cluster: str | None = None) -> Iterator[Executor]:
+    """Give local processes, one for each core by default, or the Dask cluster at an address.
+
+    loky's processes do not import the caller's script again, so it needs no `__main__` guard.
+    """
+    if cluster:
+        with _cluster_executor(cluster) as executor:
+            yield executor
+        return
+    pool = loky.ProcessPoolExecutor(workers, timeout=IDLE_SECONDS, env=ONE_THREAD)
+    try:
+        yield pool
+    except BaseException:
+        pool.shutdown(kill_workers=True)
+        raise
+    pool.shutdown()
+
+
+@contextmanager
+def _cluster_executor(address: str) -> Iterator[Executor]:
+    distributed = import_extra("distributed", "cluster")
+    try:
+        client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise UserError(
+            f"No Dask scheduler answers at {address} ({error}). "
+            "Check the address, or leave out --cluster to use this machine."
+        ) from error
+    with client:
+        yield client.get_executor(pure=False)
