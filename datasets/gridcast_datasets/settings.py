@@ -1,0 +1,201 @@
+"""The site file's `[data]` and `[weather]` tables."""
+
+import re
+from datetime import timedelta, timezone, tzinfo
+from pathlib import Path
+from typing import Annotated, Any, Literal
+from zoneinfo import ZoneInfo, available_timezones
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from gridcast_core.settings import Settings, SitePath
+from gridcast_datasets.names import column_name
+from gridcast_datasets.units import parse_unit
+
+ROLES = {
+    "load": "load_kw",
+    "pv": "pv_kw",
+    "wind": "wind_kw",
+    "other_generation": "other_generation_kw",
+    "grid": "grid_kw",
+    "grid_import": "import_kw",
+    "grid_export": "export_kw",
+    "battery": "battery_kw",
+    "battery_charge": "battery_charge_kw",
+    "battery_discharge": "battery_discharge_kw",
+    "soc": "soc",
+    "price": "price_per_kwh",
+    "temperature": "temp_c",
+    "irradiance": "ghi_wm2",
+}
+"""The option that names each quantity in a file, and the column that it becomes."""
+
+
+def _as_list(given: Any) -> Any:
+    return given if isinstance(given, list | tuple) else [given]
+
+
+def _lower(given: Any) -> Any:
+    return given.strip().lower() if isinstance(given, str) else given
+
+
+def _known_unit(unit: str | None) -> str | None:
+    if unit is not None and parse_unit(unit) is None:
+        raise ValueError(
+            f"'{unit}' is not a unit that gridcast reads. "
+            "Use one such as W, kW, MW, Wh, kWh, MWh, EUR/MWh, ct/kWh, C, F, W/m2 or %."
+        )
+    return unit
+
+
+def clock_zone(name: str) -> tzinfo:
+    """Return the zone for a name such as Europe/Berlin, in any letter case, or an offset such as +01:00."""
+    if offset := re.fullmatch(r"(?:utc|gmt)?\s*([+-])([01]?\d)(?::?([0-5]\d))?", name.strip().lower()):
+        size = timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0))
+        return timezone(size if offset[1] == "+" else -size)
+    for zone in available_timezones():
+        if zone.lower() == name.strip().lower():
+            return ZoneInfo(zone)
+    raise ValueError(f"'{name}' is not a time zone. Use a name such as Europe/Berlin or UTC, or +01:00.")
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
+
+
+class Column(Settings):
+    """Where one quantity is in a file. A bare header, or a list of headers, is short for `column`."""
+
+    column: Names = Field(min_length=1)
+    """The header. Several are added up, and a leading minus sign reverses one."""
+    unit: str | None = None
+    """Its unit, whatever the header says."""
+    counter: bool | None = None
+    """Whether it is a cumulative meter reading."""
+
+    _check_unit = field_validator("unit")(_known_unit)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_headers(cls, given: Any) -> Any:
+        return {"column": given} if isinstance(given, str | list | tuple) else given
+
+
+class ReadOptions(Settings):
+    """How to read a file. Each is needed only where the file leaves doubt, and is then asked for."""
+
+    load: Column | None = None
+    """The building's consumption. Without it, load is derived from the flows below."""
+    pv: Column | None = None
+    """PV generation."""
+    wind: Column | None = None
+    """Wind generation."""
+    other_generation: Column | None = None
+    """Generation that the plan does not control, such as a heat-led CHP unit."""
+    grid: Column | None = None
+    """Grid exchange, positive on import."""
+    grid_import: Column | None = None
+    """What is drawn from the grid."""
+    grid_export: Column | None = None
+    """What is fed into the grid."""
+    battery: Column | None = None
+    """Battery power, positive on discharge."""
+    battery_charge: Column | None = None
+    """What goes into the battery."""
+    battery_discharge: Column | None = None
+    """What comes out of the battery."""
+    soc: Column | None = None
+    """The battery's state of charge."""
+    price: Column | None = None
+    """The energy price, which becomes `price_per_kwh`."""
+    temperature: Column | None = None
+    """Outdoor temperature."""
+    irradiance: Column | None = None
+    """Global horizontal irradiance."""
+    columns: dict[str, Column] = Field(default_factory=dict)
+    """Further columns under names of your own. A name ending in `_kw` or `_per_kwh` is converted to that."""
+    other_columns: bool = True
+    """Whether to read the numeric columns that no option names."""
+    unit: str | None = None
+    """The unit of named columns whose header gives none."""
+    counter: bool | None = None
+    """Whether the energy columns are cumulative meter readings."""
+    time: Names = ()
+    """The header of the time stamps, or those of the date and the time."""
+    stamp: Annotated[Literal["start", "end"] | None, BeforeValidator(_lower)] = None
+    """Which end of its interval a stamp marks. The start, unless the file shows otherwise."""
+    clock: str | None = None
+    """The zone of stamps that carry no offset, such as "UTC" or "+01:00". By default the site's."""
+    day_first: bool | None = None
+    """Whether 01/02/2025 is the first of February."""
+    step_minutes: Literal[1, 2, 3, 4, 5, 6, 10, 12, 15, 20, 30, 60] | None = None
+    """The step to bring the file to. By default its own."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark."""
+    series: Names = ()
+    """In a file with a row for each register or device, the header of the column that tells them apart."""
+    sheet: str | None = None
+    """The sheet of a workbook, or the file within a zip archive."""
+    encoding: str | None = None
+    """The text encoding, where it is neither Unicode nor Western European."""
+
+    _check_unit = field_validator("unit")(_known_unit)
+
+    @field_validator("clock")
+    @classmethod
+    def _check_clock(cls, name: str | None) -> str | None:
+        if name is not None:
+            clock_zone(name)
+        return name
+
+    @property
+    def named(self) -> dict[str, Column]:
+        """The columns that these options name, by the name that each gets."""
+        roles = {name: column for role, name in ROLES.items() if (column := getattr(self, role))}
+        return roles | {column_name(name): column for name, column in self.columns.items()}
+
+
+class Source(ReadOptions):
+    """A file and how to read it. A bare path is short for `path`."""
+
+    path: SitePath
+    """A CSV, gzip, zip, Excel or Parquet file. With `*` in its name, every file that matches."""
+
+
+def _as_sources(given: Any) -> Any:
+    return [{"path": item} if isinstance(item, str | Path) else item for item in _as_list(given)]
+
+
+Sources = Annotated[tuple[Source, ...], BeforeValidator(_as_sources)]
+
+
+class DataSettings(Settings):
+    """The site's files. Each entry is a path, a table of a path and read options, or a list of those."""
+
+    history: Sources = ()
+    """What was measured: load, generation, weather, prices and sensors."""
+    future: Sources = ()
+    """What is known ahead: prices and a weather forecast."""
+    known_ahead: Names = ()
+    """Columns, beside weather and prices, whose values are known before their time, such as bookings."""
+
+    @field_validator("known_ahead")
+    @classmethod
+    def _as_column_names(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(map(column_name, names))
+
+
+class WeatherSettings(Settings):
+    """Weather from a service. A request reveals the site's coordinates, so only this table causes one."""
+
+    source: Annotated[Literal["open-meteo"], BeforeValidator(_lower)] = "open-meteo"
+    """The service. Its free tier is for non-commercial use."""
+    api_key_env: str | None = None
+    """The environment variable that holds a paying customer's key."""
+    url: str | None = Field(default=None, pattern=r"^https?://[^\s/]+")
+    """The address of your own Open-Meteo server, instead of the public ones."""
+    cache: SitePath = Field(default=Path("weather-cache"), validate_default=True)
+    """The folder that keeps replies."""
+    timeout_seconds: float = Field(default=10, gt=0, le=300)
+    """How long one request may take."""
+    retries: int = Field(default=2, ge=0, le=8)
+    """How often a request is repeated after a time-out, a rate limit or a server fault."""
