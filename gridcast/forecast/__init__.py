@@ -1,0 +1,1 @@
+"""Quantile forecasts of one series. Its modules import torch, so this file imports nothing."""
