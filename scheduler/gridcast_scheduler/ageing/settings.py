@@ -1,0 +1,113 @@
+"""The part of a battery's settings that says how it ages and what its wear costs."""
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from pydantic import Field, field_validator
+
+from gridcast_core.errors import UserError
+from gridcast_core.settings import Settings
+from gridcast_scheduler.ageing.cells import Cell, CellSetting, cell_model
+from gridcast_scheduler.ageing.cells.cell import Floats
+from gridcast_scheduler.ageing.damage import Ageing
+from gridcast_scheduler.ageing.wear import WearPrices, cell_prices, flat_prices
+from gridcast_scheduler.tariff.settings import NumberOrColumn, column_named
+
+COLDEST_C, HOTTEST_C = -40, 80
+USUAL_POWER_SHARE = 0.7
+"""A battery that has not run yet is taken to cycle at this share of its rated power."""
+
+
+def require_plausible(temp_c: ArrayLike) -> None:
+    """Refuse cell temperatures that can only be in another unit, or faulty."""
+    for extreme in (np.min(temp_c), np.max(temp_c)):
+        if not COLDEST_C <= extreme <= HOTTEST_C:
+            raise ValueError(
+                f"a cell temperature of {extreme:g} is outside {COLDEST_C} to {HOTTEST_C}. "
+                "Give it in degrees Celsius."
+            )
+
+
+class WearSettings(Settings):
+    cell: CellSetting = "lfp_naumann"
+    """lfp_naumann, lfp_250ah, nmc_50ah or nmc_schmalstieg, or a table of your own cell's datasheet figures."""
+    replacement_cost_per_kwh: float = Field(default=300, ge=0)
+    """What a new battery costs for each kWh of capacity, in the tariff's currency."""
+    wear_price_per_kwh: float | None = Field(default=None, ge=0)
+    """What plans charge for a whole life, for each kWh of capacity. By default the replacement cost."""
+    wear_cost_per_kwh: float | None = Field(default=None, ge=0)
+    """A flat price on each kWh delivered, which plans then use instead of the cell model's prices."""
+    cell_temp_c: NumberOrColumn = 25.0
+    """The cells' temperature: a number, or the name of a column."""
+    initial_health: float = Field(default=1, gt=0, le=1)
+    """The share of `capacity_kwh` that a used battery still has, where no state file says so."""
+
+    @field_validator("cell_temp_c")
+    @classmethod
+    def _is_celsius(cls, temp_c: float | str) -> float | str:
+        if not isinstance(temp_c, str):
+            require_plausible(temp_c)
+        return temp_c
+
+    @property
+    def cell_model(self) -> Cell:
+        return cell_model(self.cell)
+
+    @property
+    def life_price_per_kwh(self) -> float:
+        return self.replacement_cost_per_kwh if self.wear_price_per_kwh is None else self.wear_price_per_kwh
+
+    def new_ageing(self) -> Ageing:
+        return Ageing.at_health(self.cell_model, self.initial_health)
+
+    def health(self, ageing: Ageing) -> float:
+        """Return the present capacity as a share of the nameplate's."""
+        return ageing.health(self.cell_model)
+
+    def aged(self, ageing: Ageing, soc: ArrayLike, hours: float, temp_c: ArrayLike) -> Ageing:
+        """Return the state after a path of charge, which begins with the charge before the first step."""
+        return ageing.after(self.cell_model, soc, hours, temp_c)
+
+    def cell_temperature(self, frame: pd.DataFrame) -> Floats:
+        """Return the cells' temperature in each step. Gaps in a column are bridged."""
+        if not isinstance(self.cell_temp_c, str):
+            return np.full(len(frame), float(self.cell_temp_c))
+        column = column_named(frame, self.cell_temp_c)
+        if column is None or not np.isfinite(column).any():
+            raise UserError(
+                f"cell_temp_c names the column '{self.cell_temp_c}', which has no value for "
+                f"{frame.index[0]:%Y-%m-%d}. Supply it for that day, or set cell_temp_c to a number."
+            )
+        known = np.flatnonzero(np.isfinite(column))
+        try:
+            require_plausible(column[known])
+        except ValueError as error:
+            raise UserError(f"Column '{self.cell_temp_c}' on {frame.index[0]:%Y-%m-%d}: {error}") from None
+        return np.interp(np.arange(len(column)), known, column[known])
+
+    def wear_prices(
+        self,
+        ageing: Ageing,
+        *,
+        capacity_kwh: float,
+        soc: float,
+        soc_min: float,
+        soc_max: float,
+        c_rate: float,
+        discharge_efficiency: float,
+        temp_c: float,
+    ) -> WearPrices:
+        """Return the prices for a plan that starts at `soc`. Capacity and C-rate are the nameplate's."""
+        if self.wear_cost_per_kwh is not None or not self.life_price_per_kwh:
+            flat = (self.wear_cost_per_kwh or 0.0) * discharge_efficiency
+            return flat_prices(capacity_kwh * self.health(ageing), soc, flat)
+        return cell_prices(
+            self.cell_model,
+            ageing,
+            capacity_kwh=capacity_kwh,
+            life_price_per_kwh=self.life_price_per_kwh,
+            soc=soc,
+            soc_range=(soc_min, soc_max),
+            c_rate=ageing.usual_c_rate(prior=USUAL_POWER_SHARE * min(c_rate, 1.0)),
+            temp_c=temp_c,
+        )

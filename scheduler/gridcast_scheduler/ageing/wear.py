@@ -1,0 +1,170 @@
+"""The price of wear, as convex costs that a linear program can carry.
+
+Depth follows Xu et al. 2018, IEEE Trans. Power Systems 33:2248. The capacity is split into stores of rising
+price. Charge fills the cheapest store with room and discharge drains the cheapest with energy, so a cycle
+pays for its depth wherever in the range it lies, as in rainflow counting.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import pairwise
+from math import ceil
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gridcast_scheduler.ageing.cells.cell import Cell, Floats
+from gridcast_scheduler.ageing.damage import Ageing, Damage
+
+LIFE_LOSS = 0.2
+"""The capacity that a battery has lost when its price is used up."""
+LEAST_LOSS = 0.02
+PRIOR_LIFE = 0.02
+"""The weights start from this share of a life in which time and cycles did equal harm. Without it, one idle
+first day would make cycles look five times dearer, and the battery would stay idle."""
+SEGMENT = 0.1
+
+
+class LifeWeights(NamedTuple):
+    """The share of a whole life that one unit of each damage uses up."""
+
+    calendar: float
+    cycle: float
+
+
+def life_weights(cell: Cell, damage: Damage) -> LifeWeights:
+    """Weigh damage by how much sooner it brings the end of life, if the battery goes on as it has.
+
+    Fade is steepest when a cell is new. Pricing that slope would keep a new battery from ever cycling.
+    """
+    a, b = cell.calendar_exponent, cell.cycle_exponent
+    calendar = damage.calendar + PRIOR_LIFE * (LIFE_LOSS / 2) ** (1 / a)
+    cycle = damage.cycle + PRIOR_LIFE * (LIFE_LOSS / 2) ** (1 / b)
+    by_time, by_cycles = calendar**a, cycle**b
+    for _ in range(12):  # scales both damages by one factor; each round cuts the error at least fourfold
+        factor = (LIFE_LOSS / (by_time + by_cycles)) ** (2 / (a + b))
+        by_time, by_cycles = by_time * factor**a, by_cycles * factor**b
+    by_cycles = min(max(by_cycles, LEAST_LOSS), LIFE_LOSS - LEAST_LOSS)
+    by_time = LIFE_LOSS - by_cycles
+    slope = a * by_time + b * by_cycles
+    return LifeWeights(a * by_time ** (1 - 1 / a) / slope, b * by_cycles ** (1 - 1 / b) / slope)
+
+
+@dataclass(frozen=True)
+class WearPrices:
+    """Wear beyond resting at the lowest allowed charge. Energy is at the cell, out of the present capacity."""
+
+    store_kwh: Floats
+    """The size of each depth store, cheapest first."""
+    stored_kwh: Floats
+    """What each holds at the start."""
+    store_price: Floats
+    """The cost of a kWh that leaves each."""
+    hold_above_kwh: Floats
+    hold_price: Floats
+    """Each hour costs `hold_price[k]` for every kWh held above `hold_above_kwh[k]`."""
+
+    def cost(self, stored_kwh: ArrayLike, hours: float) -> float:
+        """Return the wear of a path: the energy in the battery at the start and after each step."""
+        path = np.asarray(stored_kwh, dtype=float)
+        _, drained = replay_stores(self.store_kwh, self.stored_kwh, path.tolist())
+        held = np.maximum(path[1:, None] - self.hold_above_kwh, 0).sum(axis=0)
+        return float(drained @ self.store_price + hours * held @ self.hold_price)
+
+
+def replay_stores(sizes: Floats, contents: Floats, path: Sequence[float]) -> tuple[Floats, Floats]:
+    """Return what each store holds after a path of stored energy, and how much has left it.
+
+    The cheapest `k` stores together act as one buffer, which fills and drains until it is full or empty.
+    """
+    moves = [after - before for before, after in pairwise(path) if after != before]
+    levels, drains = [], []
+    for size, level in zip(np.cumsum(sizes).tolist(), np.cumsum(contents).tolist(), strict=True):
+        drained = 0.0
+        for move in moves:
+            drained += min(level, -move) if move < 0 else 0.0
+            level = min(max(level + move, 0.0), size)
+        levels.append(level)
+        drains.append(drained)
+    return np.diff(levels, prepend=0.0), np.diff(drains, prepend=0.0)
+
+
+def flat_prices(capacity_kwh: float, soc: float, price_per_kwh: float) -> WearPrices:
+    """Return one price on every kWh that leaves the cell."""
+    sizes = np.array([capacity_kwh])
+    return WearPrices(sizes, soc * sizes, np.array([price_per_kwh]), np.empty(0), np.empty(0))
+
+
+def cell_prices(
+    cell: Cell,
+    ageing: Ageing,
+    *,
+    capacity_kwh: float,
+    life_price_per_kwh: float,
+    soc: float,
+    soc_range: tuple[float, float],
+    c_rate: float,
+    temp_c: float,
+) -> WearPrices:
+    """Return a cell model's prices. A whole life costs `life_price_per_kwh` for each nameplate kWh."""
+    damage = ageing.damage(cell)
+    health = max(cell.health(*damage), 1e-3)
+    weights = life_weights(cell, damage)
+    depths, charges = _knees(cell, *soc_range)
+    depth_slopes = np.diff(_cycle_curve(cell, depths, soc_range, c_rate, temp_c, health)) / np.diff(depths)
+    hold_slopes = np.diff(cell.calendar_damage(charges, np.array(temp_c), 1 / 24)) / np.diff(charges)
+
+    sizes = np.diff([*depths[:-1], 1.0])
+    history = [*(reversal.soc for reversal in ageing.reversals), soc]
+    first_fill = np.diff(np.minimum(np.cumsum(sizes), history[0]), prepend=0.0)
+    contents, _ = replay_stores(sizes, first_fill, history)
+
+    present_kwh, per_kwh = capacity_kwh * health, life_price_per_kwh / health
+    return WearPrices(
+        store_kwh=sizes * present_kwh,
+        stored_kwh=contents * present_kwh,
+        store_price=per_kwh * weights.cycle * np.maximum.accumulate(depth_slopes),
+        hold_above_kwh=charges[:-1] * present_kwh,
+        hold_price=per_kwh * weights.calendar * np.diff(np.maximum.accumulate(hold_slopes), prepend=0.0),
+    )
+
+
+def _cycle_curve(
+    cell: Cell, depths: Floats, soc_range: tuple[float, float], c_rate: float, temp_c: float, health: float
+) -> Floats:
+    return np.array(
+        [cell.cycle_damage(depth, sum(soc_range) / 2, c_rate, temp_c, health) for depth in depths]
+    )
+
+
+@lru_cache(maxsize=64)
+def _knees(cell: Cell, soc_min: float, soc_max: float) -> tuple[Floats, Floats]:
+    """Return the depths and charges at which the prices rise.
+
+    They are found once, at a usual stress, so that the optimization model keeps its shape from day to day.
+    """
+    span = max(soc_max - soc_min, 1e-3)
+    depths = np.linspace(0, span, ceil(span / SEGMENT - 1e-9) + 1)
+    charges = soc_min + depths
+    cycling = _cycle_curve(cell, depths, (soc_min, soc_max), 0.5, 25.0, 1.0)
+    resting = cell.calendar_damage(charges, np.array(25.0), 1)
+    return depths[_convex_corners(cycling)], charges[_convex_corners(resting)]
+
+
+def _convex_corners(values: Floats, least_rise: float = 1.15) -> list[int]:
+    """Fit rising slopes to evenly spaced values by pooling neighbours, and return where the pools meet.
+
+    Slopes that are nearly equal are pooled too: each pool costs the solver a variable in every step.
+    """
+
+    def slope(start: int, end: int) -> float:
+        return float(values[end] - values[start]) / (end - start)
+
+    corners = [0]
+    for point in range(1, len(values)):
+        while len(corners) > 1 and slope(corners[-1], point) <= least_rise * slope(corners[-2], corners[-1]):
+            corners.pop()
+        corners.append(point)
+    return corners

@@ -1,0 +1,228 @@
+"""The site file's `[tariff]` table."""
+
+import re
+from datetime import date
+from itertools import combinations
+from math import gcd
+from typing import Annotated, Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from pydantic import Field, PlainValidator, model_validator
+
+from gridcast_core.days import HOUR, step_of
+from gridcast_core.errors import UserError
+from gridcast_core.settings import Settings
+from gridcast_scheduler.tariff.demand import Demand, demand_charges, month_seconds, period_name
+from gridcast_scheduler.tariff.hours import DAY_SECONDS, Hours, Slots
+from gridcast_scheduler.tariff.rates import DemandCharge, Peaks, Rates
+
+
+def _number_or_column(given: Any) -> float | str:
+    if isinstance(given, str) and re.fullmatch(r"\s*-?\d*[.,]?\d+\s*", given):
+        return float(given.replace(",", "."))
+    if isinstance(given, str) and given.strip():
+        return given.strip()
+    if isinstance(given, int | float) and not isinstance(given, bool) and np.isfinite(given):
+        return float(given)
+    raise ValueError(f"{given!r} is neither a number nor the name of a column.")
+
+
+NumberOrColumn = Annotated[float | str, PlainValidator(_number_or_column)]
+
+
+def column_named(frame: pd.DataFrame, name: str) -> NDArray[np.float64] | None:
+    """Return the column that a setting names, in any letter case."""
+    found = [name] if name in frame else [c for c in frame.columns if str(c).lower() == name.lower()]
+    return frame[found[0]].to_numpy(dtype=float) if found else None
+
+
+class Period(Hours):
+    """Time-of-use prices. Where periods overlap, the later one in the file holds."""
+
+    name: str | None = None
+    """A label for the reader of the file."""
+    import_price: NumberOrColumn | None = None
+    """Replaces the tariff's `import_price` in these hours."""
+    export_price: NumberOrColumn | None = None
+    """Replaces the tariff's `export_price` in these hours."""
+    import_adder_per_kwh: float | None = None
+    """Replaces the tariff's adder in these hours, as for time-of-use network fees on a dynamic price."""
+
+    @model_validator(mode="after")
+    def _sets_a_price(self) -> Self:
+        if self.import_price is self.export_price is self.import_adder_per_kwh is None:
+            raise ValueError("it sets no price. Add import_price, export_price or import_adder_per_kwh.")
+        return self
+
+
+class Tariff(Settings):
+    """What the site pays for its grid exchange."""
+
+    currency: str = ""
+    """Shown beside amounts of money."""
+    import_price: NumberOrColumn | None = None
+    """The price of a kWh bought: a number, or the name of a column. Needed unless periods cover all hours."""
+    import_adder_per_kwh: float = 0
+    """Fees and taxes on top of every import price."""
+    export_price: NumberOrColumn = 0.0
+    """The price of a kWh sold: a number, or the name of a column."""
+    export_adder_per_kwh: float = 0
+    """Added to every export price. A fee is negative."""
+    period: tuple[Period, ...] = ()
+    """Time-of-use and seasonal prices."""
+    holidays: tuple[date, ...] = ()
+    """Dates that are priced as Sundays."""
+    net_metering: bool = False
+    """Export is credited at the import price. A whole year's net export earns only `export_price`."""
+    reexport: bool = True
+    """Whether energy that was bought from the grid may be sold back to it."""
+    demand_charge_per_kw: float = Field(default=0, ge=0)
+    """The price of each kW of a billing month's highest import."""
+    demand_ratchet: float = Field(default=0, ge=0, le=1)
+    """That charge bills at least this share of the highest peak of the months before."""
+    demand_ratchet_months: int = Field(default=11, ge=1, le=60)
+    """How many months that ratchet looks back."""
+    demand: tuple[Demand, ...] = ()
+    """Demand charges for some hours or seasons, on top of `demand_charge_per_kw`."""
+    demand_interval_minutes: int | None = Field(default=None, ge=1, le=1440)
+    """The time over which the meter averages a peak. By default the data's step."""
+    billing_day: int = Field(default=1, ge=1, le=28)
+    """The day of the month on which a billing month begins."""
+    fixed_per_month: float = 0
+    """A standing charge for each month."""
+    fixed_per_day: float = 0
+    """A standing charge for each day."""
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.import_price is None and all(period.import_price is None for period in self.period):
+            raise ValueError("import_price is missing. Give a price a kWh, a column's name, or urdb.")
+        if self.demand_ratchet and not self.demand_charge_per_kw:
+            raise ValueError("demand_ratchet needs demand_charge_per_kw. [[tariff.demand]] takes 'ratchet'.")
+        if self.demand_interval_minutes and 1440 % self.demand_interval_minutes:
+            raise ValueError(
+                f"demand_interval_minutes is {self.demand_interval_minutes}, which does not divide a day. "
+                "Meters commonly use 15, 30 or 60."
+            )
+        for one, other in combinations(self._demand_entries(), 2):
+            shared = one.label == other.label and set(one.months) & set(other.months)
+            if shared and not (one.name and one.charge_per_kw == other.charge_per_kw):
+                raise ValueError(
+                    f"two demand charges are both '{one.label}' in the same month. "
+                    "Give each its own name, or the same name and charge_per_kw if they share one peak."
+                )
+        return self
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The price columns that the data must have."""
+        prices = [price for part in (self, *self.period) for price in (part.import_price, part.export_price)]
+        return tuple(dict.fromkeys(price for price in prices if isinstance(price, str)))
+
+    @property
+    def has_demand_charge(self) -> bool:
+        return bool(self._demand_entries())
+
+    @property
+    def price_step(self) -> pd.Timedelta:
+        """The longest step, up to an hour, on which every period begins and ends."""
+        return pd.Timedelta(seconds=gcd(3600, *(part.grain_seconds for part in (*self.period, *self.demand))))
+
+    def rates(self, frame: pd.DataFrame, data_step: pd.Timedelta | None = None) -> Rates:
+        """Return the rates on the frame's steps. A price that changes within a step is weighted by time.
+
+        `data_step` is the meter data's step, where the frame has been cut finer than that.
+        """
+        index = pd.DatetimeIndex(frame.index)
+        slots, meter = self._slots(index, data_step)
+        held = [period.holds(slots) for period in self.period]
+
+        def by_step(key: str) -> NDArray[np.float64]:
+            values = _values(getattr(self, key), frame, slots)
+            for period, hours in zip(self.period, held, strict=True):
+                if getattr(period, key) is not None:
+                    values = np.where(hours, _values(getattr(period, key), frame, slots), values)
+            self._require_complete(values, index, key)
+            return np.asarray(values.mean(axis=1))
+
+        import_price = by_step("import_price") + by_step("import_adder_per_kwh")
+        export_price = by_step("export_price") + self.export_adder_per_kwh
+        months = slots.months(self.billing_day)
+        month_length = month_seconds(months + 1, 1) - month_seconds(months, 1)
+        fixed_per_second = self.fixed_per_month / month_length + self.fixed_per_day / DAY_SECONDS
+        return Rates(
+            index,
+            step_of(index) / HOUR,
+            import_price,
+            import_price if self.net_metering else export_price,
+            tuple(demand_charges(self._demand_entries(), index, slots, meter, self.billing_day)),
+            fixed=float(fixed_per_second.sum() * slots.seconds),
+            surplus_price=export_price if self.net_metering else None,
+        )
+
+    def demand_charges(self, index: pd.DatetimeIndex) -> tuple[DemandCharge, ...]:
+        """Return the demand charges on some steps. Unlike `rates`, this needs no prices."""
+        slots, meter = self._slots(index, None)
+        return tuple(demand_charges(self._demand_entries(), index, slots, meter, self.billing_day))
+
+    def peaks_from(self, grid_kw: "pd.Series[float]") -> Peaks:
+        """Return the peaks in a regular history of grid exchange. A month with no reading has no entry."""
+        peaks: Peaks = {}
+        values = grid_kw.to_numpy(dtype=float)
+        for charge in self.demand_charges(pd.DatetimeIndex(grid_kw.index)) if len(values) else ():
+            if np.isfinite(values[charge.step]).any():
+                peaks.setdefault(charge.name, {})[charge.period] = charge.peak_kw(values)
+        return peaks
+
+    def peaks_at(self, time: pd.Timestamp, peak_kw: float) -> Peaks:
+        """Return peaks that say: in the billing month of `time`, every charge has reached `peak_kw`."""
+        day = time.date().toordinal() - self.billing_day + 1
+        first = date.fromordinal(day)
+        period = period_name((first.year - 1970) * 12 + first.month - 1)
+        return {entry.label: {period: peak_kw} for entry in self._demand_entries()}
+
+    def _demand_entries(self) -> list[Demand]:
+        all_hours = Demand.model_construct(
+            charge_per_kw=self.demand_charge_per_kw,
+            ratchet=self.demand_ratchet,
+            ratchet_months=self.demand_ratchet_months,
+        )
+        return [entry for entry in (all_hours, *self.demand) if entry.charge_per_kw or entry.ratchet]
+
+    def _slots(self, index: pd.DatetimeIndex, data_step: pd.Timedelta | None) -> tuple[Slots, pd.Timedelta]:
+        minutes = self.demand_interval_minutes
+        meter = pd.Timedelta(minutes=minutes) if minutes else data_step or step_of(index)
+        grain = round(self.price_step.total_seconds())
+        if meter > step_of(index):
+            grain = gcd(grain, round(meter.total_seconds()))
+        return Slots.cut(index, grain, self.holidays), meter
+
+    def _require_complete(self, values: NDArray[np.float64], index: pd.DatetimeIndex, key: str) -> None:
+        missing = index[~np.isfinite(values).all(axis=1)]
+        if missing.empty:
+            return
+        when = f"{missing[0]:%Y-%m-%d %H:%M}"
+        if len(missing) > 1:
+            when += f" and {len(missing) - 1} more steps, up to {missing[-1]:%Y-%m-%d %H:%M}"
+        columns = [getattr(part, key) for part in (self, *self.period) if isinstance(getattr(part, key), str)]
+        way_out = (
+            f"Fill in the column '{columns[0]}' for that time; coming prices belong in the 'future' file."
+            if columns
+            else "No [[tariff.period]] covers that time: add one, or set tariff.import_price."
+        )
+        raise UserError(f"There is no {key.replace('_', ' ')} for {when}. {way_out}")
+
+
+def _values(price: float | str | None, frame: pd.DataFrame, slots: Slots) -> NDArray[np.float64]:
+    if not isinstance(price, str):
+        return np.full(slots.wall.shape, np.nan if price is None else float(price))
+    column = column_named(frame, price)
+    if column is None:
+        raise UserError(
+            f"The tariff takes a price from the column '{price}', but the data for "
+            f"{frame.index[0]:%Y-%m-%d} has only: {', '.join(map(str, frame.columns))}. "
+            "Add that column, or correct its name under [tariff]."
+        )
+    return np.broadcast_to(column[:, None], slots.wall.shape)
