@@ -9,7 +9,7 @@ from pydantic import Field
 
 from gridcast_core.settings import Settings
 from gridcast_scheduler.ageing.cells import Cell
-from gridcast_scheduler.ageing.rainflow import Cycle, Reversal, follow, unclosed
+from gridcast_scheduler.ageing.rainflow import Cycle, Reversal, follow, points_of, unclosed
 
 
 class Damage(NamedTuple):
@@ -72,10 +72,9 @@ class Ageing(Settings):
             return self
         resting = (cell.calendar_damage(path[:-1], temps, 1) + cell.calendar_damage(path[1:], temps, 1)) / 2
         calendar = _running(self.calendar_damage, resting * spans / 24)
-        points = map(Reversal, path[1:].tolist(), (moved / spans).tolist(), temps.tolist())
         reversals = list(self.reversals) or [Reversal(float(path[0]), 0.0, float(temps[0]))]
         cycle = self.cycle_damage
-        for point, calendar_now in zip(points, calendar, strict=True):
+        for point, calendar_now in zip(points_of(path, spans, temps), calendar, strict=True):
             if closed := follow(reversals, point):
                 cycle = _add_cycles(cell, calendar_now, cycle, closed)
         return self.model_copy(

@@ -4,6 +4,11 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gridcast_scheduler.ageing.cells.cell import Floats
+
 GATE = 1e-4
 """A turn in the state of charge that is smaller than this is noise, not a reversal."""
 
@@ -23,6 +28,19 @@ class Cycle(NamedTuple):
     temp_c: float
     share: float
     """1 for a whole cycle, 0.5 for a half."""
+
+
+def points_of(soc: Floats, hours: ArrayLike, temp_c: Floats) -> Iterator[Reversal]:
+    """Return the end of each step of a path, which begins with the charge before the first step."""
+    c_rate = np.abs(np.diff(soc)) / np.asarray(hours)
+    return map(Reversal, soc[1:].tolist(), c_rate.tolist(), temp_c.tolist())
+
+
+def count_cycles(soc: Floats, hours: ArrayLike, temp_c: Floats) -> list[Cycle]:
+    """Return all the cycles of a whole path."""
+    reversals = [Reversal(float(soc[0]), 0.0, float(temp_c[0]))]
+    closed = [cycle for point in points_of(soc, hours, temp_c) for cycle in follow(reversals, point)]
+    return closed + unclosed(reversals)
 
 
 def follow(reversals: list[Reversal], point: Reversal) -> list[Cycle]:

@@ -30,7 +30,7 @@ def require_plausible(temp_c: ArrayLike) -> None:
 
 class WearSettings(Settings):
     cell: CellSetting = "lfp_naumann"
-    """lfp_naumann, lfp_250ah, nmc_50ah or nmc_schmalstieg, or a table of your own cell's datasheet figures."""
+    """lfp_naumann, lfp_250ah, nmc_50ah or nmc_schmalstieg, or a table of a datasheet's figures."""
     replacement_cost_per_kwh: float = Field(default=300, ge=0)
     """What a new battery costs for each kWh of capacity, in the tariff's currency."""
     wear_price_per_kwh: float | None = Field(default=None, ge=0)

@@ -54,7 +54,7 @@ def life_weights(cell: Cell, damage: Damage) -> LifeWeights:
 
 @dataclass(frozen=True)
 class WearPrices:
-    """Wear beyond resting at the lowest allowed charge. Energy is at the cell, out of the present capacity."""
+    """Wear beyond resting at the lowest allowed charge. Energy is measured at the cell."""
 
     store_kwh: Floats
     """The size of each depth store, cheapest first."""

@@ -4,19 +4,21 @@ import re
 from datetime import date
 from itertools import combinations
 from math import gcd
+from pathlib import Path
 from typing import Annotated, Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from pydantic import Field, PlainValidator, model_validator
+from pydantic import Field, PlainValidator, TypeAdapter, ValidationInfo, model_validator
 
 from gridcast_core.days import HOUR, step_of
 from gridcast_core.errors import UserError
-from gridcast_core.settings import Settings
+from gridcast_core.settings import Settings, SitePath
 from gridcast_scheduler.tariff.demand import Demand, demand_charges, month_seconds, period_name
 from gridcast_scheduler.tariff.hours import DAY_SECONDS, Hours, Slots
 from gridcast_scheduler.tariff.rates import DemandCharge, Peaks, Rates
+from gridcast_scheduler.tariff.urdb import urdb_settings
 
 
 def _number_or_column(given: Any) -> float | str:
@@ -62,6 +64,8 @@ class Tariff(Settings):
 
     currency: str = ""
     """Shown beside amounts of money."""
+    urdb: Path | None = None
+    """A JSON record of the OpenEI Utility Rate Database. Keys beside it replace its values or add periods."""
     import_price: NumberOrColumn | None = None
     """The price of a kWh bought: a number, or the name of a column. Needed unless periods cover all hours."""
     import_adder_per_kwh: float = 0
@@ -94,6 +98,22 @@ class Tariff(Settings):
     """A standing charge for each month."""
     fixed_per_day: float = 0
     """A standing charge for each day."""
+    remarks: tuple[str, ...] = ()
+    """Sentences that reports repeat, such as the terms that a URDB record gives only in words."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _expand_urdb(cls, given: Any, info: ValidationInfo) -> Any:
+        own = cls._match_keys(given)  # type: ignore[operator]
+        if not isinstance(own, dict) or not isinstance(own.get("urdb"), str | Path):
+            return own
+        if own.get("import_price") is not None:
+            raise ValueError("urdb and import_price both set the price of energy. Keep one.")
+        record = urdb_settings(TypeAdapter(SitePath).validate_python(own.pop("urdb"), context=info.context))
+        for key in ("period", "demand", "remarks"):
+            if isinstance(own.get(key), list | tuple):
+                own[key] = [*record[key], *own[key]]
+        return record | own
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:

@@ -1,0 +1,86 @@
+import json
+
+import pytest
+from pytest import approx
+
+from gridcast_core.errors import UserError
+from gridcast_scheduler.tariff import Tariff
+from tests.tariff.pysam import ACCEPTED, gridcast_bill, pysam_bill, real_year
+
+ALL_DAY = [[0] * 24] * 12
+RECORD = {
+    "energyratestructure": [[{"rate": 0.1, "adj": 0.02, "unit": "kWh"}]],
+    "energyweekdayschedule": ALL_DAY,
+    "energyweekendschedule": ALL_DAY,
+    "flatdemandstructure": [[{"rate": 10}]],
+    "flatdemandmonths": [0] * 12,
+}
+
+
+def load(folder, content, **keys):
+    (folder / "rate.json").write_text(json.dumps(content))
+    return Tariff.parse({"URDB": "rate.json", **keys}, folder / "site.toml")
+
+
+@pytest.fixture(scope="module")
+def year(data_folder):
+    return real_year(data_folder)
+
+
+@pytest.mark.real_data
+@pytest.mark.parametrize("pv_share", [0, 0.4])
+@pytest.mark.parametrize("name", ACCEPTED)
+def test_a_real_years_bill_agrees_with_pysam(data_folder, year, name, pv_share):
+    case = data_folder / f"tariffs/{name}.json", year["load_kw"], pv_share * year["pv_kw"]
+    assert gridcast_bill(*case) == approx(pysam_bill(*case), rel=1e-3)
+
+
+@pytest.mark.real_data
+def test_a_ratchet_agrees_with_pysam(tmp_path, year):
+    load(tmp_path, RECORD | {"lookbackpercent": 0.95, "lookbackrange": 11, "lookbackmonths": [True] * 12})
+    case = tmp_path / "rate.json", year["load_kw"], 0 * year["pv_kw"]
+    assert gridcast_bill(*case) == approx(pysam_bill(*case), rel=1e-3)
+
+
+@pytest.mark.real_data
+@pytest.mark.parametrize(
+    ("name", "field"),
+    [
+        ("peco_gs_ht", "coincidentratestructure"),
+        ("south_central_ppd_lp1", "energyratestructure .tiers in kWh/kW"),
+    ],
+)
+def test_real_records_with_other_charges_are_refused(data_folder, name, field):
+    with pytest.raises(UserError, match=field):
+        Tariff.parse({"urdb": data_folder / f"tariffs/{name}.json"}, "site.toml")
+
+
+@pytest.mark.parametrize(
+    "extra",
+    [
+        {"mincharge": 50},
+        {"demandreactivepowercharge": 0.4},
+        {"dgrules": "Buy All Sell All"},
+        {"flatdemandunit": "kVA"},
+        {"flatdemandstructure": [[{"rate": 10, "max": 50}, {"rate": 8}]]},
+        {"somethingnew": 3},
+    ],
+)
+def test_a_field_that_is_not_modelled_is_refused_by_name(tmp_path, extra):
+    with pytest.raises(UserError, match=next(iter(extra))):
+        load(tmp_path, RECORD | extra)
+
+
+def test_the_api_response_is_read_and_the_sites_own_keys_win(tmp_path):
+    record = RECORD | {"mincharge": 0, "energyattrs": [{"Voltage discount": "-0.001"}]}
+    tariff = load(tmp_path, {"items": [record]}, export_price=0.04)
+    assert [period.import_price for period in tariff.period] == approx([0.12, 0.12])
+    assert tariff.export_price == 0.04
+    assert "Voltage discount" in tariff.remarks[0]
+    assert Tariff.model_validate(tariff.model_dump()) == tariff
+
+
+@pytest.mark.parametrize("content", [{"items": []}, {"name": "x"}, RECORD | {"energyweekdayschedule": [[0]]}])
+def test_a_broken_record_names_its_file(tmp_path, content):
+    with pytest.raises(UserError, match=r"rate\.json"):
+        load(tmp_path, content)
