@@ -1,4 +1,4 @@
-"""Output files: their formats, and writing them so that a failure damages nothing."""
+"""Reading small text files, and writing outputs so that a failure damages nothing."""
 
 import json
 import math
@@ -10,10 +10,28 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from charset_normalizer import from_bytes
 
 from gridcast_core.errors import UserError
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+LARGEST_TEXT_BYTES = 20_000_000
+
+
+def read_text(path: Path) -> str:
+    """Return a site, state or tariff file's text, however an editor has saved it."""
+    try:
+        with path.open("rb") as stream:
+            content = stream.read(LARGEST_TEXT_BYTES + 1)
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    if len(content) > LARGEST_TEXT_BYTES:
+        raise UserError(f"{path} is over {LARGEST_TEXT_BYTES // 10**6} MB. Check that it is the right file.")
+    text = from_bytes(content, cp_isolation=ENCODINGS, threshold=1, preemptive_behaviour=False).best()
+    if text is None:
+        raise UserError(f"{path} is not text. Check that it is the right file, and save it as UTF-8.")
+    return str(text)
 
 
 def write_files(folder: Path, files: Mapping[str, str | bytes]) -> None:

@@ -5,10 +5,28 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, ValidationInfo, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
 from pydantic_core import ErrorDetails
 
 from gridcast_core.errors import UserError
+
+
+def word(typed: Any) -> Any:
+    """Spell a key or a choice as gridcast does: "LFP-Naumann" becomes lfp_naumann."""
+    return typed.strip().lower().replace("-", "_").replace(" ", "_") if isinstance(typed, str) else typed
+
+
+def listed(given: Any) -> Any:
+    """Take a single value as a list of one."""
+    return given if isinstance(given, list | tuple | None) else [given]
 
 
 def _beside_source(path: Path, info: ValidationInfo) -> Path:
@@ -18,6 +36,8 @@ def _beside_source(path: Path, info: ValidationInfo) -> Path:
 
 SitePath = Annotated[Path, AfterValidator(_beside_source)]
 """A path that is relative to the file that names it."""
+AnyCase = BeforeValidator(word)
+OneOrMore = BeforeValidator(listed)
 
 
 class Settings(BaseModel):
@@ -36,7 +56,7 @@ class Settings(BaseModel):
         known = [field.alias or name for name, field in cls.model_fields.items()]
         matched: dict[str, Any] = {}
         for typed, value in given.items():
-            key = str(typed).strip().lower().replace("-", "_").replace(" ", "_")
+            key = word(str(typed))
             if key in matched:
                 raise ValueError(f"'{key}' is given twice. Keep one.")
             if key not in known:
