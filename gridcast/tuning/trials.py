@@ -77,7 +77,7 @@ def stopping_limits(trials: Iterable[Trial]) -> list[float]:
 
 
 def recall(earlier: Trial, trial: Trial, limits: Iterable[float]) -> Trial:
-    """Return the trial as it would end under these limits, from a run of its settings that was not stopped."""
+    """Return the trial as it would end under these limits, from an unstopped run of its settings."""
     trial = replace(earlier, number=trial.number, after=trial.after, progress=trial.progress, cpu_seconds=0.0)
     for reached, (loss, limit) in enumerate(zip(earlier.curve, limits, strict=False), start=1):
         if loss > limit:

@@ -1,4 +1,4 @@
-"""Multi-verse optimizer. Mirjalili, Mirjalili and Hatamlou, Neural Computing and Applications 27:495, 2016."""
+"""Multi-verse optimizer. Mirjalili et al., Neural Computing and Applications 27:495, 2016."""
 
 import numpy as np
 
