@@ -13,7 +13,7 @@ ACCEPTED = ["entergy_arkansas_lps_tou", "pge_e19_secondary", "psco_residential_d
 
 
 def real_year(data_folder):
-    """A measured year of load and PV, laid on SAM's calendar: it begins on a Monday and has no clock change."""
+    """A measured year on SAM's calendar, which begins on a Monday and has no clock change."""
     year = pd.read_csv(data_folder / "sites/aew_aargau_b.csv.gz", nrows=35_040)[["load_kw", "pv_kw"]].ffill()
     return year.set_index(pd.date_range("2018-01-01", periods=len(year), freq="15min", tz="Etc/GMT+8"))
 
@@ -30,6 +30,8 @@ def pysam_bill(path, load_kw, pv_kw):
     model = Utilityrate5.new()
     rates = URDBv8_to_ElectricityRates(record)
     rates["ur_yearzero_usage_peaks"] = [0] * 12
+    for month in rates.get("ur_billing_demand_lookback_percentages", []):
+        month[1] = 1  # the month's own peak counts too, which the converter leaves off
     if net_metering:  # credits at the retail price: the last column is the sell rate
         rates["ur_ec_tou_mat"] = [[*row[:-1], row[-2]] for row in rates["ur_ec_tou_mat"]]
     # Option 1 is net metering with credits in money; option 2 is net billing.

@@ -14,6 +14,7 @@ from pydantic import Field, PlainValidator, TypeAdapter, ValidationInfo, model_v
 
 from gridcast_core.days import HOUR, step_of
 from gridcast_core.errors import UserError
+from gridcast_core.names import column_name
 from gridcast_core.settings import Settings, SitePath
 from gridcast_scheduler.tariff.demand import Demand, demand_charges, month_seconds, period_name
 from gridcast_scheduler.tariff.hours import DAY_SECONDS, Hours, Slots
@@ -35,8 +36,10 @@ NumberOrColumn = Annotated[float | str, PlainValidator(_number_or_column)]
 
 
 def column_named(frame: pd.DataFrame, name: str) -> NDArray[np.float64] | None:
-    """Return the column that a setting names, in any letter case."""
-    found = [name] if name in frame else [c for c in frame.columns if str(c).lower() == name.lower()]
+    """Return the column that a setting names, however its words are joined or capitalised."""
+    found = (
+        [name] if name in frame else [c for c in frame.columns if column_name(str(c)) == column_name(name)]
+    )
     return frame[found[0]].to_numpy(dtype=float) if found else None
 
 
