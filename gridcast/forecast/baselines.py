@@ -1,0 +1,142 @@
+"""The usual day, adjusted for the weather: what the learnt models start from and correct."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from gridcast.forecast.calendar import Array
+from gridcast.forecast.profiles import View, decayed, filled, ratio, trailing_mean
+from gridcast.forecast.timeline import Timeline
+
+USUAL_DAYS = 10
+"""The half-life of the usual day."""
+SENSITIVITY_DAYS = 21
+LAGGED_HOURS = 8
+"""The half-life with which a building's mass remembers the weather."""
+
+
+class Baseline(ABC):
+    """`blind` names known-ahead columns to treat as missing from the issue time on."""
+
+    def __init__(self, line: Timeline, blind: frozenset[str]) -> None:
+        self.line, self.table, self.design, self.blind = line, line.table, line.design, blind
+        self.values = line.coarse[line.design.target]
+        self.groups = line.groups(line.table)
+        self._own_kind = self.table.mean(self.values, USUAL_DAYS, self.groups)
+        self._any_kind = self.table.mean(self.values, USUAL_DAYS)
+        self._typical = np.array(line.design.typical_day)[self.table.hour.astype(int)]
+
+    def usual(self, view: View) -> Array:
+        return filled(self._own_kind.at(view), filled(self._any_kind.at(view), view.now(self._typical)))
+
+    def other_kind(self, view: View) -> Array:
+        """The usual day off on a working day, and the reverse."""
+        return self._own_kind.at(view, self.groups.max() - self.groups)
+
+    def ahead(self, name: str, series: Array, view: View) -> Array:
+        """Read a series made from a known-ahead column, as a gap wherever that column is missing."""
+        hidden = np.isnan(view.now(self.line.coarse[name]))
+        if name in self.blind and view is not self.table.running:
+            hidden = hidden | (view.steps >= view.cuts)
+        return np.where(hidden, np.nan, view.now(series))
+
+    def hours(self, count: float) -> float:
+        return count / self.design.patch_hours
+
+    @abstractmethod
+    def spread(self, view: View) -> Array:
+        """The size of a usual error at this time of day. Inputs and outputs are in this unit."""
+
+    @abstractmethod
+    def effects(self, view: View) -> dict[str, Array]:
+        """What each known-ahead column adds to the usual day."""
+
+    def expected(self, view: View) -> Array:
+        return sum(self.effects(view).values(), self.usual(view))
+
+
+class LoadBaseline(Baseline):
+    """Weather acts through a ridge regression on the last few weeks, so its sign follows the season."""
+
+    def __init__(self, line: Timeline, blind: frozenset[str]) -> None:
+        super().__init__(line, blind)
+        table, running = self.table, self.table.running
+        residual = self.values - self.usual(running)
+        self._slot_error = table.mean(np.abs(residual), 28, self.groups)
+        self._error = trailing_mean(np.abs(residual), self.hours(14 * 24))
+        self._terms = {}
+        for name in self.design.drivers:
+            now = line.standardised(name)
+            both = now, trailing_mean(now, self.hours(LAGGED_HOURS))
+            self._terms[name] = [(term, table.mean(term, USUAL_DAYS, self.groups)) for term in both]
+        if self._terms:
+            departures = np.concatenate([self._departures(name, running) for name in self._terms], axis=-1)
+            self._sensitivity = self._regress(departures, residual / self.spread(running))
+
+    def spread(self, view: View) -> Array:
+        floor = 0.01 * self.design.level
+        overall = filled(view.latest(self._error), 0.5 * self.design.deviation)
+        return np.asarray((filled(self._slot_error.at(view), overall) + overall) / 2 + floor)
+
+    def effects(self, view: View) -> dict[str, Array]:
+        spread, effects = self.spread(view), {}
+        for number, name in enumerate(self._terms):
+            sensitivity = self._sensitivity[self.table.day[view.cuts], 2 * number : 2 * number + 2]
+            effects[name] = spread * (self._departures(name, view) * sensitivity).sum(axis=-1)
+        return effects
+
+    def _departures(self, name: str, view: View) -> Array:
+        terms = [self.ahead(name, term, view) - usual.at(view) for term, usual in self._terms[name]]
+        return filled(np.stack(terms, axis=-1))
+
+    def _regress(self, inputs: Array, outcome: Array) -> Array:
+        """Return [day, input]: the coefficients fitted on the days before each day."""
+        y = self.table.fold(outcome.clip(-5, 5))[..., None]
+        x = np.where(np.isnan(y), 0.0, self.table.fold(inputs))
+        transposed = x.transpose(0, 2, 1) / self.table.slots
+        gram, moment = decayed(transposed @ x, SENSITIVITY_DAYS), decayed(transposed @ filled(y), SENSITIVITY_DAYS)
+        fitted = np.linalg.solve(gram + 0.02 * np.eye(x.shape[-1]), moment)[..., 0]
+        return np.concatenate([np.zeros_like(fitted[:1]), fitted])
+
+
+class SolarBaseline(Baseline):
+    """Recent days are rescaled to today's clear sky, and irradiance acts through each hour's recent yield."""
+
+    def __init__(self, line: Timeline, blind: frozenset[str]) -> None:
+        super().__init__(line, blind)
+        table = self.table
+        self.sky = line.clear_sky + 0.03
+        self._usual_sky = table.mean(np.where(np.isnan(self.values), np.nan, self.sky), USUAL_DAYS)
+        self._brightest = table.quantile(self.values / self.sky, 0.93, 21)
+        self._level = trailing_mean(np.abs(self.values), self.hours(14 * 24))
+        self.lit = "ghi_wm2" in self.design.drivers
+        if self.lit:
+            total = line.coarse["ghi_wm2"].clip(0) / 1000
+            self.clearness = (total / self.sky).clip(0, 1.3)
+            direct = total * ((self.clearness - 0.35) / 0.65).clip(0, 1)
+            self._light = total, direct
+            seen = np.where(np.isnan(self.values + total), np.nan, 1.0)
+            products = total * total, total * direct, direct * direct, total * self.values, direct * self.values
+            self._moments = [table.mean(product * seen, USUAL_DAYS) for product in products]
+
+    def usual(self, view: View) -> Array:
+        season = filled(ratio(view.now(self.sky), self._usual_sky.at(view)), 1.0)
+        return super().usual(view) * season.clip(0, 2)
+
+    def envelope(self, view: View) -> Array:
+        """The output of a cloudless day."""
+        return np.fmax(self._brightest.at(view) * view.now(self.sky), self.usual(view)).clip(0)
+
+    def spread(self, view: View) -> Array:
+        floor = 0.02 * filled(view.latest(self._level)) + 0.002 * self.design.level
+        return (0.07 if self.lit else 0.2) * (self.envelope(view) + 2 * floor)
+
+    def effects(self, view: View) -> dict[str, Array]:
+        if not self.lit:
+            return {}
+        # A tilted array takes direct light differently from diffuse, so each slot has a yield for both.
+        tt, td, dd, ty, dy = (moment.at(view) for moment in self._moments)
+        tt, dd = tt + 1e-6, dd + 0.02 * tt + 1e-6
+        total, direct = (self.ahead("ghi_wm2", light, view) for light in self._light)
+        estimate = (total * (dd * ty - td * dy) + direct * (tt * dy - td * ty)) / (tt * dd - td * td)
+        return {"ghi_wm2": filled(estimate.clip(0, 2 * self.envelope(view)) - self.usual(view))}

@@ -1,0 +1,130 @@
+"""What a model reads, settled from its training data and saved with it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from gridcast.forecast.calendar import Place, event_columns
+from gridcast.forecast.imputation import Donors, find_donors
+from gridcast.forecast.profiles import DayTable, filled
+from gridcast.forecast.settings import ForecastSettings
+from gridcast_core.days import HOUR, step_of
+
+SOLAR = ("pv_kw", "ghi_wm2")
+WEATHER_DRIVEN = (*SOLAR, "wind_kw", "temp_c")
+LOOK_BACK = pd.Timedelta(days=112)
+"""How much of the past a forecast reads."""
+
+
+@dataclass(frozen=True)
+class Design:
+    target: str
+    step_s: int
+    place: Place
+    settings: ForecastSettings
+    drivers: dict[str, tuple[float, float]]
+    """The mean and standard deviation of each known-ahead input."""
+    sensors: dict[str, tuple[float, float]]
+    """The same for each past-only input."""
+    level: float
+    """The target's mean size."""
+    deviation: float
+    lowest: float
+    """No forecast is lower: zero, unless the target is often negative."""
+    typical_day: list[float]
+    """The mean for each hour of the clock, for when the meter has long been silent."""
+    donors: Donors | None
+
+    @classmethod
+    def settle(
+        cls,
+        training: pd.DataFrame,
+        target: str,
+        settings: ForecastSettings,
+        place: Place,
+        known_ahead: Sequence[str],
+    ) -> Self:
+        index, values = pd.DatetimeIndex(training.index), training[target]
+        step = step_of(index)
+        events = event_columns(index, step, settings)
+        others = training.drop(columns=target).select_dtypes("number").assign(**events)
+        others = others.loc[:, (others.std() > 1e-9) & (others.count() >= 48 * HOUR / step)]
+        others = others.drop(columns=[name for name in others if "price" in name or name.endswith("_per_kwh")])
+        drivers = [name for name in others if name in known_ahead or name in events]
+        sensors = _best_sensors(values, others.drop(columns=drivers), settings)
+        moments = {name: (float(others[name].mean()), float(others[name].std())) for name in others}
+        level = max(float(values.abs().mean()), 1e-6)
+        return cls(
+            target=target,
+            step_s=int(step.total_seconds()),
+            place=place,
+            settings=settings,
+            drivers={name: moments[name] for name in drivers},
+            sensors={name: moments[name] for name in sensors},
+            level=level,
+            deviation=max(float(values.std()), 0.01 * level),
+            lowest=0.0 if target in SOLAR else min(0.0, 2 * float(values.quantile(0.01))),
+            typical_day=values.groupby(index.hour).mean().reindex(range(24)).fillna(values.mean()).tolist(),
+            donors=find_donors(values, settings.seed) if settings.impute else None,
+        )
+
+    @property
+    def step(self) -> pd.Timedelta:
+        return pd.Timedelta(seconds=self.step_s)
+
+    @property
+    def solar(self) -> bool:
+        return self.target in SOLAR
+
+    @property
+    def follows_calendar(self) -> bool:
+        return self.target not in WEATHER_DRIVEN
+
+    @property
+    def patch(self) -> int:
+        """How many of the data's steps make one step of a network."""
+        minutes = self.settings.patch_minutes or (60 if self.settings.horizon_hours > 6 else 0)
+        return max(1, 60 * minutes // self.step_s)
+
+    @property
+    def patch_hours(self) -> float:
+        return self.patch * self.step_s / 3600
+
+    @property
+    def horizon(self) -> int:
+        """The patches ahead that are trained."""
+        return self.patches(self.settings.horizon_hours)
+
+    @property
+    def context(self) -> int:
+        """The patches before the issue time that a network steps through."""
+        settings = self.settings
+        usual = 24 if settings.inputs == "window" or settings.model == "hedam" else 0
+        return self.patches(usual if settings.window_hours is None else settings.window_hours)
+
+    def patches(self, hours: float) -> int:
+        return int(np.ceil(hours / self.patch_hours - 1e-3))
+
+
+def _best_sensors(target: pd.Series, sensors: pd.DataFrame, settings: ForecastSettings) -> list[str]:
+    """Rank sensors by what their departures yesterday add to the target's own in telling today's."""
+    if settings.features is not None:
+        return [name for name in sensors if name in settings.features]
+    if sensors.shape[1] <= settings.max_sensors:
+        return list(sensors)
+    index = pd.DatetimeIndex(target.index)
+    table = DayTable(index, step_of(index))
+
+    def departures(column: pd.Series) -> np.ndarray:
+        values = column.to_numpy(float)
+        return filled(table.fold(values - table.mean(values, 10).at(table.running)))
+
+    own = departures(target)
+    today, yesterday = own[1:].ravel(), own[:-1].ravel()
+    unexplained = today - yesterday * (today @ yesterday) / (yesterday @ yesterday + 1e-12)
+    earlier = {name: departures(sensors[name])[:-1].ravel() for name in sensors}
+    worth = {name: abs(values @ unexplained) / (np.linalg.norm(values) + 1e-12) for name, values in earlier.items()}
+    return sorted(worth, key=lambda name: -worth[name])[: settings.max_sensors]

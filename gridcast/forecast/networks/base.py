@@ -1,0 +1,64 @@
+"""What every network shares: a linear path from the inputs, and a head whose quantiles cannot cross."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import softplus
+
+from gridcast.forecast.features import CHANNELS, DETAILS, FIRST_SHAPE
+from gridcast.forecast.settings import ModelSettings
+
+ACTIVATIONS = {"relu": nn.ReLU, "tanh": nn.Tanh, "leaky_relu": nn.LeakyReLU, "elu": nn.ELU, "sigmoid": nn.Sigmoid}
+
+
+@dataclass(frozen=True)
+class Shape:
+    nodes: int
+    context: int
+    """The steps before the horizon."""
+    day: int
+    """The steps in a day."""
+
+    @property
+    def features(self) -> int:
+        return self.nodes * CHANNELS
+
+
+def activation(settings: ModelSettings, default: str) -> nn.Module:
+    return ACTIVATIONS[settings.activation or default]()
+
+
+class Network(nn.Module, ABC):
+    """A subclass supplies `encode`, in which no step may depend on a later step of the horizon."""
+
+    def __init__(self, shape: Shape, settings: ModelSettings, width: int) -> None:
+        super().__init__()
+        self.shape = shape
+        self.dropout = nn.Dropout(settings.dropout)
+        # Both start at zero, so an untrained network forecasts the baseline.
+        self.head = nn.Linear(width, 3 + DETAILS - FIRST_SHAPE)
+        self.linear = nn.Linear(shape.features, 3, bias=False)
+        for parameter in (*self.head.parameters(), self.linear.weight):
+            nn.init.zeros_(parameter)
+
+    def study(self, inputs: Tensor) -> None:
+        """Take whatever is fixed rather than learnt from the training inputs."""
+
+    @abstractmethod
+    def encode(self, inputs: Tensor) -> Tensor:
+        """Map [batch, time, node, channel] to [batch, horizon, width]."""
+
+    @staticmethod
+    def tamed(inputs: Tensor) -> Tensor:
+        """Bound what the layers see. A large level shift still passes whole along the linear path."""
+        return inputs / (1 + inputs.abs() / 4)
+
+    def forward(self, inputs: Tensor, detail: Tensor) -> Tensor:
+        """Return [batch, horizon, step in patch, quantile]."""
+        learnt = self.head(self.dropout(self.encode(self.tamed(inputs))))[:, :, None]
+        straight = self.linear(inputs[:, self.shape.context :].flatten(2))[:, :, None]
+        below, middle, above = (learnt[..., :3] + straight).unbind(-1)
+        median = middle + (learnt[..., 3:] * detail[..., FIRST_SHAPE:]).sum(-1)
+        return torch.stack([median - softplus(below + 1), median, median + softplus(above + 1)], dim=-1)

@@ -1,0 +1,167 @@
+"""The default inputs: each node tells, step by step, how something departs from the usual day.
+
+Channels in the target's unit are divided by the baseline's spread. A node's first channel is the one
+by which the feature graph is drawn.
+"""
+
+import numpy as np
+
+from gridcast.forecast.baselines import LAGGED_HOURS, USUAL_DAYS, Baseline, LoadBaseline, SolarBaseline
+from gridcast.forecast.calendar import Array, Rows
+from gridcast.forecast.frif import denoised_before
+from gridcast.forecast.profiles import View, filled, latest_rows, ratio, trailing_mean
+from gridcast.forecast.timeline import Timeline
+
+Nodes = dict[str, list[Array]]
+
+
+class ProfileNodes:
+    def __init__(self, line: Timeline, view: View, blind: frozenset[str]) -> None:
+        self.line, self.table, self.design, self.view = line, line.table, line.design, view
+        self.baseline: Baseline = (SolarBaseline if line.design.solar else LoadBaseline)(line, blind)
+        running = self.table.running
+        self.usual, self.spread = self.baseline.usual(view), self.baseline.spread(view)
+        self.effects = self.baseline.effects(view)
+        self.base: Array = sum(self.effects.values(), self.usual)
+        self.residual = self.baseline.values - self.baseline.expected(running)
+        self.past_spread = np.where(np.isnan(self.residual), np.nan, self.baseline.spread(running))
+        self.newest = latest_rows(self.residual)
+        self.age_hours = (view.steps - filled(view.latest(self.newest * 1.0))) * self.design.patch_hours
+
+    def nodes(self) -> Nodes:
+        nodes = {"recent_readings": self._recent_readings(), "recent_days": self._recent_days()}
+        if isinstance(self.baseline, SolarBaseline):
+            nodes["sun"] = self._sun(self.baseline)
+        else:
+            nodes["usual_day"] = self._usual_day()
+        nodes["calendar"] = self._calendar()
+        nodes |= {name: self._driver(name) for name in self.design.drivers}
+        nodes |= {name: self._sensor(name) for name in self.design.sensors}
+        if self.design.settings.frif:
+            nodes["frif"] = self._denoised()
+        return nodes
+
+    def _fading(self, hours: float) -> Array:
+        return np.exp(-self.age_hours / hours)
+
+    def _lately(self, series: Array, hours: float) -> Array:
+        return self.view.latest(trailing_mean(series, self.baseline.hours(hours), shrink=0.02))
+
+    def _offset(self, hours: float) -> Array:
+        """The recent error: in kW for a load, and as a share of the daylight for PV."""
+        if self.design.solar:
+            return ratio(self._lately(self.residual, hours), self._lately(self.past_spread, hours))
+        return self._lately(self.residual, hours) / self.spread
+
+    def _recent_readings(self) -> list[Array]:
+        last, hours = self._offset(0.2 * self.design.patch_hours), self._offset(2)
+        size = np.abs(self.residual)
+        unrest = [ratio(self._lately(size, span), self._lately(self.past_spread, span)) for span in (12, 72)]
+        return [
+            self._offset(12),
+            last * self._fading(2),
+            last * self._fading(8),
+            hours * self._fading(8),
+            hours * self._fading(36),
+            self._offset(36),
+            self._offset(120),
+            *(np.log(share + 0.3) for share in unrest),
+            2 * self._fading(12) - 1,
+        ]
+
+    def _recent_days(self) -> list[Array]:
+        table, residual, groups = self.table, self.residual, self.baseline.groups
+        profiles = [
+            table.mean(residual, 3, groups),
+            table.mean(residual, 0.4, groups),
+            table.quantile(residual, 0.5, 5, groups),
+            table.mean(residual, 0.3),
+            table.mean(residual, 2),
+            table.mean(residual, 14, groups),
+            table.mean(np.abs(residual), 5, groups),
+        ]
+        if self.design.follows_calendar:
+            weekdays = self._weekdays()
+            profiles += [table.mean(residual, 42, weekdays), table.quantile(residual, 0.5, 5, weekdays)]
+            profiles += [table.mean(residual, 5, weekdays)]
+        return [profile.at(self.view) / self.spread for profile in profiles]
+
+    def _weekdays(self) -> Rows:
+        """Group days by weekday, with holidays apart so that they neither spoil nor borrow its pattern."""
+        kinds = self.line.kinds
+        return np.where(kinds.holiday, 7, kinds.weekday)[: self.table.days]
+
+    def _usual_day(self) -> list[Array]:
+        table, values, groups, view = self.table, self.baseline.values, self.baseline.groups, self.view
+        others = [table.quantile(values, level, 10, groups) for level in (0.5, 0.12, 0.88)]
+        others += [table.quantile(values, 0.5, 3, groups), table.mean(values, 2.5, groups)]
+        others += [table.mean(values, 21, groups), table.quantile(values, 0.5, 3, self._weekdays())]
+        level = view.latest(trailing_mean(values, self.baseline.hours(24 * USUAL_DAYS)))
+        return [
+            (self.usual - level) / self.design.deviation,
+            *((profile.at(view) - self.usual) / self.spread for profile in others),
+            np.log(self.spread / filled(self._lately(self.past_spread, 72)).clip(0.01 * self.design.level)),
+            (self.base - self.usual) / self.spread,
+        ]
+
+    def _sun(self, baseline: SolarBaseline) -> list[Array]:
+        view, envelope = self.view, baseline.envelope(self.view)
+        by_sky = [self.table.quantile(baseline.values / baseline.sky, level, 14) for level in (0.15, 0.5, 0.8)]
+        unit = 5 * self.spread if baseline.lit else self.spread
+        channels = [
+            (envelope - self.base) / unit,
+            (self.usual - self.base) / unit,
+            self.base / unit,
+            *((profile.at(view) * view.now(baseline.sky) - self.base) / unit for profile in by_sky),
+            ratio(view.now(baseline.sky), view.latest(trailing_mean(baseline.sky, baseline.hours(72)))) - 1,
+        ]
+        if baseline.lit:
+            clearness = baseline.ahead("ghi_wm2", baseline.clearness, view)
+            before = baseline.ahead("ghi_wm2", np.append(0.0, baseline.clearness[:-1]), view)
+            channels += [3 * (clearness - 0.6), 3 * (clearness - before), 2 * view.now(baseline.sky)]
+        return channels
+
+    def _calendar(self) -> list[Array]:
+        kinds, day = self.line.kinds, self.view.day
+        turn = 2 * np.pi * self.view.now(self.table.hour) / 24
+        channels = [-np.cos(turn), np.sin(turn), np.cos(2 * turn), np.sin(2 * turn)]
+        if self.design.follows_calendar:
+            switch = (self.baseline.other_kind(self.view) - self.usual) / self.spread
+            channels += [flags[day] - 0.5 for flags in (kinds.off, kinds.after_off, kinds.before_off)]
+            channels += [switch * kinds.holiday[day], switch * (kinds.bridge | kinds.year_end)[day], switch / 4]
+        return channels
+
+    def _driver(self, name: str) -> list[Array]:
+        baseline, view = self.baseline, self.view
+        now = self.line.standardised(name)
+        lagged = trailing_mean(now, baseline.hours(LAGGED_HOURS))
+        usual, usual_lagged = (self.table.mean(term, USUAL_DAYS, baseline.groups) for term in (now, lagged))
+        value, lagged_value = baseline.ahead(name, now, view), baseline.ahead(name, lagged, view)
+        departure = now - usual.at(self.table.running)
+        return [
+            2 * (value - usual.at(view)),
+            2 * (lagged_value - usual_lagged.at(view)),
+            filled(value, usual.at(view)),
+            filled(lagged_value, usual_lagged.at(view)),
+            2 * (value - self.table.mean(now, 0.3).at(view)),
+            2 * self._lately(departure, 12),
+            2 * self._lately(departure, 72),
+            self.effects.get(name, np.zeros(1)) / self.spread / (5 if self.design.solar else 1),
+        ]
+
+    def _sensor(self, name: str) -> list[Array]:
+        now = self.line.standardised(name)
+        departure = now - self.table.mean(now, USUAL_DAYS, self.baseline.groups).at(self.table.running)
+        return [
+            self._lately(departure, 12),
+            self._lately(departure, 0.2 * self.design.patch_hours) * self._fading(4),
+            self.table.mean(departure, 0.5).at(self.view),
+        ]
+
+    def _denoised(self) -> list[Array]:
+        scaled = self.residual / self.past_spread
+        cuts = self.view.cuts[:, -1]
+        smooth = np.array([denoised_before(scaled, cut)[-6:] for cut in cuts])
+        last = smooth[:, -1:]
+        slope = last - smooth[:, -2:-1]
+        return [last * self._fading(8), last * self._fading(2), slope * self._fading(2), smooth.mean(1)[:, None]]

@@ -1,0 +1,123 @@
+"""Training and validation samples, split in time and reusable across models."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from typing import Self
+
+import numpy as np
+import pandas as pd
+import torch
+
+from gridcast.forecast.calendar import Place, Rows
+from gridcast.forecast.design import Design
+from gridcast.forecast.features import Part, encode, steps_ahead
+from gridcast.forecast.settings import ForecastSettings
+from gridcast.forecast.timeline import Timeline
+from gridcast.forecast.trend import trend_of
+from gridcast_core.days import HOUR, step_of
+from gridcast_core.errors import UserError
+
+DAY = pd.Timedelta(days=1)
+FEWEST_DAYS = 10
+MOST_VALUES = 1_500_000
+"""Issue times are thinned so that fine steps cost no more than this many target values."""
+
+
+@dataclass(frozen=True)
+class Samples:
+    design: Design
+    nodes: tuple[str, ...]
+    train: Part
+    """No target in it lies in the validation period."""
+    validation: Part
+    whole: Part
+    """Both periods, for the last stretch of training."""
+    readings: pd.DataFrame
+    validation_start: pd.Timestamp
+
+    @property
+    def trained_until(self) -> pd.Timestamp:
+        return pd.Timestamp(self.readings.index[-1] + self.design.step)
+
+    def only(self, names: Sequence[str]) -> Self:
+        """Keep these nodes, in their present order."""
+        for name in set(names) - set(self.nodes):
+            raise UserError(
+                f"forecast.features names '{name}', which is not an input for {self.design.target}. "
+                f"Choose from: {', '.join(self.nodes)}."
+            )
+        kept = [number for number, name in enumerate(self.nodes) if name in names]
+        train, validation, whole = (
+            replace(part, inputs=part.inputs[:, :, kept]) for part in (self.train, self.validation, self.whole)
+        )
+        nodes = tuple(self.nodes[number] for number in kept)
+        return replace(self, nodes=nodes, train=train, validation=validation, whole=whole)
+
+
+def prepare(
+    past: pd.DataFrame,
+    target: str,
+    settings: ForecastSettings,
+    place: Place,
+    known_ahead: Sequence[str] = (),
+) -> Samples:
+    """Build samples from a regular history. Scales and sensors are settled on the training period alone."""
+    settings = settings.for_target(target)
+    readings = usable_history(past, target, settings.history_days, FEWEST_DAYS)
+    split = _validation_start(readings[target], settings.validation_days)
+    design = Design.settle(readings[readings.index < split], target, settings, place, known_ahead)
+    line = Timeline(design, readings, readings.index[-1] + (settings.horizon_hours + 2) * HOUR)
+    first, boundary, last = line.row(readings.index[0]), line.row(split), line.row(readings.index[-1])
+    labels = None
+    if settings.trend_target:
+        periods = readings[target].groupby(readings.index >= split)
+        labels = pd.concat([trend_of(period) for _, period in periods]).reindex(line.index).to_numpy()
+    origins = _origins(line, first + min(7 * DAY // design.step, (boundary - first) // 4), last)
+    whole, nodes = encode(line, origins, design.horizon, labels)
+    scored = whole.weight.sum(dim=(1, 2)) > 0
+    whole, origins = whole[scored], origins[scored.numpy()]
+    count = int(origins.searchsorted(boundary))
+    if count in (0, len(origins)):
+        raise UserError(f"The readings of {target} are too scattered to train on. Give a fuller history.")
+    before_split = torch.from_numpy(steps_ahead(line, origins[:count], design.horizon) < boundary)
+    train = replace(whole[:count], weight=whole.weight[:count] * before_split)
+    samples = Samples(design, nodes, train, whole[count:], whole, readings, split)
+    return samples.only(settings.features) if settings.features else samples
+
+
+def usable_history(past: pd.DataFrame, target: str, most_days: int, fewest_days: int) -> pd.DataFrame:
+    """Return the latest `most_days` from the target's first reading to its last, or say what is lacking."""
+    if target not in past:
+        close = get_close_matches(target.lower(), list(past), n=1)
+        advice = f"Did you mean '{close[0]}'?" if close else f"Its columns are: {', '.join(past)}."
+        raise UserError(f"The history has no column '{target}'. {advice}")
+    past = past.where(~past.isin([np.inf, -np.inf]))
+    seen = past.index[past[target].notna()]
+    if len(seen) > 1:
+        seen = seen[seen > seen[-1] - most_days * DAY]
+    days = len(seen) * (step_of(past.index) / DAY) if len(seen) > 1 else 0
+    if days < fewest_days:
+        raise UserError(
+            f"Too little history: {target} has {days:.1f} days of usable readings before the issue time, "
+            f"and training needs {fewest_days}. Add earlier readings, or choose a later day."
+        )
+    return past.loc[seen[0] : seen[-1]]
+
+
+def _validation_start(values: pd.Series, most_days: int) -> pd.Timestamp:
+    """Count back over readings and not over time, so that a late gap cannot empty the validation period."""
+    seen = values.dropna().index
+    return pd.Timestamp(seen[-min(most_days * DAY // step_of(values.index), len(seen) // 5)])
+
+
+def _origins(line: Timeline, first: int, last: int) -> Rows:
+    """Return every local midnight, and random other times so that any issue time is familiar."""
+    design = line.design
+    rows = np.arange(first, last + 1)
+    midnight = line.fine_table.slot[rows] == 0
+    a_day = 0.5 if design.settings.trend_target else min(24, 96 / design.settings.horizon_hours)
+    wanted = max(midnight.sum() * a_day, 0 if design.settings.trend_target else 600)
+    count = min(int(wanted), MOST_VALUES // (design.horizon * design.patch))
+    others = np.random.default_rng(0).permutation(rows[~midnight])[:count]
+    return np.sort(np.concatenate([rows[midnight], others]))

@@ -1,0 +1,50 @@
+"""The papers' inputs: a window of readings, one node for each column, about the window's mean."""
+
+import numpy as np
+
+from gridcast.forecast.calendar import Array
+from gridcast.forecast.frif import TRAILING_SAMPLES, denoised_before
+from gridcast.forecast.profile_nodes import Nodes
+from gridcast.forecast.profiles import View, filled, trailing_mean
+from gridcast.forecast.timeline import Timeline
+from gridcast.forecast.trend import trend_before
+
+
+class WindowNodes:
+    def __init__(self, line: Timeline, view: View, blind: frozenset[str]) -> None:
+        self.line, self.design, self.view, self.blind = line, line.design, view, blind
+        self.values = line.coarse[line.design.target]
+        self.cuts = view.cuts[:, -1]
+        self.past = view.steps < self.cuts[:, None]
+        centre = view.latest(trailing_mean(self.values, max(1, line.design.context / 2)))[:, -1:]
+        self.trend = None
+        if line.design.settings.trend_target:
+            per_hour = max(1, round(1 / line.design.patch_hours))
+            self.trend = np.array([trend_before(self.values, cut, per_hour) for cut in self.cuts])
+            centre = self.trend[:, -1:]
+        self.base: Array = filled(centre, np.mean(line.design.typical_day)) + np.zeros(view.steps.shape)
+        self.spread: Array = np.full(view.steps.shape, line.design.deviation)
+
+    def nodes(self) -> Nodes:
+        view, design, table = self.view, self.design, self.line.table
+        turn = 2 * np.pi * view.now(table.hour) / 24
+        week = 2 * np.pi * self.line.kinds.weekday[view.day] / 7
+        clock = [-np.cos(turn), np.sin(turn), np.cos(week), np.sin(week), self.line.kinds.off[view.day] - 0.5]
+        own = self._shown((view.now(self.values) - self.base) / self.spread, ahead=False)
+        nodes = {"recent_readings": [*own, self.base / design.level - 1], "calendar": clock}
+        for name in (*design.drivers, *design.sensors):
+            ahead = name in design.drivers and name not in self.blind
+            nodes[name] = self._shown(view.now(self.line.standardised(name)), ahead)
+        if design.settings.frif:
+            smooth = np.array([denoised_before(self.values, cut) for cut in self.cuts])
+            back = (view.steps - self.cuts[:, None]).clip(-TRAILING_SAMPLES, -1)
+            nodes["frif"] = self._shown((np.take_along_axis(smooth, back, 1) - self.base) / self.spread, False)
+        if self.trend is not None:
+            rises = [self.trend[:, -1:] - self.trend[:, [-hours]] for hours in (6, 24, 72, 168)]
+            nodes["trend"] = [rise / self.spread for rise in rises]
+        return nodes
+
+    def _shown(self, values: Array, ahead: bool) -> list[Array]:
+        """Return the values that were known at the issue time, and a flag for them."""
+        shown = np.isfinite(values) & (self.past | ahead)
+        return [np.where(shown, values, 0.0), shown * 1.0]
