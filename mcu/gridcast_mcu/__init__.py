@@ -1,0 +1,1 @@
+"""Compact recurrent forecasters on microcontrollers: their format, C sources and serial client."""

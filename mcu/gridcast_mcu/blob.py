@@ -1,0 +1,101 @@
+"""The model file that a node reads in place. docs/nodes.md gives its layout."""
+
+import struct
+import zlib
+from pathlib import Path
+
+import numpy as np
+
+from gridcast_core.errors import UserError
+from gridcast_mcu.model import (
+    CELLS,
+    KERNELS,
+    LARGEST,
+    MAX_LAYERS,
+    Affine,
+    Kernel,
+    Model,
+    Shape,
+    Signal,
+)
+
+MODEL_FILE, FLOAT_MODEL_FILE = "model.gcm", "model_float.gcm"
+MAGIC = b"GCNM"
+FORMAT_VERSION = 1
+HEADER = struct.Struct("<4sHBBI4B4sII4f64s")
+WORD = struct.Struct("<I")
+WEIGHT_TYPES = {"integer": np.dtype("<i2"), "float": np.dtype("<f4")}
+BIAS_TYPES = {"integer": np.dtype("<i4"), "float": np.dtype("<f4")}
+
+
+def blob_bytes(shape: Shape, kernel: Kernel = "integer") -> int:
+    """Return the size of the blob of any model of this shape."""
+    return HEADER.size + sum(_map_bytes(rows, columns, kernel) for rows, columns in shape.maps) + WORD.size
+
+
+def checksum(blob: bytes) -> str:
+    """Return the checksum by which a node names its model."""
+    return f"{WORD.unpack(blob[-WORD.size :])[0]:08x}"
+
+
+def pack(model: Model) -> bytes:
+    """Return a model's blob."""
+    shape, signal, kernel = model.shape, model.signal, model.kernel
+    body = HEADER.pack(
+        *(MAGIC, FORMAT_VERSION, KERNELS.index(kernel), CELLS.index(shape.cell), blob_bytes(shape, kernel)),
+        *(len(shape.units), shape.lags, shape.horizon, shape.time_of_day, bytes(shape.units)),
+        *(signal.step_seconds, signal.max_gap),
+        *(signal.centre, signal.half_range, signal.lowest, signal.highest),
+        signal.target.encode(),
+    )
+    for weights, bias, shift in model.maps:
+        body += WORD.pack(shift) + bias.astype(BIAS_TYPES[kernel]).tobytes()
+        body += weights.astype(WEIGHT_TYPES[kernel]).tobytes(order="F")
+        body += bytes(-len(body) % WORD.size)
+    return body + WORD.pack(zlib.crc32(body))
+
+
+def unpack(blob: bytes, source: Path | str = "The blob") -> Model:
+    """Return the model in a blob, after checking its format, checksum and sizes."""
+    if len(blob) < HEADER.size or not blob.startswith(MAGIC):
+        raise UserError(f"{source} is not a node model. Name a .gcm file from `gridcast node export`.")
+    fields = HEADER.unpack_from(blob)
+    version, kernel_code, cell_code, size, layers, lags, horizon, time_of_day, units = fields[1:10]
+    if version > FORMAT_VERSION:
+        raise UserError(f"{source} has format {version}, newer than this gridcast reads. Upgrade gridcast.")
+    damaged = UserError(f"{source} is damaged or cut short. Copy or export it again.")
+    if size != len(blob) or WORD.pack(zlib.crc32(blob[: -WORD.size])) != blob[-WORD.size :]:
+        raise damaged
+    if kernel_code >= len(KERNELS) or cell_code >= len(CELLS) or not 1 <= layers <= MAX_LAYERS:
+        raise damaged
+    kernel = KERNELS[kernel_code]
+    shape = Shape(CELLS[cell_code], tuple(units[:layers]), lags, horizon, bool(time_of_day))
+    if size != blob_bytes(shape, kernel) or 0 in (*shape.units, lags, horizon):
+        raise damaged
+
+    maps, offset = [], HEADER.size
+    for rows, columns in shape.maps:
+        bias = np.frombuffer(blob, BIAS_TYPES[kernel], rows, offset + WORD.size)
+        weights = np.frombuffer(blob, WEIGHT_TYPES[kernel], rows * columns, offset + WORD.size + bias.nbytes)
+        maps.append(Affine(weights.reshape(columns, rows).T, bias, *WORD.unpack_from(blob, offset)))
+        offset += _map_bytes(rows, columns, kernel)
+    signal = Signal(fields[-1].rstrip(b"\0").decode(errors="replace"), *fields[10:-1])
+    return Model(shape, signal, tuple(maps), kernel)
+
+
+def read_blob(path: Path) -> bytes:
+    """Return the content of a model file that has passed `unpack`."""
+    try:
+        with path.open("rb") as stream:
+            blob = stream.read(blob_bytes(LARGEST, "float") + 1)
+    except OSError as error:
+        raise UserError(
+            f"Cannot read {path}: {error.strerror}. Name a model that `gridcast node export` wrote."
+        ) from error
+    unpack(blob, path)
+    return blob
+
+
+def _map_bytes(rows: int, columns: int, kernel: Kernel) -> int:
+    weight_bytes = rows * columns * WEIGHT_TYPES[kernel].itemsize
+    return WORD.size * (1 + rows) + weight_bytes + -weight_bytes % WORD.size

@@ -1,0 +1,22 @@
+/* The ESP-IDF 5 port, on UART 0. NOT built with Espressif's tools, and NOT run on hardware. */
+#include "driver/uart.h"
+#include "freertos/FreeRTOS.h"
+
+#include "hal.h"
+
+void gc_hal_send(char byte)
+{
+    uart_write_bytes(UART_NUM_0, &byte, 1);
+}
+
+void app_main(void)
+{
+    ESP_ERROR_CHECK(uart_driver_install(UART_NUM_0, 1024, 0, 0, NULL, 0));
+    ESP_ERROR_CHECK(uart_set_baudrate(UART_NUM_0, 115200));
+    gc_node_start();
+    for (;;) {
+        char byte;
+        if (uart_read_bytes(UART_NUM_0, &byte, 1, portMAX_DELAY) == 1)
+            gc_node_receive(byte);
+    }
+}

@@ -1,0 +1,87 @@
+/* The node on QEMU's RISC-V "virt" board, limited to rv32imc: the ESP32-C3's instruction set, though not
+ * its peripherals. The UART is a 16550, and the slots are two sectors of the second CFI flash chip. */
+#include "hal.h"
+
+#define UART ((volatile uint8_t *)0x10000000)
+#define UART_INTERRUPTS 1
+#define UART_STATUS 5
+#define UART_HAS_BYTE 0x01
+#define UART_HAS_ROOM 0x20
+
+#define UART_IRQ 10
+#define PLIC_PRIORITY ((volatile uint32_t *)0x0C000000)
+#define PLIC_ENABLE (*(volatile uint32_t *)0x0C002000)
+#define PLIC_CLAIM (*(volatile uint32_t *)0x0C200004)
+
+#define FLASH 0x22000000u
+#define SECTOR_BYTES (256u * 1024)
+#define FLASH_ERASE 0x00200020u
+#define FLASH_CONFIRM 0x00D000D0u
+#define FLASH_PROGRAM 0x00400040u
+#define FLASH_READ 0x00FF00FFu
+#define FLASH_READY 0x80u
+#define FLASH_ERRORS 0x3Au
+
+void gc_hal_send(char byte)
+{
+    while (!(UART[UART_STATUS] & UART_HAS_ROOM)) {
+    }
+    UART[0] = (uint8_t)byte;
+}
+
+size_t gc_hal_slot_bytes(void)
+{
+    return SECTOR_BYTES;
+}
+
+const uint8_t *gc_hal_slot(unsigned slot)
+{
+    return (const uint8_t *)(FLASH + slot * SECTOR_BYTES);
+}
+
+static bool flash_command(volatile uint32_t *address, uint32_t command, uint32_t argument)
+{
+    *address = command;
+    *address = argument;
+    while (!(*address & FLASH_READY)) {
+    }
+    return !(*address & FLASH_ERRORS);
+}
+
+bool gc_hal_erase(unsigned slot)
+{
+    volatile uint32_t *sector = (volatile uint32_t *)(FLASH + slot * SECTOR_BYTES);
+    bool erased = flash_command(sector, FLASH_ERASE, FLASH_CONFIRM);
+    *sector = FLASH_READ;
+    return erased;
+}
+
+bool gc_hal_write(unsigned slot, size_t offset, const uint32_t *words, size_t count)
+{
+    volatile uint32_t *target = (volatile uint32_t *)(FLASH + slot * SECTOR_BYTES + offset);
+    bool written = true;
+    for (size_t i = 0; written && i < count; i++)
+        written = flash_command(target + i, FLASH_PROGRAM, words[i]);
+    *target = FLASH_READ;
+    return written;
+}
+
+/* The UART's interrupt only wakes the processor, so that an idle node does not spin. */
+static char receive(void)
+{
+    while (!(UART[UART_STATUS] & UART_HAS_BYTE)) {
+        __asm__ volatile("wfi");
+        PLIC_CLAIM = PLIC_CLAIM;
+    }
+    return (char)UART[0];
+}
+
+int main(void)
+{
+    PLIC_PRIORITY[UART_IRQ] = 1;
+    PLIC_ENABLE = 1u << UART_IRQ;
+    UART[UART_INTERRUPTS] = 1;
+    gc_node_start();
+    for (;;)
+        gc_node_receive(receive());
+}

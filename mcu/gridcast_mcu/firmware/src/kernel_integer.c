@@ -1,0 +1,138 @@
+/* The integer kernel, for processors with no floating-point unit.
+ *
+ * Hidden states and gates are Q15. Inputs are Q13, which the quantiser allows for. Weights are 16 bits,
+ * scaled so that a row's magnitudes sum to at most 65535: a 32-bit sum of products then cannot overflow.
+ * Pre-activations, outputs and an LSTM's c are Q16.
+ */
+#include "kernels.h"
+
+#ifdef __GNUC__
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLL _Pragma("GCC unroll 12")
+#else
+#define INLINE static inline
+#define UNROLL
+#endif
+
+/* Rows summed at once. Their sums stay in registers and share each input's load, so a multiply-add
+ * costs little more than three instructions: load the weight, multiply, add. */
+#define BLOCK 12
+
+INLINE void affine_rows(const gc_affine *map, unsigned first, const unsigned count, const gc_word *in,
+                        const gc_word *end, gc_word *out)
+{
+    const gc_blob_i16 *weights = map->weights;
+    const gc_blob_i32 *bias = (const gc_blob_i32 *)map->bias + first;
+    const unsigned rows = map->rows, shift = map->shift;
+    int32_t sums[BLOCK];
+
+    /* The first column starts the sums, which spares clearing them. */
+    weights += first;
+    UNROLL for (unsigned i = 0; i < count; i++)
+        sums[i] = weights[i] * in->integer;
+    while (++in != end) {
+        weights += rows;
+        UNROLL for (unsigned i = 0; i < count; i++)
+            sums[i] += weights[i] * in->integer;
+    }
+    UNROLL for (unsigned i = 0; i < count; i++)
+        out[first + i].integer = bias[i] + (sums[i] >> shift);
+}
+
+static void affine(const gc_affine *map, const gc_word *in, unsigned columns, gc_word *out)
+{
+    const unsigned rows = map->rows;
+    unsigned row = 0;
+    for (; row + BLOCK <= rows; row += BLOCK)
+        affine_rows(map, row, BLOCK, in, in + columns, out);
+    for (; row + 3 <= rows; row += 3)
+        affine_rows(map, row, 3, in, in + columns, out);
+    for (; row < rows; row++)
+        affine_rows(map, row, 1, in, in + columns, out);
+}
+
+INLINE int32_t tanh_q15(int32_t x)
+{
+    const uint32_t position = (uint32_t)(x + (8 << 16));
+    if (position >= 16u << 16)
+        return x < 0 ? -32767 : 32767;
+    const int16_t *entry = gc_tanh_table + (position >> 11);
+    return entry[0] + (((entry[1] - entry[0]) * (int32_t)(position & 2047) + 1024) >> 11);
+}
+
+INLINE int32_t sigmoid_q15(int32_t x)
+{
+    return (tanh_q15(x >> 1) + 32768) >> 1;
+}
+
+/* A gate times a value of any width. */
+INLINE int32_t gated(int32_t gate, int32_t value)
+{
+    return (int32_t)(((int64_t)gate * value) >> 15);
+}
+
+/* In each cell, x and r are the sums from the input and from the recurrence, in torch's gate order. */
+static void rnn(const gc_word *x, const gc_word *r, gc_word *h, unsigned n)
+{
+    for (const gc_word *end = h + n; h != end; x++, r++, h++)
+        h->integer = tanh_q15(x->integer + r->integer);
+}
+
+static void gru(const gc_word *x, const gc_word *r, gc_word *h, unsigned n)
+{
+    for (const gc_word *end = h + n; h != end; x++, r++, h++) {
+        int32_t reset = sigmoid_q15(x[0].integer + r[0].integer);
+        int32_t keep = sigmoid_q15(x[n].integer + r[n].integer);
+        int32_t fresh = tanh_q15(x[2 * n].integer + gated(reset, r[2 * n].integer));
+        h->integer = fresh + ((keep * (h->integer - fresh) + 16384) >> 15);
+    }
+}
+
+static void lstm(const gc_word *x, const gc_word *r, gc_word *h, unsigned n)
+{
+    for (const gc_word *end = h + n; h != end; x++, r++, h++) {
+        int32_t admit = sigmoid_q15(x[0].integer + r[0].integer);
+        int32_t keep = sigmoid_q15(x[n].integer + r[n].integer);
+        int32_t fresh = tanh_q15(x[2 * n].integer + r[2 * n].integer);
+        int32_t show = sigmoid_q15(x[3 * n].integer + r[3 * n].integer);
+        int32_t c = h[n].integer = gated(keep, h[n].integer) + ((admit * fresh + 8192) >> 14);
+        h->integer = (show * tanh_q15(c) + 16384) >> 15;
+    }
+}
+
+void gc_run_integer(const gc_model *model, const float *readings, uint32_t second_of_day,
+                    const gc_scratch *scratch, float *forecasts)
+{
+    static void (*const cells[])(const gc_word *, const gc_word *, gc_word *, unsigned) = {
+        [GC_RNN] = rnn, [GC_GRU] = gru, [GC_LSTM] = lstm};
+    const gc_header *header = model->header;
+    gc_word inputs[GC_MAX_INPUTS];
+    const gc_word *below = inputs;
+
+    for (unsigned lag = 0; lag < header->lags; lag++) {
+        inputs[0].integer = ((int32_t)(gc_scaled(header, readings[lag]) * 16384.0f) + 1) >> 1;
+        if (header->time_of_day) {
+            int32_t waves[2];
+            gc_clock(header, second_of_day, lag, waves);
+            inputs[1].integer = waves[0];
+            inputs[2].integer = waves[1];
+        }
+        below = inputs;
+        gc_word *state = scratch->state;
+        for (unsigned layer = 0; layer < header->layers; layer++) {
+            const gc_stage *stage = &model->layers[layer];
+            affine(&stage->input, below, stage->input.columns, scratch->from_input);
+            /* The first state is all zeros: one column of it gives the same sums as all. */
+            affine(&stage->hidden, state, lag ? stage->hidden.columns : 1, scratch->from_hidden);
+            cells[header->cell](scratch->from_input, scratch->from_hidden, state, header->units[layer]);
+            below = state;
+            state += gc_state_words(header, layer);
+        }
+    }
+    affine(&model->head.input, inputs, model->head.input.columns, scratch->from_input);
+    affine(&model->head.hidden, below, model->head.hidden.columns, scratch->from_hidden);
+    for (unsigned step = 0; step < header->horizon; step++) {
+        int32_t output = scratch->from_input[step].integer + scratch->from_hidden[step].integer;
+        forecasts[step] = (float)output * (1.0f / 65536);
+    }
+}
