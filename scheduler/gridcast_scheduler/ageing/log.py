@@ -58,7 +58,7 @@ def age_log(
             f"soc runs from {soc.min():g} to {soc.max():g}. It is a fraction: divide percentages by 100."
         )
     times = pd.DatetimeIndex(soc.index)
-    path, hours = soc.to_numpy(), np.asarray((times[1:] - times[:-1]) / HOUR)
+    path, hours = np.asarray(soc, dtype=np.float64), np.asarray((times[1:] - times[:-1]) / HOUR)
     temps = _step_temperatures(temp_c, times)
     ageing = _starting_state(state)
     days, rows = times.date, {}
@@ -89,7 +89,9 @@ def _step_temperatures(temp_c: "float | pd.Series[float]", times: pd.DatetimeInd
         known = _readings(temp_c, "temp_c")
         if known.empty or (pd.DatetimeIndex(known.index).tz is None) != (times.tz is None):
             raise UserError("temp_c needs readings, with a time zone if and only if soc has one.")
-        temps = np.interp((times[:-1] - times[0]) / HOUR, (known.index - times[0]) / HOUR, known)
+        temps = np.interp(
+            (times[:-1] - times[0]) / HOUR, (pd.DatetimeIndex(known.index) - times[0]) / HOUR, known
+        )
     else:
         temps = np.full(len(times) - 1, float(temp_c))
     try:

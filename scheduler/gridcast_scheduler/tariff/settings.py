@@ -141,7 +141,8 @@ class Tariff(Settings):
     @property
     def columns(self) -> tuple[str, ...]:
         """The price columns that the data must have."""
-        prices = [price for part in (self, *self.period) for price in (part.import_price, part.export_price)]
+        parts: list[Tariff | Period] = [self, *self.period]
+        prices = [price for part in parts for price in (part.import_price, part.export_price)]
         return tuple(dict.fromkeys(price for price in prices if isinstance(price, str)))
 
     @property
@@ -223,7 +224,7 @@ class Tariff(Settings):
         return Slots.cut(index, grain, self.holidays), meter
 
     def _require_complete(self, values: NDArray[np.float64], index: pd.DatetimeIndex, key: str) -> None:
-        missing = index[~np.isfinite(values).all(axis=1)]
+        missing = index[np.flatnonzero(~np.isfinite(values).all(axis=1))]
         if missing.empty:
             return
         when = f"{missing[0]:%Y-%m-%d %H:%M}"

@@ -9,6 +9,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+from gridcast_core.files import read_text
 from gridcast_scheduler.tariff.hours import MONTHS
 
 Record = dict[str, Any]
@@ -73,9 +74,7 @@ def urdb_settings(path: Path) -> Record:
 
 def _read(path: Path) -> Record:
     try:
-        content = json.loads(path.read_bytes())
-    except OSError as error:
-        raise ValueError(f"cannot read {path}: {error.strerror}. Correct the path in urdb.") from None
+        content = json.loads(read_text(path))
     except ValueError as error:
         raise ValueError(f"{path} is not JSON ({error}). Download the record as JSON.") from None
     records = content.get("items", [content]) if isinstance(content, dict) else content

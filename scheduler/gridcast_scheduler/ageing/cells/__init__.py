@@ -8,7 +8,7 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import AfterValidator, Field, PlainSerializer, PlainValidator, model_validator
 
-from gridcast_core.settings import Settings
+from gridcast_core.settings import Settings, word
 from gridcast_scheduler.ageing.cells.cell import Cell
 from gridcast_scheduler.ageing.cells.gasper import LFP_250AH, NMC_50AH
 from gridcast_scheduler.ageing.cells.naumann import LFP_NAUMANN
@@ -20,7 +20,7 @@ CELLS = {cell.name: cell for cell in (LFP_NAUMANN, LFP_250AH, NMC_50AH, NMC_SCHM
 
 
 def _known_name(typed: str) -> str:
-    name = typed.strip().lower().replace("-", "_").replace(" ", "_")
+    name = str(word(typed))
     if name not in CELLS:
         raise ValueError(f"'{typed}' is not a known cell. Choose from {', '.join(CELLS)}.")
     return name
