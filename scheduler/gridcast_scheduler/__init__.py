@@ -1,0 +1,1 @@
+"""Plans for a microgrid: its assets, tariff, optimization model, controller and ageing."""

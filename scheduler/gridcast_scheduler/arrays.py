@@ -1,0 +1,27 @@
+"""Names for the kinds of array that the scheduler passes around."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Flags = NDArray[np.bool_]
+Indices = NDArray[np.intp]
+Table = dict[str, NDArray[Any]]
+"""The columns of plan.csv. Plain arrays, because a replay makes thousands of plans."""
+
+TINY_KW = 1e-4
+"""Power and energy below this are the solver's rounding."""
+
+
+def runs(flags: Flags) -> list[slice]:
+    """Return each unbroken stretch of true values."""
+    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False))
+    return [slice(int(start), int(stop)) for start, stop in zip(edges[::2], edges[1::2], strict=True)]
+
+
+def span_of(flags: Flags) -> range:
+    """Return the steps from the first true value to the last."""
+    found = np.flatnonzero(flags)
+    return range(int(found[0]), int(found[-1]) + 1) if len(found) else range(0)

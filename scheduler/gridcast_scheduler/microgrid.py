@@ -1,0 +1,139 @@
+"""Everything behind one grid connection that a plan needs to know about."""
+
+from functools import cache
+from typing import Self
+from zoneinfo import available_timezones
+
+import pandas as pd
+from pydantic import Field, field_validator, model_validator
+
+from gridcast_core.errors import UserError
+from gridcast_core.settings import Settings
+from gridcast_scheduler.assets.base import Asset, Load
+from gridcast_scheduler.assets.battery import Battery
+from gridcast_scheduler.assets.ev import Ev
+from gridcast_scheduler.assets.flexible_load import FlexibleLoad
+from gridcast_scheduler.assets.generator import Generator
+from gridcast_scheduler.assets.outage import Outage
+from gridcast_scheduler.assets.renewables import Pv, Wind
+from gridcast_scheduler.assets.sheddable_load import SheddableLoad
+from gridcast_scheduler.assets.thermal import Thermal
+from gridcast_scheduler.demand_management import Carbon, DemandResponse, ImportBand
+from gridcast_scheduler.tariff import Tariff
+from gridcast_scheduler.tariff.settings import column_named
+
+MOST_ASSETS = 2000
+TAKEN_NAMES = (
+    *("load", "pv", "wind", "other_generation", "curtailed", "unserved", "battery", "grid"),
+    *("import_cap", "fixed_cap", "grid_floor", "reserve", "ceiling", "temp"),
+)
+
+
+class Grid(Settings):
+    import_limit_kw: float | None = Field(default=None, ge=0)
+    """The most that the connection can draw. By default there is no limit."""
+    export_limit_kw: float | None = Field(default=None, ge=0)
+    """The most that it can feed in: 0 forbids export. By default there is no limit."""
+
+
+class Planning(Settings):
+    scenarios: int = Field(default=10, ge=0, le=200)
+    """How many of the forecaster's scenarios a plan is made over. 0 plans on the central forecast alone."""
+    cvar_weight: float = Field(default=0, ge=0, le=1)
+    """The weight of the worst scenarios' cost against the mean cost."""
+    cvar_level: float = Field(default=0.8, ge=0, lt=1)
+    """The worst scenarios are those beyond this quantile of cost."""
+    look_ahead_hours: float = Field(default=0, ge=0, le=168)
+    """How far past its end a plan looks, where prices are known that far."""
+    change_cost_per_kwh: float | None = Field(default=None, ge=0)
+    """What a new plan must gain for each kWh by which it departs from the plan in force. By default 0.5% of
+    the mean import price."""
+    gap: float | None = Field(default=None, ge=0, le=1)
+    """The search may stop once it is this close to the optimum, as a share of the saving. By default 0.0001,
+    or 0.009 over scenarios, whose own sampling error is larger than that."""
+    time_limit_s: float = Field(default=60, gt=0)
+    """After this long the best plan found is returned, with its gap."""
+
+
+@cache
+def _zones() -> dict[str, str]:
+    return {name.lower(): name for name in available_timezones()}
+
+
+class Microgrid(Settings):
+    timezone: str
+    """The site's time zone, such as "Europe/Berlin"."""
+    grid: Grid = Grid()
+    pv: Pv = Pv()
+    wind: Wind = Wind()
+    tariff: Tariff | None = None
+    battery: tuple[Battery, ...] = ()
+    ev: tuple[Ev, ...] = ()
+    flexible_load: tuple[FlexibleLoad, ...] = ()
+    sheddable_load: tuple[SheddableLoad, ...] = ()
+    thermal: tuple[Thermal, ...] = ()
+    generator: tuple[Generator, ...] = ()
+    outage: tuple[Outage, ...] = ()
+    import_band: ImportBand | None = None
+    demand_response: tuple[DemandResponse, ...] = ()
+    carbon: Carbon | None = None
+    planning: Planning = Planning()
+
+    @field_validator("timezone")
+    @classmethod
+    def _is_a_zone(cls, given: str) -> str:
+        if zone := _zones().get(given.strip().lower().replace(" ", "_")):
+            return zone
+        raise ValueError(f"'{given}' is not a time zone. Name a region and a city, as in 'Europe/Berlin'.")
+
+    @model_validator(mode="after")
+    def _names_are_distinct(self) -> Self:
+        if len(self.assets) > MOST_ASSETS:
+            raise ValueError(f"there are {len(self.assets):,} devices. One site takes {MOST_ASSETS:,}.")
+        names = [asset.name.lower() for asset in self.assets]
+        taken = set(TAKEN_NAMES) - ({"battery"} if [b.name for b in self.battery] == ["battery"] else set())
+        taken |= {f"{name}_{suffix}" for name in names for suffix in ("free_heat", "start", "reserve", "ceiling")}
+        for asset, name in zip(self.assets, names, strict=True):
+            if names.count(name) > 1:
+                raise ValueError(f"two devices are named '{asset.name}'. Give each its own name.")
+            if name in taken:
+                raise ValueError(f"the name '{asset.name}' clashes with a column of the plan. Choose another.")
+        return self
+
+    @property
+    def devices(self) -> tuple[Asset, ...]:
+        """Every asset but the batteries, in the order in which they give way to an overload."""
+        return (*self.ev, *self.thermal, *self.sheddable_load, *self.generator, *self.flexible_load)
+
+    @property
+    def assets(self) -> tuple[Asset, ...]:
+        return (*self.battery, *self.devices)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The columns besides load and generation that must be known for the time of a plan."""
+        named = [
+            *(self.tariff.columns if self.tariff else ()),
+            *(column for asset in self.assets for column in asset.needs_columns),
+            *(window.baseline_kw for window in self.demand_response),
+            self.carbon.grid_kg_per_kwh if self.carbon else None,
+        ]
+        return tuple(dict.fromkeys(name for name in named if isinstance(name, str)))
+
+    def required_tariff(self) -> Tariff:
+        if self.tariff is None:
+            raise UserError("A plan needs prices. Add a [tariff] table with import_price to the site file.")
+        return self.tariff
+
+    def without_managed_loads(self, history: pd.DataFrame) -> pd.DataFrame:
+        """Take the metered devices out of `load_kw`, since a plan adds them to the forecast itself."""
+        for load in self.assets:
+            if isinstance(load, Load) and load.metered_as and "load_kw" in history:
+                power_kw = column_named(history, load.metered_as)
+                if power_kw is None:
+                    raise UserError(
+                        f"{load.name} is metered_as '{load.metered_as}', but the history has only: "
+                        f"{', '.join(map(str, history.columns))}. Correct the name, or add that column."
+                    )
+                history = history.assign(load_kw=history["load_kw"] - power_kw)
+        return history

@@ -1,0 +1,132 @@
+"""A Pyomo model compiled to matrices whose entries follow its mutable parameters.
+
+Pyomo's persistent solvers refresh one coefficient at a time, which takes ten times longer than
+solving a day. Here every bound, cost and coefficient is an affine function of the parameters, so
+one sparse product refreshes them all.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyomo.core as pyo
+from numpy.typing import ArrayLike
+from pyomo.core.expr import numeric_expr
+from pyomo.repn import generate_standard_repn
+from scipy import sparse
+
+from gridcast_scheduler.arrays import Flags, Floats, Indices
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Minimise `cost @ x + offset` with `lower <= x <= upper` and `row_lower <= matrix @ x <= row_upper`."""
+
+    cost: Floats
+    offset: float
+    lower: Floats
+    upper: Floats
+    matrix: sparse.csr_array
+    row_lower: Floats
+    row_upper: Floats
+    binary: Flags
+
+
+class Program:
+    """The matrix form of one model. Its components are found by their Pyomo names."""
+
+    def __init__(self, model: pyo.ConcreteModel) -> None:
+        self.model = model
+        self.columns, variables = _number(model, pyo.Var)
+        self.rows, constraints = _number(model, pyo.Constraint)
+        self._slots, self._parameters = _number(model, pyo.Param)
+        self._slot_of = {id(parameter): slot for slot, parameter in enumerate(self._parameters)}
+        self._column_of = {id(variable): column for column, variable in enumerate(variables)}
+        self._binary = np.array([variable.is_binary() for variable in variables])
+
+        starts, columns, coefficients, row_lower, row_upper = [0], [], [], [], []
+        for constraint in constraints:
+            lower, body, upper = constraint.to_bounded_expression()
+            terms = generate_standard_repn(body, compute_values=False, quadratic=False)
+            columns += [self._column_of[id(variable)] for variable in terms.linear_vars]
+            coefficients += terms.linear_coefs
+            starts.append(len(columns))
+            row_lower.append(-np.inf if lower is None else lower - terms.constant)
+            row_upper.append(np.inf if upper is None else upper - terms.constant)
+        self._pattern = np.array(columns, dtype=np.int32), np.array(starts, dtype=np.int32)
+
+        objective = generate_standard_repn(model.objective.expr, compute_values=False, quadratic=False)
+        cost: list[Any] = [0.0] * len(variables)
+        for variable, coefficient in zip(objective.linear_vars, objective.linear_coefs, strict=True):
+            cost[self._column_of[id(variable)]] = coefficient
+        lower = [-np.inf if variable.lower is None else variable.lower for variable in variables]
+        upper = [np.inf if variable.upper is None else variable.upper for variable in variables]
+
+        pieces = [cost, [objective.constant], lower, upper, coefficients, row_lower, row_upper]
+        self._cuts = np.cumsum([len(piece) for piece in pieces])[:-1]
+        self._entries = self._affine_map([entry for piece in pieces for entry in piece])
+
+    def problem(self, data: Mapping[str, ArrayLike]) -> Problem:
+        """Return the matrices for these values of the parameters, given by name."""
+        entries = self._entries @ np.append(self._vector(data), 1.0)
+        if np.isnan(entries).any():
+            raise ValueError("A number in the optimization model is NaN.")
+        cost, offset, lower, upper, values, row_lower, row_upper = np.split(entries, self._cuts)
+        matrix = sparse.csr_array((values, *self._pattern), shape=(len(row_lower), len(cost)))
+        return Problem(cost, float(offset[0]), lower, upper, matrix, row_lower, row_upper, self._binary)
+
+    def filled_model(self, data: Mapping[str, ArrayLike]) -> pyo.ConcreteModel:
+        """Return the Pyomo model holding these values, to print, export or hand to another solver."""
+        for parameter, value in zip(self._parameters, self._vector(data), strict=True):
+            parameter.set_value(float(value))
+        return self.model
+
+    def _vector(self, data: Mapping[str, ArrayLike]) -> Floats:
+        return np.concatenate([np.ravel(data[name]) for name in self._slots], dtype=float)
+
+    def _affine_map(self, expressions: list[Any]) -> sparse.csr_array:
+        rows, slots, weights = [], [], []
+        for row, expression in enumerate(expressions):
+            for slot, weight in self._terms(expression, 1.0):
+                rows.append(row)
+                slots.append(slot)
+                weights.append(weight)
+        shape = len(expressions), len(self._parameters) + 1
+        return sparse.csr_array((weights, (rows, slots)), shape=shape)
+
+    def _terms(self, node: Any, weight: float) -> Iterator[tuple[int, float]]:
+        """Yield an expression as (parameter, weight) pairs. The slot after the last parameter holds 1."""
+        if isinstance(node, int | float):
+            yield len(self._parameters), weight * node
+        elif id(node) in self._slot_of:
+            yield self._slot_of[id(node)], weight
+        elif isinstance(node, numeric_expr.SumExpression):
+            for term in node.args:
+                yield from self._terms(term, weight)
+        elif isinstance(node, numeric_expr.NegationExpression):
+            yield from self._terms(node.args[0], -weight)
+        elif isinstance(node, numeric_expr.DivisionExpression):
+            yield from self._terms(node.args[0], weight / _number_in(node.args[1]))
+        elif isinstance(node, numeric_expr.ProductExpression):
+            left, right = node.args
+            factor, rest = (left, right) if isinstance(left, int | float) else (right, left)
+            yield from self._terms(rest, weight * _number_in(factor))
+        else:
+            yield len(self._parameters), weight * _number_in(node)
+
+
+def _number_in(node: Any) -> float:
+    if not pyo.is_constant(node):
+        raise TypeError(f"{node} makes the model non-linear in its parameters. Pass the result as data.")
+    return float(pyo.value(node))
+
+
+def _number(model: pyo.ConcreteModel, kind: type) -> tuple[dict[str, Indices], list[Any]]:
+    """Give each member of each component of one kind a position."""
+    positions: dict[str, Indices] = {}
+    members: list[Any] = []
+    for component in model.component_objects(kind):
+        positions[component.name] = np.arange(len(members), len(members) + len(component))
+        members += component.values()
+    return positions, members

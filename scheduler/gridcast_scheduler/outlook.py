@@ -1,0 +1,80 @@
+"""What a plan is made for: the load, generation and prices to come."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from gridcast_core.errors import UserError
+from gridcast_scheduler.arrays import Floats
+from gridcast_scheduler.tariff.settings import column_named
+
+GENERATION = ("pv_kw", "wind_kw", "other_generation_kw")
+MOST_STEPS = 40_000
+MOST_SCENARIO_STEPS = 200_000
+LARGEST = 1e9
+
+
+@dataclass(frozen=True)
+class Outlook:
+    frame: pd.DataFrame
+    """`load_kw`, any of `pv_kw`, `wind_kw` and `other_generation_kw`, and the columns that the site names."""
+    scenarios: Mapping[str, Floats] = field(default_factory=dict)
+    """Equally likely courses of those four columns, each as [scenario, step]."""
+    end: pd.Timestamp | None = None
+    """Where the plan ends. Rows from here on are only looked ahead to."""
+
+    def __post_init__(self) -> None:
+        index = self.frame.index
+        if not isinstance(index, pd.DatetimeIndex) or index.tz is None or index.empty:
+            raise UserError("The outlook needs at least one row, and an index of times with a time zone.")
+        if len(index) == 1 and index.freq is None:
+            raise UserError("An outlook of one row does not show its step. Give its index a freq.")
+        gaps = np.diff(index.values)
+        if len(gaps) and ((uneven := gaps != gaps[0]).any() or index[1] <= index[0]):
+            raise UserError(
+                f"The outlook's steps are not even and rising at {index[uneven.argmax() + 1]:%Y-%m-%d %H:%M}. "
+                "Give one row for each step, in order."
+            )
+        if self.end is not None and self.end <= index[0]:
+            raise UserError(f"The plan would end at {self.end}, before the outlook's first step is over.")
+        if len(index) > MOST_STEPS or self.scenario_count * len(index) > MOST_SCENARIO_STEPS:
+            raise UserError(
+                f"The outlook has {len(index):,} steps and {self.scenario_count} scenarios. One plan takes "
+                f"{MOST_STEPS:,} steps, and {MOST_SCENARIO_STEPS:,} across its scenarios. Plan a shorter time."
+            )
+        for name, courses in self.scenarios.items():
+            fits = np.shape(courses) == (self.scenario_count, len(index)) and np.isfinite(courses).all()
+            if name not in ("load_kw", *GENERATION) or not fits:
+                raise UserError(
+                    f"The scenarios for '{name}' must be numbers of shape [scenario, {len(index)}], as many "
+                    f"for each column, and for load_kw, {', '.join(GENERATION)} only."
+                )
+
+    @property
+    def scenario_count(self) -> int:
+        return max(map(len, self.scenarios.values()), default=0)
+
+    @property
+    def plan_steps(self) -> int:
+        return len(self.frame) if self.end is None else int((self.frame.index < self.end).sum())
+
+
+def series(frame: pd.DataFrame, setting: float | str, needed_by: str) -> Floats:
+    """Return a value for each step, from a number or from the complete column that it names."""
+    if not isinstance(setting, str):
+        return np.full(len(frame), float(setting))
+    values = column_named(frame, setting)
+    if values is None:
+        raise UserError(
+            f"{needed_by} needs the column '{setting}', but the data for {frame.index[0]:%Y-%m-%d} has only: "
+            f"{', '.join(map(str, frame.columns))}. Add that column, or correct its name."
+        )
+    if (faulty := ~(np.abs(values) < LARGEST)).any():
+        more = f" and {faulty.sum() - 1} more steps" if faulty.sum() > 1 else ""
+        raise UserError(
+            f"{needed_by} needs '{setting}', which has no usable value for "
+            f"{frame.index[faulty.argmax()]:%Y-%m-%d %H:%M}{more}. Fill it in."
+        )
+    return values

@@ -1,0 +1,85 @@
+"""The worth of the energy that a plan leaves in a battery.
+
+The next day is taken to resemble the last one, or with a small chance, that day without its generation.
+Working backwards through it, the worth of stored energy stays a falling staircase: every chance to charge
+or discharge adds one stair at its price.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gridcast_scheduler.arrays import Floats
+
+if TYPE_CHECKING:
+    from gridcast_scheduler.assets.battery import Battery
+    from gridcast_scheduler.horizon import Horizon
+
+SLICES = 8
+DULL_CHANCE = 0.25
+DISCOUNT = 0.98
+"""At equal prices, energy is better used now than kept for a day that is only guessed at."""
+
+Stair = tuple[float, float]
+"""A price for each kWh in the cells, and the kWh that it holds for."""
+
+
+def end_values(battery: Battery, capacity_kwh: float, wear_per_kwh: float, horizon: Horizon) -> Floats:
+    """Return the worth of a stored kWh in each equal slice of the usable range, lowest slice first."""
+    steps = horizon.alike(horizon.steps, 24.0)
+    per_hour = max(round(1 / horizon.hours), 1)
+    steps = steps[: len(steps) // per_hour * per_hour].reshape(-1, per_hour)
+    share = battery.capacity_kwh / sum(other.capacity_kwh for other in horizon.microgrid.battery)
+    usable_kwh = (battery.soc_max - battery.soc_min) * capacity_kwh
+    buy, sell = horizon.buy_price[steps].mean(axis=1), horizon.rates.export_price[steps].mean(axis=1)
+    export_kw = horizon.microgrid.grid.export_limit_kw
+    sell = np.minimum(sell, buy) * (export_kw != 0)
+    sale_kw = 0 if not horizon.tariff.reexport else np.inf if export_kw is None else export_kw
+    into, out = battery.charge_efficiency, battery.discharge_efficiency
+    # Beyond that day, a kWh may be used or sold, and is worth no more than it costs to replace.
+    at_last = max(min((buy.mean() + max(sell.mean(), 0)) / 2 * out - wear_per_kwh, np.median(buy) / into), 0.0)
+
+    def through(net_kw: Floats) -> Floats:
+        def kwh(power_kw: Floats | float, efficiency: float) -> Floats:
+            return np.asarray(np.broadcast_to(power_kw, steps.shape).sum(axis=1) * horizon.hours * efficiency)
+
+        net = net_kw[steps] * share
+        served, absorbed = np.clip(net, 0, battery.discharge_kw), np.clip(-net, 0, battery.charge_kw)
+        level = np.minimum(np.maximum(horizon.free_peak_kw, net_kw.max()), horizon.grid_limit_kw)[steps] * share
+        bought = np.clip(level - np.maximum(net, 0), 0, battery.charge_kw - absorbed)
+        sold = np.minimum(battery.discharge_kw - served, sale_kw * share)
+        chances = [
+            (np.maximum(sell, 0) / into, kwh(absorbed, into)),
+            (buy / into, kwh(bought, into)),
+            (buy * out - wear_per_kwh, kwh(served, 1 / out)),
+            (sell * out - wear_per_kwh, kwh(sold, 1 / out)),
+        ]
+        stairs = [(at_last, usable_kwh)]
+        for hour in np.array(chances).transpose(2, 0, 1)[::-1].tolist():
+            stairs = _an_hour_earlier(stairs, hour, usable_kwh)
+        prices, widths = np.array(stairs).T
+        worth = np.interp(
+            np.linspace(0, usable_kwh, SLICES + 1),
+            np.append(0, widths.cumsum()),
+            np.append(0, (np.maximum(prices, 0) * widths).cumsum()),
+        )
+        return np.asarray(np.diff(worth) * SLICES / usable_kwh)
+
+    usual = through(horizon.load_kw - horizon.generation_kw)
+    dull = through(horizon.load_kw) if horizon.generation_kw.any() else usual
+    return DISCOUNT * (usual + DULL_CHANCE * (dull - usual))
+
+
+def _an_hour_earlier(stairs: list[Stair], chances: list[list[float]], usable_kwh: float) -> list[Stair]:
+    """Merge in an hour's two chances to charge and two to discharge, and keep what fits the battery."""
+    skip, room = chances[0][1] + chances[1][1], usable_kwh
+    kept = []
+    for price, width in sorted([*stairs, *((price, width) for price, width in chances)], reverse=True):
+        taken = min(width - skip, room)
+        skip = max(skip - width, 0.0)
+        if taken > 0:
+            kept.append((price, taken))
+            room -= taken
+    return kept

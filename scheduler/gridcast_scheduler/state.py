@@ -1,0 +1,124 @@
+"""What carries over from one plan to the next: the contents of state.json."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Self
+
+from pydantic import AwareDatetime, Field, model_validator
+
+from gridcast_core.errors import UserError
+from gridcast_core.files import json_text
+from gridcast_core.settings import Settings
+from gridcast_scheduler.assets.battery import BatteryState
+from gridcast_scheduler.assets.ev import EvState
+from gridcast_scheduler.assets.flexible_load import JobState
+
+if TYPE_CHECKING:
+    from gridcast_scheduler.microgrid import Microgrid
+
+FORMAT_VERSION = 1
+
+
+class PlanInForce(Settings):
+    """The plan being followed. A new plan stays close to it, and can take its state from any time in it."""
+
+    start: AwareDatetime
+    """When its first step begins."""
+    step_minutes: float = Field(gt=0)
+    """The length of a step."""
+    columns: dict[str, tuple[float, ...]] = Field(min_length=1)
+    """Its powers and levels, as in plan.csv."""
+    before: State
+    """The state that it started from."""
+
+    @model_validator(mode="after")
+    def _is_a_table(self) -> Self:
+        if len({len(column) for column in self.columns.values()}) > 1 or not self.steps:
+            raise ValueError("its columns are empty or differ in length. Remove 'plan' from the state.")
+        return self
+
+    @property
+    def steps(self) -> int:
+        return len(next(iter(self.columns.values())))
+
+
+class State(Settings):
+    format_version: int = FORMAT_VERSION
+    """The version of this format."""
+    at: AwareDatetime | None = None
+    """The time that it describes. By default the start of the plan that it is given to."""
+    batteries: dict[str, BatteryState] = Field(default_factory=dict)
+    """Each battery's charge and age, by name."""
+    peaks: dict[str, dict[str, Annotated[float, Field(ge=0)]]] = Field(default_factory=dict)
+    """The highest import so far in kW, by demand charge and then by billing month."""
+    evs: dict[str, EvState] = Field(default_factory=dict)
+    """The vehicles that are plugged in."""
+    jobs: dict[str, JobState] = Field(default_factory=dict)
+    """The progress of flexible and sheddable loads."""
+    temperatures_c: dict[str, float] = Field(default_factory=dict)
+    """The temperature of each thermal store."""
+    generators_on: dict[str, bool] = Field(default_factory=dict)
+    """Whether each generator is running."""
+    plan: PlanInForce | None = None
+    """The plan in force."""
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        try:
+            content = json.loads(path.read_bytes())
+        except OSError as error:
+            raise UserError(f"Cannot read the state file {path}: {error.strerror}. Check its path.") from None
+        except (ValueError, RecursionError) as error:
+            raise UserError(f"{path} is not valid JSON: {error}. Use the state.json that a plan wrote.") from None
+        version = content.get("format_version") if isinstance(content, dict) else None
+        if isinstance(version, int) and version > FORMAT_VERSION:
+            raise UserError(
+                f"{path} has format_version {version}, and this gridcast reads up to {FORMAT_VERSION}. "
+                "Upgrade gridcast."
+            )
+        return cls.parse(content, path)
+
+    def text(self) -> str:
+        return json_text(self.model_dump(mode="json", exclude_none=True))
+
+    def battery(self, name: str) -> BatteryState:
+        if name not in self.batteries:
+            raise UserError(
+                f"The charge of the battery '{name}' is not known. Give it with --soc, or under "
+                "'batteries' in the state file."
+            )
+        return self.batteries[name]
+
+    def with_soc(self, microgrid: Microgrid, soc: float) -> Self:
+        """Return the state with a fresh reading of the charge of the site's one battery."""
+        if len(microgrid.battery) != 1:
+            raise UserError(
+                f"One state of charge suits a site with one battery, and this one has {len(microgrid.battery)}. "
+                + ("Give each its own in a state file." if microgrid.battery else "Leave it out.")
+            )
+        if not 0 <= soc <= 1:
+            raise UserError(f"The state of charge is {soc:g}. Give it as a fraction: 0.5 is half full.")
+        name = microgrid.battery[0].name
+        ageing = self.batteries[name].ageing if name in self.batteries else None
+        return self.with_entry("batteries", name, BatteryState(soc=soc, ageing=ageing))
+
+    def with_entry(self, table: str, name: str, entry: Any) -> Self:
+        """Return the state with one device's entry replaced, or removed if it is None."""
+        entries = {**getattr(self, table), name: entry}
+        return self.model_copy(update={table: {key: kept for key, kept in entries.items() if kept is not None}})
+
+    def strangers(self, microgrid: Microgrid) -> list[str]:
+        """Return the names in the state that no device of the right kind has."""
+        tables = [
+            (self.batteries, microgrid.battery),
+            (self.evs, microgrid.ev),
+            (self.jobs, (*microgrid.flexible_load, *microgrid.sheddable_load)),
+            (self.temperatures_c, microgrid.thermal),
+            (self.generators_on, microgrid.generator),
+        ]
+        return [name for named, assets in tables for name in sorted(set(named) - {a.name for a in assets})]
+
+
+PlanInForce.model_rebuild()
