@@ -1,31 +1,189 @@
-"""One reader for every table that gridcast takes."""
+"""One reader for every table that gridcast takes.
+
+It infers what a file leaves in no doubt, says so, and otherwise asks by naming the option to set. The
+stages are files, text and header (cells), wide (one row an interval), stamps and dates (the clock),
+channels and numbers (series), roles (their meaning), clock, timeline, counters and columns (a regular
+grid), and balance (the load).
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from gridcast_core.days import step_of
+from gridcast_core.errors import UserError
+from gridcast_datasets.reader.balance import with_load
+from gridcast_datasets.reader.channels import find_channels
+from gridcast_datasets.reader.columns import MOST_STEPS, Track, build_frame
+from gridcast_datasets.reader.context import Context, Table, option
+from gridcast_datasets.reader.files import frame_table, load_table
+from gridcast_datasets.reader.roles import AS_IS, OPTIONS, assign
+from gridcast_datasets.reader.stamps import read_stamps
+from gridcast_datasets.reader.wide import to_long
 from gridcast_datasets.settings import ReadOptions, Source
+from gridcast_datasets.steps import grid_over, onto, to_step
+
+__all__ = ["Reading", "read_files", "read_table", "tidy"]
 
 
 @dataclass(frozen=True)
 class Reading:
+    """A table as gridcast understood it."""
+
     frame: pd.DataFrame
+    """Interval means on a regular index of interval starts in the site's zone. Gaps are NaN."""
     notes: tuple[str, ...] = ()
+    """What was inferred or assumed. A tidy file has none."""
     finer: dict[str, "pd.Series[float]"] = field(default_factory=dict)
+    """The columns whose own step is finer than the frame's, at that step."""
+    inferred: dict[str, Any] = field(default_factory=dict)
+    """The read options that state what was inferred about a single file."""
 
 
-def tidy(frame: pd.DataFrame, timezone: str, options: ReadOptions | None = None) -> Reading:
-    frame = frame.set_index("timestamp") if "timestamp" in frame else frame
-    index = pd.DatetimeIndex(pd.to_datetime(frame.index, utc=True)).tz_convert(timezone)
-    frame = frame.select_dtypes("number").astype(float).set_axis(index.rename("timestamp"))
-    return Reading(frame.asfreq(index.diff().min() if len(index) > 1 else "h"))
+def read_table(path: Path | str, timezone: str, options: ReadOptions | None = None) -> Reading:
+    """Read one CSV, gzip, zip, Excel or Parquet file."""
+    options = options or ReadOptions()
+    return _finish(_read_file(Path(path), timezone, options), Path(path).name, [options])
 
 
-def read_table(path: Path, timezone: str, options: ReadOptions | None = None) -> Reading:
-    return tidy(pd.read_csv(path), timezone)
+def tidy(
+    frame: pd.DataFrame, timezone: str, options: ReadOptions | None = None, name: str = "The table"
+) -> Reading:
+    """Read a DataFrame as if it were a file. The time is its index or a column."""
+    context = Context(name, timezone, options or ReadOptions())
+    return _finish(_understand(frame_table(frame, context), context), name, [context.options])
 
 
 def read_files(sources: Sequence[Source], timezone: str) -> Reading:
-    return Reading(pd.concat([read_table(s.path, timezone).frame for s in sources], axis=1))
+    """Read a site's files onto the step of its meter, so that energy is conserved.
+
+    Files that hold the same column continue each other. Where they overlap, the later one wins.
+    """
+    files = [(path, source) for source in sources for path in _matching(source.path)]
+    if not files:
+        raise UserError("No file is named. Add its path under [data] in the site file.")
+    readings = [_read_file(path, timezone, source) for path, source in files]
+    # Only one of a meter's exports may hold the clock change that shows its stamps to be ends.
+    ending = [list(reading.frame) for reading in readings if reading.inferred.get("stamp") == "end"]
+    for number, (path, source) in enumerate(files):
+        if list(readings[number].frame) in ending and readings[number].inferred.get("stamp") == "assumed":
+            readings[number] = _read_file(path, timezone, source.model_copy(update={"stamp": "end"}))
+    names = [path.name for path, _ in files]
+    return _finish(readings[0] if len(readings) == 1 else _align(readings, names), ", ".join(names), sources)
+
+
+def _matching(path: Path) -> list[Path]:
+    if "*" not in path.name:
+        return [path]
+    if not (
+        paths := sorted(
+            found for found in path.parent.glob(path.name) if not found.name.startswith(("~$", "."))
+        )
+    ):
+        raise UserError(f"No file in {path.parent} matches {path.name}. Check the path.")
+    return paths
+
+
+def _read_file(path: Path, timezone: str, options: ReadOptions) -> Reading:
+    context = Context(path.name, timezone, options)
+    return _understand(load_table(path, context), context)
+
+
+def _understand(table: Table, context: Context) -> Reading:
+    table = to_long(table, context)
+    stamps, cells = read_stamps(table, context)
+    columns = assign(find_channels(table, stamps, cells, context), context)
+    if not columns:
+        raise context.error("no column with values is left to read. Check the file and its options.")
+    frame, tracks = build_frame(columns, context)
+    for name, parts in tracks.items():
+        _describe(name, parts, context)
+    metered = any(name in OPTIONS and not track.counter for name, parts in tracks.items() for track in parts)
+    is_tidy = "timestamp" in map(str.lower, table.cells) and bool(set(OPTIONS) & set(map(str.lower, cells)))
+    if metered and not (is_tidy or stamps.marks or context.options.stamp or "stamp" in context.inferred):
+        context.note(
+            f"Stamps were taken to mark the start of their interval. If they mark its end, set {option('stamp', 'end')}.",
+            stamp="assumed",
+        )
+    return Reading(frame, tuple(context.notes), inferred=context.inferred)
+
+
+def _describe(name: str, tracks: list[Track], context: Context) -> None:
+    """Say where a column came from, unless it has kept its name and unit."""
+    headers = [("-" if track.part.sign < 0 else "") + track.part.channel.name for track in tracks]
+    unit, counter = tracks[0].part.unit, tracks[0].counter
+    if [header.lower() for header in headers] == [name] or (unit is AS_IS and name not in OPTIONS):
+        return
+    how = (
+        f"a counter in {unit.label}"
+        if counter
+        else f"{unit.label} an interval"
+        if unit.kind == "energy"
+        else unit.label
+    )
+    stated: dict[str, Any] = {"column": headers}
+    if unit.kind == "energy" and all(track.counter == counter for track in tracks):
+        stated["counter"] = counter
+    sentence = f"{name} is {' + '.join(map(repr, headers))} ({how})."
+    context.note(sentence, **({OPTIONS[name]: stated} if name in OPTIONS else {}))
+
+
+def _align(readings: list[Reading], names: list[str]) -> Reading:
+    frames = [reading.frame for reading in readings]
+    meters = [frame for frame in frames if "load_kw" in frame] or [
+        frame for frame in frames if {"grid_kw", "import_kw"} & set(frame)
+    ]
+    step = min(step_of(frame.index) for frame in meters or frames)
+    start, end = (
+        min(frame.index[0] for frame in frames),
+        max(frame.index[-1] + step_of(frame.index) for frame in frames),
+    )
+    if (end - start) / min(step_of(frame.index) for frame in frames) > MOST_STEPS:
+        raise UserError(
+            f"{', '.join(names)} run from {start:%Y} to {end:%Y}, which is too long. Check their dates."
+        )
+    index = grid_over(start, end, step)
+    notes = [note for reading in readings for note in reading.notes]
+    columns, finer = {}, {}
+    for name in dict.fromkeys(name for frame in frames for name in frame):
+        pieces = [(file, frame[[name]]) for file, frame in zip(names, frames, strict=True) if name in frame]
+        joined = _join(name, pieces, notes)
+        columns[name] = onto(joined, index)[name]
+        if step_of(joined.index) < step:
+            finer[name] = joined[name]
+    return Reading(pd.DataFrame(columns, index), tuple(notes), finer)
+
+
+def _join(name: str, pieces: list[tuple[str, pd.DataFrame]], notes: list[str]) -> pd.DataFrame:
+    """Return one column from all the files that hold it, at the finest of their steps."""
+    step = min(step_of(piece.index) for _, piece in pieces)
+    frames = [to_step(piece, step) for _, piece in pieces]
+    index = grid_over(min(f.index[0] for f in frames), max(f.index[-1] for f in frames) + step, step)
+    joined = frames[0][name].reindex(index)
+    for (file, _), frame in zip(pieces[1:], frames[1:], strict=True):
+        later = frame[name].reindex(index)
+        shared = joined.notna() & later.notna()
+        differing = int((shared & ~np.isclose(joined, later, rtol=0.01)).sum())
+        if name.endswith("_kw") and differing > 0.5 * min(joined.count(), later.count()):
+            raise UserError(
+                f"{file} and an earlier file both give {name} for the same times, with other values. Say what each "
+                'holds, as in { path = "...", pv = "COLUMN" }, or leave one out.'
+            )
+        if differing:
+            notes.append(f"{file}: it replaces {differing} value(s) of {name} from an earlier file.")
+        joined = later.fillna(joined)
+    return joined.to_frame()
+
+
+def _finish(reading: Reading, source: str, options: Sequence[ReadOptions]) -> Reading:
+    stated = any(given.grid or given.grid_import for given in options)
+    frame, notes = with_load(reading.frame, source, stated)
+    ordered = [name for name in OPTIONS if name in frame] + [name for name in frame if name not in OPTIONS]
+    inferred = {key: value for key, value in reading.inferred.items() if value != "assumed"}
+    return replace(
+        reading, frame=frame[ordered] if notes else frame, notes=(*reading.notes, *notes), inferred=inferred
+    )

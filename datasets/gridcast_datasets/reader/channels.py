@@ -1,0 +1,160 @@
+"""Splitting a table into channels: one for each numeric column or, in long form, each register or device."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gridcast_datasets.names import column_name, words
+from gridcast_datasets.reader.context import Context, Table, listed, option, spread
+from gridcast_datasets.reader.header import BEYOND, UNNAMED
+from gridcast_datasets.reader.numbers import Numbers, decimal_marks, is_numeric, parse_numbers
+from gridcast_datasets.reader.stamps import Stamps
+from gridcast_datasets.steps import Values
+from gridcast_datasets.units import Unit, parse_unit, split_unit
+
+MOST_CHANNELS = 2000
+_UNIT_HEADER = re.compile(r"\b(units?|uom|\w*einheit|eenheid|unite|unita|unidad|enhet|enhed)\b")
+_SERIES_HEADER = re.compile(
+    r"(entity|statistic|sensor|device)( id| name)?|register|obis.*|series|metric|variable|field"
+)
+_IDENTIFIER = re.compile(
+    r"(.* )?(id|no|nr|number|nummer|code|ean|mpan|mprn|nmi|cups|pod|prm|serial|account|zahlpunkt|inverter|device|channel)"
+)
+_TITLE_UNIT = re.compile(
+    r"(?:\b(?:units?|uom|einheit|eenheid|in)\b[\s:=]*|[\[(])([kKM]?Wh?|\S+/[kM]Wh)(?![\w/])", re.I
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Channel:
+    """One series of values, on the rows of `stamps`."""
+
+    name: str
+    aliases: tuple[str, ...]
+    """Other names that an option may use for it."""
+    unit: Unit | None
+    values: Values
+    stamps: Stamps
+    misfit: tuple[Any, str] | None
+
+
+def find_channels(table: Table, stamps: Stamps, cells: pd.DataFrame, context: Context) -> list[Channel]:
+    """Return the channels in `cells`, the columns of `table` that do not hold the time."""
+    names = [str(name) for name in cells]
+    named = {column_name(header) for column in context.options.named.values() for header in column.column}
+    numeric = [name for name in names if is_numeric(cells[name])]
+    if beyond := [name for name in numeric if name.startswith(BEYOND)]:
+        raise context.error(
+            "this line has more values than the header has names. If a decimal comma split a number, "
+            "export the file with semicolons.",
+            (cells[beyond[0]] != "").idxmax(),
+        )
+    labels = [name for name in names if _IDENTIFIER.fullmatch(words(name)) and not split_unit(name)[1]]
+    keys = _series_keys(
+        cells, [name for name in names if name not in numeric or name in labels], stamps, context
+    )
+    measured = [name for name in numeric if name not in labels and not name.startswith(UNNAMED)]
+    measured = [
+        name
+        for name in names
+        if name not in keys
+        and (name in (measured or numeric) or column_name(name) in named or split_unit(name)[1])
+    ]
+    if not measured:
+        raise context.error(f"none of its columns ({listed(table.cells)}) holds numbers beside the time.")
+    marks = decimal_marks(cells[measured])
+    numbers = {name: parse_numbers(cells[name], marks, table.separator, context) for name in measured}
+    unit_columns = {
+        _described(name, names, measured): cells[name]
+        for name in names
+        if name not in measured and _is_unit_column(name, cells[name])
+    }
+    titled = {found.lower(): parse_unit(found) for found in _TITLE_UNIT.findall(table.title)}
+    title_unit = next(iter(titled.values())) if len(titled) == 1 else None
+
+    groups: dict[Any, Any] = {"": slice(None)}
+    if keys:
+        label = (
+            cells[keys].astype("str").agg(" ".join, axis=1) if len(keys) > 1 else cells[keys[0]].astype("str")
+        )
+        groups = dict(label.groupby(label.to_numpy(), sort=False).indices)
+    if len(groups) * len(measured) > MOST_CHANNELS:
+        raise context.error(f"it holds more than {MOST_CHANNELS} series. Export only those of this site.")
+    if len(groups) > 1:
+        context.note(f"It has a row for each {' and '.join(keys)}: {listed(groups, 8)}.", series=keys)
+    channels = []
+    for key, rows in groups.items():
+        own_stamps = stamps.take(rows)
+        for header, parsed in numbers.items():
+            name = header if len(groups) == 1 else key if len(numbers) == 1 else f"{header} {key}"
+            spelt = parsed.units if parsed.units is not None else unit_columns.get(header)
+            values, unit, foreign = _in_one_unit(parsed, rows, spelt, name, context)
+            unit = unit or split_unit(header)[1] or split_unit(key)[1] or (None if foreign else title_unit)
+            aliases = (name, key) if key and len(groups) == len(numbers) == 1 else (name,)
+            misfit = parsed.misfit if parsed.misfit and parsed.misfit[0] in own_stamps.lines else None
+            channels.append(Channel(f"{name} {foreign}".strip(), aliases, unit, values, own_stamps, misfit))
+    return channels
+
+
+def _is_unit_column(name: str, column: "pd.Series[Any]") -> bool:
+    texts = {str(text) for text in spread(column, 20) if text}
+    return bool(
+        texts
+        and (_UNIT_HEADER.search(words(name)) or all(len(text) > 1 and parse_unit(text) for text in texts))
+    )
+
+
+def _described(unit_column: str, names: list[str], measured: list[str]) -> str:
+    """Return the value column that a unit column belongs to: the nearest, and the left one in a tie."""
+    return min(measured, key=lambda name: abs(names.index(name) - names.index(unit_column) + 0.1))
+
+
+def _in_one_unit(
+    parsed: Numbers, rows: Any, spelt: "pd.Series[str] | None", name: str, context: Context
+) -> tuple[Values, Unit | None, str]:
+    """Return the values in the first of their rows' units, that unit, and any that gridcast does not read."""
+    values = parsed.values[rows]
+    if spelt is None:
+        return values, None, ""
+    codes, texts = pd.factorize(spelt.iloc[rows].where(~np.isnan(values), ""))
+    units = {text: parse_unit(text) for text in texts if text}
+    if not any(units.values()):
+        return values, None, next(iter(units), "").strip("$€£")
+    if len({unit and (unit.kind, unit.offset) for unit in units.values()}) > 1:
+        raise context.error(
+            f"'{name}' mixes the units {listed(units)}. Name the column that tells its series apart "
+            f"with {option('series', 'COLUMN')}."
+        )
+    first = next(unit for unit in units.values() if unit)
+    factors = np.array([(units.get(text) or first).factor / first.factor for text in texts])
+    return values * factors[codes], first, ""
+
+
+def _series_keys(cells: pd.DataFrame, candidates: list[str], stamps: Stamps, context: Context) -> list[str]:
+    """Return the columns that tell apart the series of a long table."""
+    if wanted := context.options.series:
+        by_name = {column_name(str(name)): str(name) for name in cells}
+        if not all(column_name(name) in by_name for name in wanted):
+            raise context.error(f"`series` names {listed(wanted)}, but its columns are {listed(cells)}.")
+        return [by_name[column_name(name)] for name in wanted]
+    keys = [name for name in candidates if _SERIES_HEADER.fullmatch(words(name))]
+    keys = [name for name in keys if cells[name].nunique() > 1] or keys[:1]
+    varying = [name for name in candidates if name not in keys and 1 < cells[name].nunique() <= MOST_CHANNELS]
+    if not varying:
+        return keys
+    codes = pd.DataFrame({name: pd.factorize(cells[name])[0] for name in keys + varying})
+    codes[""] = stamps.wall
+
+    def clashes(names: list[str]) -> int:
+        return int(codes.duplicated(["", *names]).sum())
+
+    while varying and (remaining := clashes(keys)) > 0.2 * len(cells):
+        best = min(varying, key=lambda name: (clashes([*keys, name]), bool(_UNIT_HEADER.search(words(name)))))
+        if clashes([*keys, best]) > remaining - 0.1 * len(cells):
+            break
+        keys.append(best)
+        varying.remove(best)
+    return keys

@@ -1,0 +1,168 @@
+"""From what a local clock showed to instants, across its skipped and its doubled hour."""
+
+from datetime import tzinfo
+from typing import TYPE_CHECKING
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from gridcast_datasets.reader.context import Context, option
+from gridcast_datasets.reader.dates import ABSENT
+from gridcast_datasets.settings import clock_zone
+from gridcast_datasets.steps import DAY, HOUR, Times, Values, microseconds
+
+if TYPE_CHECKING:
+    from gridcast_datasets.reader.stamps import Stamps
+
+Mask = NDArray[np.bool_]
+
+
+def shown(wall: int) -> str:
+    return f"{pd.Timestamp(int(wall), unit='us'):%Y-%m-%d %H:%M}"
+
+
+def zone_of(context: Context, named: tzinfo | None = None) -> tzinfo:
+    """The option wins over what the file names, and that over the site's zone."""
+    return clock_zone(context.options.clock) if context.options.clock else named or ZoneInfo(context.timezone)
+
+
+def slot_times(day: Times, slots: Times, step: int, context: Context) -> Times:
+    """Return the wall clock at each day's numbered intervals.
+
+    A clock-change day that has exactly its 23 or 25 hours counts real time. Other days count the clock.
+    """
+    zone, wall = zone_of(context), day + slots * step
+    midnights = np.unique(day)
+    opening, closing = _readings(midnights, zone)[0], _readings(midnights + DAY, zone)[0]
+    for midnight, first, stop in zip(midnights, opening, closing, strict=True):
+        if stop - first != DAY and ABSENT not in (first, stop):
+            rows = day == midnight
+            if (slots[rows].max() + 1) * step == stop - first:
+                real = pd.to_datetime(first + slots[rows] * step, unit="us", utc=True)
+                wall[rows] = microseconds(real.tz_convert(zone).tz_localize(None))
+    return wall
+
+
+def to_instants(stamps: "Stamps", values: list[Values], context: Context) -> tuple[Times, bool]:
+    """Return each row's instant, ABSENT for an empty row in a skipped hour, and whether it is an end.
+
+    End stamps come in two styles. One names the instant, so that 01:45 is followed by 03:00 in spring.
+    The other adds a step to the start's clock, so that it has an 02:00 that never was.
+    """
+    zone = zone_of(context, stamps.zone)
+    marks = context.options.stamp or stamps.marks
+    local = stamps.offset == ABSENT
+    instants = stamps.wall - np.where(local, 0, stamps.offset)
+    step = _usual_step(stamps.wall)
+    if local.any():
+        wall, values = stamps.wall[local], [column[local] for column in values]
+        shift, readings = 0, _readings(wall, zone)
+        if marks != "start" and (readings[0] != readings[1]).any() | (readings[0] == ABSENT).any():
+            moved = _readings(wall - step, zone)
+            if _fit(wall, *moved, values) > _fit(wall, *readings, values):
+                shift, readings, marks = step, moved, "end"
+                context.note(
+                    "Its clock change shows that stamps mark the end of their interval.", stamp="end"
+                )
+        resolved = _resolve(wall, *readings, values, stamps.lines[local], context)
+        instants[local] = np.where(resolved == ABSENT, ABSENT, resolved + shift)
+        context.note(f"Times have no UTC offset and were read as {zone}.")
+    if marks is None and local.all() and _covers_days_by_ends(stamps.wall, step):
+        marks = "end"
+        context.note(
+            "It runs from a step past midnight to midnight, so stamps mark interval ends.", stamp="end"
+        )
+    elif context.options.stamp is None and marks == "end" and "stamp" not in context.inferred:
+        context.note("The file says that stamps mark the end of their interval.", stamp="end")
+    return instants, marks == "end"
+
+
+def _usual_step(wall: Times) -> int:
+    gaps = np.diff(np.unique(wall[:5000]))
+    return int(min(np.median(gaps), HOUR)) if len(gaps) else HOUR
+
+
+def _covers_days_by_ends(wall: Times, step: int) -> bool:
+    return bool(
+        wall.min() % DAY == step and wall.max() % DAY == 0 and len(wall) >= DAY // step - HOUR // step
+    )
+
+
+def _readings(wall: Times, zone: tzinfo) -> tuple[Times, Times]:
+    """Return the earlier and the later instant at which the clock showed each time, or ABSENT."""
+
+    def localize(times: Times, summer: bool) -> Times:
+        index = pd.DatetimeIndex(times.view("datetime64[us]"))
+        return microseconds(index.tz_localize(zone, ambiguous=np.full(len(times), summer), nonexistent="NaT"))
+
+    # Only the few days around a change need each of their rows looked up.
+    first = wall.min() // DAY
+    midnights = np.arange(first, wall.max() // DAY + 2) * DAY
+    offsets = midnights - localize(midnights, True)
+    changing = (offsets[:-1] != offsets[1:]) | (offsets[:-1] != (midnights - localize(midnights, False))[:-1])
+    day = wall // DAY - first
+    early = wall - offsets[day]
+    late = early.copy()
+    if (near := changing[day]).any():
+        both = localize(wall[near], True), localize(wall[near], False)
+        early[near], late[near] = np.minimum(*both), np.maximum(*both)
+    return early, late
+
+
+def _holds_values(values: list[Values], rows: Mask) -> Mask:
+    return np.any([np.nan_to_num(column[rows]) != 0 for column in values], axis=0)  # type: ignore[no-any-return]
+
+
+def _fit(wall: Times, early: Times, late: Times, values: list[Values]) -> int:
+    """Count the doubled times that a reading explains, less the values at times that it says never were."""
+    _, counts = np.unique(wall[early != late], return_counts=True)
+    return int(np.sum(counts > 1) - np.sum(_holds_values(values, early == ABSENT)))
+
+
+def _resolve(
+    wall: Times, early: Times, late: Times, values: list[Values], lines: Times, context: Context
+) -> Times:
+    skipped = early == ABSENT
+    if skipped.any() and (filled := _holds_values(values, skipped)).any():
+        row = np.flatnonzero(skipped)[filled][0]
+        raise context.error(
+            f"it has a value at {shown(wall[row])}, which the local clock skipped. If the file keeps UTC or "
+            f'standard time all year, set {option("clock", "UTC")} or an offset such as "+01:00". If stamps '
+            f"mark interval ends, set {option('stamp', 'end')}. Otherwise delete the rows of that hour.",
+            lines[row],
+        )
+    instants = early.copy()
+    doubled = np.flatnonzero(early != late)
+    if len(doubled) and np.sign(np.diff(wall)).sum() < 0:  # newest first
+        doubled = doubled[::-1]
+    for day in np.unique(early[doubled] // (7 * DAY)):
+        rows = doubled[early[doubled] // (7 * DAY) == day]
+        before = wall[wall < wall[rows].min()]
+        copies = int(np.sum(before == before.max())) if len(before) else 1
+        second = _second_pass(
+            wall[rows], [tuple(np.nan_to_num([column[row] for column in values])) for row in rows], copies
+        )
+        instants[rows[second]] = late[rows[second]]
+        if not second.any():
+            context.note(
+                f"The hour that the clock repeated on {shown(wall[rows[0]])[:10]} is there only once."
+            )
+    return instants
+
+
+def _second_pass(wall: Times, contents: list[tuple[float, ...]], copies: int) -> Mask:
+    """Mark the rows of a doubled hour, oldest first, that belong to its second pass.
+
+    `copies` is how often the file holds each ordinary row, since a mere repeat is no second pass.
+    """
+    second = np.append(False, np.cumsum(np.diff(wall) < 0) > 0)  # after the clock has stepped back
+    for time in np.unique(wall):
+        rows = np.flatnonzero(wall == time)
+        differs = np.array([contents[row] != contents[rows[0]] for row in rows])
+        if differs.any():
+            second[rows] = differs
+        elif len(rows) > 1:
+            second[rows] = np.arange(len(rows)) >= copies
+    return second

@@ -1,0 +1,61 @@
+"""What the stages of the reader share while they work on one table."""
+
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import pandas as pd
+
+from gridcast_core.errors import UserError
+from gridcast_datasets.settings import ReadOptions
+
+Rows = TypeVar("Rows", pd.DataFrame, "pd.Series[Any]")
+
+
+@dataclass(frozen=True)
+class Table:
+    """Cells under their headers, indexed by line number. They are text unless the source typed them."""
+
+    cells: pd.DataFrame
+    title: str = ""
+    separator: str | None = None
+
+
+@dataclass
+class Context:
+    """A table's name and options, and a record of what was inferred about it."""
+
+    name: str
+    timezone: str
+    options: ReadOptions
+    notes: list[str] = field(default_factory=list)
+    inferred: dict[str, Any] = field(default_factory=dict)
+
+    def note(self, sentence: str, **inferred: Any) -> None:
+        """Say what was inferred, and keep the options that would state it."""
+        self.inferred |= inferred
+        if (note := f"{self.name}: {sentence}") not in self.notes:
+            self.notes.append(note)
+
+    def error(self, message: str, line: object = None) -> UserError:
+        return UserError(f"{self.name}{'' if line is None else f', line {line}'}: {message}")
+
+
+def option(name: str, value: str) -> str:
+    """Spell an option as the site file and as `gridcast read` take it."""
+    flag = name.replace("_", "-")
+    if value in ("true", "false"):
+        return f"{name} = {value} (--{'no-' * (value == 'false')}{flag})"
+    return f'{name} = "{value}" (--{flag})'
+
+
+def listed(names: Any, most: int = 40) -> str:
+    names = list(names)
+    return ", ".join(f"'{name}'" for name in names[:most]) + (", ..." if len(names) > most else "")
+
+
+def spread(rows: Rows, count: int = 300) -> Rows:
+    """Return the first rows and others from all over, whose stride avoids the rhythm of a day."""
+    if len(rows) <= 2 * count:
+        return rows
+    scattered = {(number * 1_000_003) % len(rows) for number in range(count)}
+    return rows.iloc[sorted(scattered | set(range(count // 2)))]

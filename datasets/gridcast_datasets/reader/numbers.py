@@ -1,0 +1,138 @@
+"""Numbers, however they are spelt."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gridcast_datasets.reader.context import Context, option, spread
+from gridcast_datasets.steps import Values
+
+_MISSING = r"(?i)|[-–—?.*x]+|#?n/?[ae]\.?|n\.[av]\.|#nv|nan|nat|<na>|null|none|nil|unavailable|unknown|missing|no ?data"
+_UNIT_AFTER = r"^(.*\d) ?([A-Za-z°%€$£][^\d]*2?)$"
+_CLEANING = {
+    r"""^['="]+|"$|[$€£]|[\s'’]|\x{00a0}|\x{202f}|\x{2009}|^\+""": "",
+    "[−–]": "-",
+    r"^\((.*)\)$|^(.*\d)-$": r"-\1\2",
+}
+_EXPONENT = r"(?:[eE][-+]?\d+)?"
+_SPELLINGS = {
+    ".": rf"-?(?:(?:[1-9]\d{{0,2}}(?:,\d{{2,3}})*,\d{{3}}|\d+)(?:\.\d*)?|\.\d+){_EXPONENT}",
+    ",": rf"-?(?:(?:[1-9]\d{{0,2}}(?:\.\d{{3}})+|\d+)(?:,\d*)?|,\d+){_EXPONENT}",
+}
+_LOOKS_NUMERIC = re.compile(
+    r"""['="($€£+−–-]*\s*[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?[-)"]?\s?(?P<unit>\D{0,8}2?)"""
+)
+
+
+@dataclass(frozen=True)
+class Numbers:
+    """A column's values, the units that its cells spell out, and its first cell that is no number."""
+
+    values: Values
+    units: "pd.Series[str] | None" = None
+    misfit: tuple[Any, str] | None = None
+
+
+def is_numeric(column: "pd.Series[Any]") -> bool:
+    """Whether most of a column's filled cells are numbers."""
+    if not pd.api.types.is_string_dtype(column):
+        return pd.api.types.is_numeric_dtype(column)
+    sample = spread(column[column != ""] if (spread(column) == "").all() else column)
+    sample = sample[~sample.str.fullmatch(_MISSING)]
+    return len(sample) > 0 and 2 * sum(bool(_LOOKS_NUMERIC.fullmatch(cell)) for cell in sample) >= len(sample)
+
+
+def decimal_marks(cells: pd.DataFrame) -> set[str]:
+    """Return the decimal marks that some cell leaves in no doubt."""
+    texts = [column for _, column in spread(cells).items() if pd.api.types.is_string_dtype(column)]
+    return _sure_marks(*_fits(_clean(pd.concat(texts))[0])) if texts else set()
+
+
+def parse_numbers(
+    column: "pd.Series[Any]", marks: set[str], separator: str | None, context: Context
+) -> Numbers:
+    """Parse a column. A cell such as 1.234 follows the rest of its column, or else the table's `marks`."""
+    if not pd.api.types.is_string_dtype(column):
+        return _finite(column.to_numpy(float, na_value=np.nan), column)
+    if (context.options.decimal or (marks == {"."} and ".")) == ".":
+        with suppress(pa.ArrowInvalid):  # the common case, at Arrow's speed
+            cells = pa.array(column.array)
+            plain = pc.cast(pc.if_else(pc.equal(cells, ""), None, cells), pa.float64())
+            return _finite(plain.to_numpy(zero_copy_only=False), column)
+    codes, distinct = pd.factorize(column)
+    written = pd.Series(distinct)
+    text, units = _clean(written)
+    point, comma = _fits(text)
+    unclear = point & comma & text.str.contains("[.,]")
+    if unclear.any():
+        own = _sure_marks(point, comma) or marks
+        mark = context.options.decimal or _settle(text, unclear, own, separator, str(column.name), context)
+        comma = comma & (~point | (mark == ","))
+    if (comma & text.str.contains(",")).any():
+        context.note("Numbers have a decimal comma.", decimal=",")
+    with_comma = text.str.replace(".", "").str.replace(",", ".")
+    numbers = with_comma.where(comma, text.str.replace(",", "")).where(point | comma).astype(float).to_numpy()
+    misfits = (np.isnan(numbers) & ~written.str.fullmatch(_MISSING).to_numpy()) | np.isinf(numbers)
+    row = int(misfits[codes].argmax())
+    return Numbers(
+        np.where(misfits, np.nan, numbers)[codes],
+        units.iloc[codes] if (units != "").any() else None,
+        (column.index[row], column.iloc[row]) if misfits.any() else None,
+    )
+
+
+def _finite(values: Values, column: "pd.Series[Any]") -> Numbers:
+    if not (endless := np.isinf(values)).any():
+        return Numbers(values)
+    row = int(endless.argmax())
+    return Numbers(np.where(endless, np.nan, values), None, (column.index[row], str(column.iloc[row])))
+
+
+def _clean(text: "pd.Series[str]") -> tuple["pd.Series[str]", "pd.Series[str]"]:
+    """Return the cells' bare numbers, and the units that followed them."""
+    units = text.str.replace(_UNIT_AFTER, r"\2", regex=True).where(text.str.fullmatch(_UNIT_AFTER), "")
+    if 2 * (units != "").sum() >= text.str.contains(r"[1-9]").sum():
+        text = text.str.replace(_UNIT_AFTER, r"\1", regex=True)
+    else:  # "1O" among plain numbers is a slip, not a unit
+        units = units.where(units == "", "")
+    for pattern, replacement in _CLEANING.items():
+        text = text.str.replace(pattern, replacement, regex=True)
+    return text, units
+
+
+def _fits(text: "pd.Series[str]") -> tuple["pd.Series[bool]", "pd.Series[bool]"]:
+    """Return which cells are numbers with a decimal point, and which with a decimal comma."""
+    return text.str.fullmatch(_SPELLINGS["."]), text.str.fullmatch(_SPELLINGS[","])
+
+
+def _sure_marks(point: "pd.Series[bool]", comma: "pd.Series[bool]") -> set[str]:
+    return {mark for mark, sure in ((".", point & ~comma), (",", comma & ~point)) if sure.any()}
+
+
+def _settle(
+    text: "pd.Series[str]",
+    unclear: "pd.Series[bool]",
+    marks: set[str],
+    separator: str | None,
+    name: str,
+    context: Context,
+) -> str:
+    """Return the decimal mark of cells such as 1.234, or ask."""
+    if len(marks) == 1:
+        return next(iter(marks))
+    example = str(text[unclear].iloc[0])
+    mark = "." if "." in example else ","
+    beside_hundreds = text.str.fullmatch(r"-?\d{3}").any()  # 987 and then 1.023
+    usual = mark == ("," if separator == ";" else ".")
+    if usual and (separator == "," or not (marks or beside_hundreds)):
+        return mark
+    raise context.error(
+        f"'{example}' in '{name}' is {example.replace(mark, '')} if '{mark}' separates thousands, and a "
+        f"thousandth of that if it is the decimal mark. Set {option('decimal', '.')} or {option('decimal', ',')}."
+    )

@@ -1,0 +1,138 @@
+"""From delimited text to a table of cells."""
+
+import csv
+import re
+from collections import Counter
+from itertools import islice
+from typing import Any
+
+import charset_normalizer
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+
+from gridcast_datasets.reader import nem12
+from gridcast_datasets.reader.context import Context, Table, option
+from gridcast_datasets.reader.header import HEAD_ROWS, find_header, under_header
+
+MOST_COLUMNS = 2000
+HEAD_BYTES = 2**20
+ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252"]
+
+
+def _decode(content: bytes, context: Context) -> bytes:
+    """Return the text as UTF-8."""
+    if encoding := context.options.encoding:
+        try:
+            return content.decode(encoding).removeprefix("\ufeff").encode()
+        except (LookupError, UnicodeError) as error:
+            raise context.error(f"it cannot be read as {encoding} ({error}). Correct `encoding`.") from error
+    best = charset_normalizer.from_bytes(content, cp_isolation=ENCODINGS, threshold=1).best()
+    text = "\0" if best is None else str(best)
+    if re.search(r"[\x00-\x08\x0e-\x19]", text[:HEAD_BYTES]):
+        raise context.error(
+            "this is a binary file, not a table. Export CSV, Excel or Parquet, "
+            f"or if it is text, set {option('encoding', 'NAME')}."
+        )
+    return text.removeprefix("\ufeff").removesuffix("\x1a").encode()
+
+
+def text_table(content: bytes, context: Context) -> Table:
+    content = _decode(content, context) if content else content
+    lines = content[:HEAD_BYTES].splitlines(keepends=True)[: 4 * HEAD_ROWS]
+    head = [line.decode(errors="ignore") for line in lines]
+    start = "".join(head[:50]).lstrip()
+    if not start:
+        raise context.error("the file is empty. Export it again.")
+    if re.match(r'%PDF|<[?!a-zA-Z]|\{\s*"|\[\s*[{\[]', start):
+        raise context.error(
+            "this is a PDF, XML, HTML or JSON document. Export CSV, Excel or Parquet instead."
+        )
+    if re.match(r"100,NEM12|200,\w+,.*\n300,", start):
+        return nem12.table(content.decode().splitlines(), context)
+    filled = [line.strip() for line in head if line.strip()]
+    if all(re.fullmatch(r'"([^"]|"")*[,;\t]([^"]|"")*"', line) for line in filled[-20:-1] or filled):
+        content = re.sub(rb'(?m)^"(.*)"(?=\r?$)', lambda whole: whole[1].replace(b'""', b'"'), content)
+        if content[:HEAD_BYTES].splitlines(keepends=True)[: 4 * HEAD_ROWS] != lines:
+            return text_table(content, context)  # a spreadsheet had taken each line for one cell
+    separator = _separator(filled)
+    if separator is None:
+        spaces = rb"(?<=\S) +(?=[^\s\[(])(?!\d\d?:\d\d|[AaPp][Mm]\b)"
+        content, separator = re.sub(spaces, b"\t", content), "\t"
+        lines = content[:HEAD_BYTES].splitlines(keepends=True)[: 4 * HEAD_ROWS]
+        head = [line.decode(errors="ignore") for line in lines]
+    try:
+        reader = csv.reader(head, delimiter=separator, skipinitialspace=True)
+        numbered = [([cell.strip() for cell in row], reader.line_num) for row in islice(reader, HEAD_ROWS)]
+        rows = [row for row, _ in numbered]
+        header = find_header(rows, context)
+        skipped = numbered[header.rows - 1][1] if header.rows else 0
+        width = Counter(len(row) for row in rows[header.rows :] if any(row)).most_common(1)[0][0]
+        if f'{separator} "' in "".join(head):
+            content = content.replace(f'{separator} "'.encode(), f'{separator}"'.encode())
+            lines = content[:HEAD_BYTES].splitlines(keepends=True)
+        cells = _body(content, sum(map(len, lines[:skipped])), skipped, separator, width, context)
+    except csv.Error as error:
+        raise context.error(f"this is not a table ({error}). Export CSV, Excel or Parquet.") from error
+    return Table(under_header(cells, header.names), header.title, separator)
+
+
+def _separator(lines: list[str]) -> str | None:
+    """A comma comes last, since it also occurs within numbers and dates."""
+    bare = [re.sub(r'"[^"]*"', "0", line) for line in lines]
+    rows = [line for line in bare if re.search(r"\d\d?:\d\d|\d[-/.]\d\d?[-/.]\d|\d{8}", line)] or bare
+    rows = rows[len(rows) // 2 :]
+    return next((mark for mark in "\t;|," if 2 * sum(mark in row for row in rows) >= len(rows)), None)
+
+
+def _body(
+    content: bytes, offset: int, skipped: int, separator: str, width: int, context: Context
+) -> pd.DataFrame:
+    """Split the lines below the header. Arrow takes those of the usual width, and `csv` the others."""
+    ragged: dict[int, list[str]] = {}
+
+    def set_aside(row: Any) -> str:
+        ragged[row.number + skipped] = next(csv.reader([row.text], delimiter=separator))
+        return "skip"
+
+    if width > MOST_COLUMNS:
+        raise context.error(f"it has {width} columns, above the limit of {MOST_COLUMNS}. Export fewer.")
+    names = [str(position) for position in range(width)]
+    cells: pd.DataFrame = pyarrow.csv.read_csv(
+        pa.BufferReader(pa.py_buffer(content)[offset:]),
+        pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=2**24),
+        pyarrow.csv.ParseOptions(
+            delimiter=separator,
+            ignore_empty_lines=False,
+            newlines_in_values=True,
+            invalid_row_handler=set_aside,
+        ),
+        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
+    ).to_pandas()
+    last = skipped + len(cells) + len(ragged)
+    cells.index, cells.columns = (
+        pd.RangeIndex(skipped + 1, last + 1).difference(list(ragged)),
+        pd.RangeIndex(width),
+    )
+    cut_off = (
+        len(ragged) < 3
+        and last in ragged
+        and len(ragged[last]) < width
+        and re.search(r"^\W?\d", ragged[last][0])
+    )
+    last_line = content[-HEAD_BYTES:].splitlines()[-1]
+    if not content.endswith((b"\n", b"\r")) and (cut_off or last_line.count(b'"') % 2):
+        raise context.error(
+            "the file is truncated: it ends in the middle of this line. Export it again.", last
+        )
+    if ragged:
+        others = pd.DataFrame(
+            [row[:MOST_COLUMNS] for row in ragged.values()], index=list(ragged), dtype="str"
+        )
+        cells = pd.concat([cells, others]).sort_index().fillna("")
+    cells = pd.DataFrame({position: column.str.strip() for position, column in cells.items()})
+    if b'"' in content:
+        for _, column in cells.items():
+            if (swallowed := column.str.count("\n") > 2).any():
+                raise context.error("a quotation mark is never closed. Remove it.", swallowed.idxmax())
+    return cells

@@ -1,0 +1,116 @@
+"""From instants to intervals: how long each row lasts, and which step the file has."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from gridcast_datasets.reader.context import Context, option
+from gridcast_datasets.steps import DAY, HOUR, MINUTE, Times
+
+ROUND_STEPS = [minutes * MINUTE for minutes in (1, 5, 10, 15, 30, 60)]
+SUSTAINED_ROWS = 12
+"""So many equal spacings in a row are a step of their own, and not missing rows."""
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """Rows in order of time: their stamps and intervals, and the step of the grid that suits them."""
+
+    stamps: Times
+    starts: Times
+    ends: Times
+    step: int
+    rhythm: Literal["regular", "drifting", "irregular"]
+
+
+def timeline(stamps: Times, at_end: bool, given: Times | None, context: Context) -> Timeline:
+    """Return the intervals of sorted, distinct stamps. `given` holds the lengths that the file states."""
+    stamps = _without_jitter(stamps)
+    forward = -stamps[::-1] if at_end else stamps  # an end stamp's interval reaches back
+    gaps = np.diff(forward)
+    stated = None if given is None or at_end else (given > 0) & (given <= HOUR)
+    rhythm: Literal["regular", "drifting", "irregular"] = "regular"
+    if given is not None and stated is not None and stated.mean() > 0.9:
+        lengths = np.where(stated, given, int(np.median(given[stated])))
+        step = int(np.quantile(lengths, 0.001, method="higher"))
+    elif not len(gaps):
+        step = _lone_step(int(stamps[0]), context)
+        lengths = np.array([step])
+    elif (regular := _regular_lengths(gaps)) is not None:
+        lengths, step = regular, int(regular.min())
+    else:
+        step = int(np.median(gaps))
+        rhythm = "drifting" if np.mean(np.abs(gaps - step) <= 0.15 * step) >= 0.7 else "irregular"
+        longest = 1.5 * step if rhythm == "drifting" else np.inf
+        lengths = np.append(np.where(gaps <= longest, gaps, step), step)
+    if step > 1.1 * HOUR:
+        spacing = f"{step / DAY:.3g} day(s)" if step >= 23 * HOUR else f"{step / HOUR:.3g} hours"
+        raise context.error(
+            f"its rows are {spacing} apart, which is too coarse to plan a day from. "
+            "Export values for every hour or, better, every 15 minutes."
+        )
+    ends = forward + lengths
+    np.minimum(ends[:-1], forward[1:], out=ends[:-1])
+    starts, ends = (-ends[::-1], stamps) if at_end else (stamps, ends)
+    return Timeline(stamps, starts, ends, _grid_step(step, int(starts[0]), rhythm, context), rhythm)
+
+
+def _without_jitter(stamps: Times) -> Times:
+    """Round stamps such as 00:14:59 and 00:30:02 to the times that they mean."""
+    if len(stamps) < 2 or not (stamps % MINUTE).any():
+        return stamps
+    usual = np.median(np.diff(stamps))
+    step = min(ROUND_STEPS, key=lambda step: abs(step - usual))
+    rounded = (stamps + step // 2) // step * step
+    close = np.abs(stamps - rounded).max() <= step / 10 and np.diff(rounded).all()
+    return rounded if close else stamps
+
+
+def _lone_step(stamp: int, context: Context) -> int:
+    if context.options.step_minutes:
+        return context.options.step_minutes * MINUTE
+    if pd.Timestamp(stamp, unit="us", tz=context.timezone).minute:
+        raise context.error(
+            f"one row does not show its length. Add a row, or set {option('step_minutes', '15')}.".replace(
+                '"', ""
+            )
+        )
+    context.note("Its only row was taken to last an hour.")
+    return HOUR
+
+
+def _regular_lengths(gaps: Times) -> Times | None:
+    """Return each row's length if the rows keep to a step, or to one step and later another."""
+    firsts = np.flatnonzero(np.append(True, gaps[1:] != gaps[:-1]))
+    runs, sizes = np.diff(firsts, append=len(gaps)), gaps[firsts]
+    sustained = (runs >= SUSTAINED_ROWS) & (sizes <= HOUR)
+    counts = pd.Series(runs).groupby(sizes).sum()
+    common = [*counts.index[counts >= 0.1 * len(gaps)], *sizes[sustained]]
+    if not common or (base := int(min(common))) % MINUTE or np.mean(gaps % base == 0) < 0.95:
+        return None
+    if len(set(sizes[sustained])) < 2:
+        return np.full(len(gaps) + 1, base)
+    local = pd.Series(sizes).where(sustained).ffill().bfill().to_numpy(np.int64)
+    return np.append(np.repeat(local, runs), local[-1])
+
+
+def _grid_step(step: int, start: int, rhythm: str, context: Context) -> int:
+    """Return a step that divides the hour and, where it can, the file's own intervals."""
+    if rhythm == "irregular":
+        chosen = 15 * MINUTE if step <= 30 * MINUTE else HOUR
+    elif rhythm == "drifting":
+        chosen = min(ROUND_STEPS, key=lambda round_step: abs(round_step - step))
+    else:
+        local = pd.Timestamp(start, unit="us", tz=context.timezone)
+        exact = math.gcd(step, HOUR, local.minute * MINUTE + local.second * 1_000_000)
+        fitting = step if HOUR % step == 0 else max(size for size in ROUND_STEPS if size <= step)
+        chosen = exact if exact == step or exact >= 15 * MINUTE else fitting
+        if exact == step:
+            return step
+    context.note(
+        f"Its rows are {rhythm}, about {step / MINUTE:.3g} minutes apart, and were put on the clock's {chosen // MINUTE}-minute steps."
+    )
+    return chosen
