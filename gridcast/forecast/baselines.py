@@ -94,7 +94,10 @@ class LoadBaseline(Baseline):
         y = self.table.fold(outcome.clip(-5, 5))[..., None]
         x = np.where(np.isnan(y), 0.0, self.table.fold(inputs))
         transposed = x.transpose(0, 2, 1) / self.table.slots
-        gram, moment = decayed(transposed @ x, SENSITIVITY_DAYS), decayed(transposed @ filled(y), SENSITIVITY_DAYS)
+        gram, moment = (
+            decayed(transposed @ x, SENSITIVITY_DAYS),
+            decayed(transposed @ filled(y), SENSITIVITY_DAYS),
+        )
         fitted = np.linalg.solve(gram + 0.02 * np.eye(x.shape[-1]), moment)[..., 0]
         return np.concatenate([np.zeros_like(fitted[:1]), fitted])
 
@@ -116,7 +119,13 @@ class SolarBaseline(Baseline):
             direct = total * ((self.clearness - 0.35) / 0.65).clip(0, 1)
             self._light = total, direct
             seen = np.where(np.isnan(self.values + total), np.nan, 1.0)
-            products = total * total, total * direct, direct * direct, total * self.values, direct * self.values
+            products = (
+                total * total,
+                total * direct,
+                direct * direct,
+                total * self.values,
+                direct * self.values,
+            )
             self._moments = [table.mean(product * seen, USUAL_DAYS) for product in products]
 
     def usual(self, view: View) -> Array:

@@ -11,6 +11,7 @@ from pvlib import solarposition
 
 from gridcast.forecast.settings import WEEKDAYS, ForecastSettings
 from gridcast_core.errors import UserError
+from gridcast_core.names import column_name
 
 Array = NDArray[np.float64]
 Flags = NDArray[np.bool_]
@@ -87,14 +88,18 @@ def _public_holidays(
     return np.array(sorted(found), "datetime64[D]"), tuple(found.weekend)
 
 
-def event_columns(index: pd.DatetimeIndex, step: pd.Timedelta, settings: ForecastSettings) -> dict[str, Array]:
+def event_columns(
+    index: pd.DatetimeIndex, step: pd.Timedelta, settings: ForecastSettings
+) -> dict[str, Array]:
     """Return a column for each name of event: 1 in the intervals that an occurrence touches."""
     columns: dict[str, Array] = {}
     for event in settings.events:
         start, end = (_wall_clock(pd.Timestamp(time), index) for time in (event.start, event.end))
         clock = index.tz_localize(None)
-        name = f"event: {event.name.strip().lower()}"
-        columns[name] = np.maximum(columns.get(name, 0.0), (clock + step > start) & (clock < end), dtype=float)
+        name = column_name(f"event {event.name}")
+        columns[name] = np.maximum(
+            columns.get(name, 0.0), (clock + step > start) & (clock < end), dtype=float
+        )
     return columns
 
 
@@ -108,7 +113,9 @@ def sun_height(times: pd.DatetimeIndex, latitude: float, longitude: float) -> Ar
     day_of_year = days % 365.2422 + 0.5
     solar_hours = days % 1 * 24 + longitude / 15 + solarposition.equation_of_time_spencer71(day_of_year) / 60
     zenith = solarposition.solar_zenith_analytical(
-        np.radians(latitude), np.radians(15 * (solar_hours - 12)), solarposition.declination_spencer71(day_of_year)
+        np.radians(latitude),
+        np.radians(15 * (solar_hours - 12)),
+        solarposition.declination_spencer71(day_of_year),
     )
     return np.asarray(np.cos(zenith))
 

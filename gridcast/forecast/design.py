@@ -25,6 +25,8 @@ class Design:
     step_s: int
     place: Place
     settings: ForecastSettings
+    offered: dict[str, bool]
+    """The history's other columns, and whether each was known ahead."""
     drivers: dict[str, tuple[float, float]]
     """The mean and standard deviation of each known-ahead input."""
     sensors: dict[str, tuple[float, float]]
@@ -50,9 +52,9 @@ class Design:
         index, values = pd.DatetimeIndex(training.index), training[target]
         step = step_of(index)
         events = event_columns(index, step, settings)
-        others = training.drop(columns=target).select_dtypes("number").assign(**events)
+        offered = offered_columns(training, target, known_ahead)
+        others = training[list(offered)].assign(**events)
         others = others.loc[:, (others.std() > 1e-9) & (others.count() >= 48 * HOUR / step)]
-        others = others.drop(columns=[name for name in others if "price" in name or name.endswith("_per_kwh")])
         drivers = [name for name in others if name in known_ahead or name in events]
         sensors = _best_sensors(values, others.drop(columns=drivers), settings)
         moments = {name: (float(others[name].mean()), float(others[name].std())) for name in others}
@@ -62,6 +64,7 @@ class Design:
             step_s=int(step.total_seconds()),
             place=place,
             settings=settings,
+            offered=offered,
             drivers={name: moments[name] for name in drivers},
             sensors={name: moments[name] for name in sensors},
             level=level,
@@ -109,6 +112,14 @@ class Design:
         return int(np.ceil(hours / self.patch_hours - 1e-3))
 
 
+def offered_columns(history: pd.DataFrame, target: str, known_ahead: Sequence[str]) -> dict[str, bool]:
+    """Return the columns that could be inputs, and whether each is known ahead. Prices drift too much."""
+    names = [name for name in history.select_dtypes("number") if name != target]
+    return {
+        name: name in known_ahead for name in names if "price" not in name and not name.endswith("_per_kwh")
+    }
+
+
 def _best_sensors(target: pd.Series, sensors: pd.DataFrame, settings: ForecastSettings) -> list[str]:
     """Rank sensors by what their departures yesterday add to the target's own in telling today's."""
     if settings.features is not None:
@@ -126,5 +137,7 @@ def _best_sensors(target: pd.Series, sensors: pd.DataFrame, settings: ForecastSe
     today, yesterday = own[1:].ravel(), own[:-1].ravel()
     unexplained = today - yesterday * (today @ yesterday) / (yesterday @ yesterday + 1e-12)
     earlier = {name: departures(sensors[name])[:-1].ravel() for name in sensors}
-    worth = {name: abs(values @ unexplained) / (np.linalg.norm(values) + 1e-12) for name, values in earlier.items()}
+    worth = {
+        name: abs(values @ unexplained) / (np.linalg.norm(values) + 1e-12) for name, values in earlier.items()
+    }
     return sorted(worth, key=lambda name: -worth[name])[: settings.max_sensors]

@@ -50,7 +50,9 @@ class Part:
     def shortened(self, horizon: int) -> Self:
         """Keep the first `horizon` patches ahead."""
         dropped = max(0, self.target.shape[1] - horizon)
-        return self._each(lambda tensor: tensor[:, : tensor.shape[1] - dropped] if tensor.dim() > 1 else tensor)
+        return self._each(
+            lambda tensor: tensor[:, : tensor.shape[1] - dropped] if tensor.dim() > 1 else tensor
+        )
 
     def physical(self, outputs: Tensor) -> Tensor:
         """Map outputs [sample, horizon, step in patch, quantile] to the target's unit."""
@@ -67,25 +69,34 @@ def steps_ahead(line: Timeline, origins: Rows, horizon: int) -> Rows:
     return first[:, None, None] + np.arange(horizon * patch).reshape(horizon, patch)
 
 
+def node_source(
+    line: Timeline, origins: Rows, horizon: int, blind: frozenset[str] = frozenset()
+) -> ProfileNodes | WindowNodes:
+    design = line.design
+    cuts = origins[:, None] // design.patch
+    steps = cuts + np.arange(-design.context, horizon)
+    view = line.table.view(steps, np.minimum(steps, cuts) if design.context else cuts)
+    plain = design.settings.inputs == "window" or design.settings.trend_target
+    return (WindowNodes if plain else ProfileNodes)(line, view, blind)
+
+
 def encode(
     line: Timeline,
     origins: Rows,
     horizon: int,
     labels: Array | None = None,
     blind: frozenset[str] = frozenset(),
+    only: tuple[str, ...] | None = None,
 ) -> tuple[Part, tuple[str, ...]]:
     """Return the samples issued at the rows `origins`, and their nodes' names.
 
     Nothing from an origin on is read but known-ahead columns and `labels`, by default the readings.
     """
     design = line.design
-    cuts = origins[:, None] // design.patch
-    steps = cuts + np.arange(-design.context, horizon)
-    view = line.table.view(steps, np.minimum(steps, cuts) if design.context else cuts)
-    plain = design.settings.inputs == "window" or design.settings.trend_target
-    source = (WindowNodes if plain else ProfileNodes)(line, view, blind)
-    nodes = source.nodes()
-    inputs = np.zeros((len(nodes), CHANNELS, *steps.shape), np.float32)
+    source = node_source(line, origins, horizon, blind)
+    view, plain = source.view, isinstance(source, WindowNodes)
+    nodes = {name: node for name, node in source.nodes().items() if only is None or name in only}
+    inputs = np.zeros((len(nodes), CHANNELS, *view.steps.shape), np.float32)
     for node, channels in enumerate(nodes.values()):
         for number, channel in enumerate(channels):
             inputs[node, number] = channel
@@ -100,7 +111,9 @@ def encode(
     weight = np.where(np.isfinite(target) & (rows >= origins[:, None, None]), spread / level, 0.0)
     age_days = (origins.max() - origins) * design.step_s / 86_400
     arrays = inputs, detail, base, spread, filled(target), weight, age_days
-    return Part(*(torch.from_numpy(np.ascontiguousarray(array, np.float32)) for array in arrays)), tuple(nodes)
+    return Part(*(torch.from_numpy(np.ascontiguousarray(array, np.float32)) for array in arrays)), tuple(
+        nodes
+    )
 
 
 def _within_patches(

@@ -46,7 +46,9 @@ def frif(
     """
     modes: list[Signal] = []
     rest = np.asarray(signal, float)
-    while len(modes) < (most_modes if periods is None else len(periods)) and len(turns := _extrema(rest)) >= 3:
+    while (
+        len(modes) < (most_modes if periods is None else len(periods)) and len(turns := _extrema(rest)) >= 3
+    ):
         period = _local_period(turns, len(rest)) if periods is None else periods[len(modes)]
         modes.append(_resampled_mode(rest, period, delta, boundary))
         rest = rest - modes[-1]
@@ -108,6 +110,8 @@ def _mode(signal: Signal, period: float, delta: float, boundary: Boundary) -> Si
 
 def _extended(signal: Signal, boundary: Boundary) -> Signal:
     length = len(signal)
-    padded = np.pad(signal - signal.mean(), length, "reflect", reflect_type="odd" if boundary == "point" else "even")
+    padded = np.pad(
+        signal - signal.mean(), length, "reflect", reflect_type="odd" if boundary == "point" else "even"
+    )
     fade = (1 - np.cos(np.pi * np.arange(length) / length)) / 2
     return padded * np.concatenate([fade, np.ones(length), fade[::-1]])

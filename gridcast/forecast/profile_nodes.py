@@ -106,7 +106,9 @@ class ProfileNodes:
 
     def _sun(self, baseline: SolarBaseline) -> list[Array]:
         view, envelope = self.view, baseline.envelope(self.view)
-        by_sky = [self.table.quantile(baseline.values / baseline.sky, level, 14) for level in (0.15, 0.5, 0.8)]
+        by_sky = [
+            self.table.quantile(baseline.values / baseline.sky, level, 14) for level in (0.15, 0.5, 0.8)
+        ]
         unit = 5 * self.spread if baseline.lit else self.spread
         channels = [
             (envelope - self.base) / unit,
@@ -128,7 +130,11 @@ class ProfileNodes:
         if self.design.follows_calendar:
             switch = (self.baseline.other_kind(self.view) - self.usual) / self.spread
             channels += [flags[day] - 0.5 for flags in (kinds.off, kinds.after_off, kinds.before_off)]
-            channels += [switch * kinds.holiday[day], switch * (kinds.bridge | kinds.year_end)[day], switch / 4]
+            channels += [
+                switch * kinds.holiday[day],
+                switch * (kinds.bridge | kinds.year_end)[day],
+                switch / 4,
+            ]
         return channels
 
     def _driver(self, name: str) -> list[Array]:
@@ -164,4 +170,9 @@ class ProfileNodes:
         smooth = np.array([denoised_before(scaled, cut)[-6:] for cut in cuts])
         last = smooth[:, -1:]
         slope = last - smooth[:, -2:-1]
-        return [last * self._fading(8), last * self._fading(2), slope * self._fading(2), smooth.mean(1)[:, None]]
+        return [
+            last * self._fading(8),
+            last * self._fading(2),
+            slope * self._fading(2),
+            smooth.mean(1)[:, None],
+        ]

@@ -120,7 +120,9 @@ class DayTable:
             own = np.concatenate([np.full((count, self.slots), np.nan), table[member]])
             ordered = np.sort(sliding_window_view(own, count, axis=0))  # gaps sort last
             rank = level * (np.isfinite(ordered).sum(axis=-1, keepdims=True) - 1).clip(0)
-            low, high = (np.take_along_axis(ordered, side(rank).astype(int), -1) for side in (np.floor, np.ceil))
+            low, high = (
+                np.take_along_axis(ordered, side(rank).astype(int), -1) for side in (np.floor, np.ceil)
+            )
             states.append((low + high)[member.cumsum(), :, 0] / 2)
         return self._profile(np.array(states), groups)
 
@@ -130,4 +132,6 @@ class DayTable:
 
     @staticmethod
     def _profile(through_day: Array, groups: Rows) -> Profile:
-        return Profile(np.concatenate([np.full_like(through_day[:, :1], np.nan), through_day], axis=1), groups)
+        return Profile(
+            np.concatenate([np.full_like(through_day[:, :1], np.nan), through_day], axis=1), groups
+        )

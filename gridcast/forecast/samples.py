@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from gridcast.forecast.calendar import Place, Rows
+from gridcast.forecast.calendar import Array, Place, Rows
 from gridcast.forecast.design import Design
 from gridcast.forecast.features import Part, encode, steps_ahead
 from gridcast.forecast.settings import ForecastSettings
@@ -20,8 +20,13 @@ from gridcast_core.errors import UserError
 
 DAY = pd.Timedelta(days=1)
 FEWEST_DAYS = 10
+FEWEST_DAYS_PRETRAINED = 3
 MOST_VALUES = 1_500_000
 """Issue times are thinned so that fine steps cost no more than this many target values."""
+
+
+class TooLittleHistory(UserError):
+    """A target has too few readings to train on."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,9 @@ class Samples:
     whole: Part
     """Both periods, for the last stretch of training."""
     readings: pd.DataFrame
+    line: Timeline
+    labels: Array | None
+    """What is forecast at each row of `line`, where that is not the readings."""
     validation_start: pd.Timestamp
 
     @property
@@ -49,7 +57,8 @@ class Samples:
             )
         kept = [number for number, name in enumerate(self.nodes) if name in names]
         train, validation, whole = (
-            replace(part, inputs=part.inputs[:, :, kept]) for part in (self.train, self.validation, self.whole)
+            replace(part, inputs=part.inputs[:, :, kept])
+            for part in (self.train, self.validation, self.whole)
         )
         nodes = tuple(self.nodes[number] for number in kept)
         return replace(self, nodes=nodes, train=train, validation=validation, whole=whole)
@@ -64,7 +73,7 @@ def prepare(
 ) -> Samples:
     """Build samples from a regular history. Scales and sensors are settled on the training period alone."""
     settings = settings.for_target(target)
-    readings = usable_history(past, target, settings.history_days, FEWEST_DAYS)
+    readings = usable_history(past, target, settings)
     split = _validation_start(readings[target], settings.validation_days)
     design = Design.settle(readings[readings.index < split], target, settings, place, known_ahead)
     line = Timeline(design, readings, readings.index[-1] + (settings.horizon_hours + 2) * HOUR)
@@ -82,12 +91,12 @@ def prepare(
         raise UserError(f"The readings of {target} are too scattered to train on. Give a fuller history.")
     before_split = torch.from_numpy(steps_ahead(line, origins[:count], design.horizon) < boundary)
     train = replace(whole[:count], weight=whole.weight[:count] * before_split)
-    samples = Samples(design, nodes, train, whole[count:], whole, readings, split)
+    samples = Samples(design, nodes, train, whole[count:], whole, readings, line, labels, split)
     return samples.only(settings.features) if settings.features else samples
 
 
-def usable_history(past: pd.DataFrame, target: str, most_days: int, fewest_days: int) -> pd.DataFrame:
-    """Return the latest `most_days` from the target's first reading to its last, or say what is lacking."""
+def usable_history(past: pd.DataFrame, target: str, settings: ForecastSettings) -> pd.DataFrame:
+    """Return the latest `history_days` from the target's first reading to its last, or say what is lacking."""
     if target not in past:
         close = get_close_matches(target.lower(), list(past), n=1)
         advice = f"Did you mean '{close[0]}'?" if close else f"Its columns are: {', '.join(past)}."
@@ -95,12 +104,18 @@ def usable_history(past: pd.DataFrame, target: str, most_days: int, fewest_days:
     past = past.where(~past.isin([np.inf, -np.inf]))
     seen = past.index[past[target].notna()]
     if len(seen) > 1:
-        seen = seen[seen > seen[-1] - most_days * DAY]
+        seen = seen[seen > seen[-1] - settings.history_days * DAY]
     days = len(seen) * (step_of(past.index) / DAY) if len(seen) > 1 else 0
+    fewest_days = FEWEST_DAYS_PRETRAINED if settings.model == "chronos2" else FEWEST_DAYS
     if days < fewest_days:
-        raise UserError(
+        raise TooLittleHistory(
             f"Too little history: {target} has {days:.1f} days of usable readings before the issue time, "
             f"and training needs {fewest_days}. Add earlier readings, or choose a later day."
+            + (
+                ' With the `pretrained` extra, model = "chronos2" needs 3.'
+                if days >= FEWEST_DAYS_PRETRAINED
+                else ""
+            )
         )
     return past.loc[seen[0] : seen[-1]]
 

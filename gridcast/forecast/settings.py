@@ -4,25 +4,15 @@ from datetime import date, datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import BeforeValidator, Field, PositiveInt, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, model_validator
 
-from gridcast_core.settings import Settings, SitePath
-
-
-def _word(typed: Any) -> Any:
-    return typed.strip().lower().replace("-", "_").replace(" ", "_") if isinstance(typed, str) else typed
+from gridcast_core.names import column_name
+from gridcast_core.settings import AnyCase, OneOrMore, Settings, SitePath, word
 
 
 def _weekday(typed: Any) -> Any:
     return typed.strip().lower()[:3] if isinstance(typed, str) else typed
 
-
-def _listed(typed: Any) -> Any:
-    return typed if isinstance(typed, list | tuple | None) else [typed]
-
-
-AnyCase = BeforeValidator(_word)
-OneOrMore = BeforeValidator(_listed)
 
 NetworkName = Literal[
     "rbagcn", "rbagcn_no_edges", "dtcn", "hedam", "rnn", "lstm", "gru", "ann", "ga_dnn", "abmo_ann"
@@ -47,7 +37,7 @@ class Closure(Settings):
     @model_validator(mode="before")
     @classmethod
     def _one_day(cls, given: Any) -> Any:
-        table = {_word(key): day for key, day in given.items()} if isinstance(given, dict) else None
+        table = {word(key): day for key, day in given.items()} if isinstance(given, dict) else None
         return {"end": table.get("start"), **table} if table is not None else {"start": given, "end": given}
 
     @model_validator(mode="after")
@@ -98,7 +88,9 @@ class ModelSettings(Settings):
     """Past hours that a network steps through. By default 24 for `window` inputs or HEDAM, else none."""
     patch_minutes: int | None = Field(None, ge=1, le=60)
     """Finer steps are grouped to this. By default 60, or the data's step for horizons up to 6 hours."""
-    features: Annotated[tuple[str, ...] | None, OneOrMore] = Field(None, min_length=1)
+    features: Annotated[tuple[Annotated[str, AfterValidator(column_name)], ...] | None, OneOrMore] = Field(
+        None, min_length=1
+    )
     """The graph's nodes, by the names that `train` prints. By default all."""
     select: Annotated[str | None, AnyCase] = None
     """An optimizer, such as `pdo` or `ihow`, that selects features before training."""
@@ -172,7 +164,7 @@ class ForecastSettings(ModelSettings):
 
     def for_target(self, target: str) -> Self:
         """Return these settings with the target's own table applied."""
-        own = {_word(name): table for name, table in self.targets.items()}.get(_word(target))
+        own = {column_name(name): table for name, table in self.targets.items()}.get(column_name(target))
         changes = {name: getattr(own, name) for name in own.model_fields_set} if own else {}
         return self.model_copy(update={**changes, "targets": {}})
 

@@ -48,7 +48,9 @@ def predict(network: Network, part: Part) -> Tensor:
     """Return the outputs [sample, horizon, step in patch, quantile], without dropout."""
     network.eval()
     with torch.no_grad(), one_thread():
-        return torch.cat([network(*chunk) for chunk in zip(part.inputs.split(64), part.detail.split(64), strict=True)])
+        return torch.cat(
+            [network(*chunk) for chunk in zip(part.inputs.split(64), part.detail.split(64), strict=True)]
+        )
 
 
 class Run:
@@ -76,7 +78,11 @@ class Run:
     def rate(self, progress: float) -> float:
         """Return the learning rate when this share of the run is done."""
         cycle = min(0.04 + progress / 0.15, 1.0, 0.02 + (1 - progress) / 0.7)
-        return self.settings.learning_rate * self.rate_factor * (cycle if self.settings.schedule == "one_cycle" else 1)
+        return (
+            self.settings.learning_rate
+            * self.rate_factor
+            * (cycle if self.settings.schedule == "one_cycle" else 1)
+        )
 
     def draw(self, count: int, memory_days: float = MEMORY_DAYS) -> list[Part]:
         """Return training batches, in which recent samples are likelier."""
@@ -124,7 +130,11 @@ def train_network(
             run.epoch = epoch + 1
             run.losses.append(run.validate())
             if run.validation_loss < run.best_loss:
-                run.best_loss, best, best_epoch = run.validation_loss, deepcopy(network.state_dict()), run.epoch
+                run.best_loss, best, best_epoch = (
+                    run.validation_loss,
+                    deepcopy(network.state_dict()),
+                    run.epoch,
+                )
             stop = on_epoch is not None and on_epoch(run)
             if stop or run.epoch - best_epoch >= settings.patience or not math.isfinite(run.validation_loss):
                 break

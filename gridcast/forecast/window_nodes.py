@@ -38,7 +38,9 @@ class WindowNodes:
         if design.settings.frif:
             smooth = np.array([denoised_before(self.values, cut) for cut in self.cuts])
             back = (view.steps - self.cuts[:, None]).clip(-TRAILING_SAMPLES, -1)
-            nodes["frif"] = self._shown((np.take_along_axis(smooth, back, 1) - self.base) / self.spread, False)
+            nodes["frif"] = self._shown(
+                (np.take_along_axis(smooth, back, 1) - self.base) / self.spread, False
+            )
         if self.trend is not None:
             rises = [self.trend[:, -1:] - self.trend[:, [-hours]] for hours in (6, 24, 72, 168)]
             nodes["trend"] = [rise / self.spread for rise in rises]

@@ -6,7 +6,7 @@ from functools import partial
 import torch
 
 from gridcast.forecast.design import Design
-from gridcast.forecast.networks.base import Network, Shape
+from gridcast.forecast.networks.base import Network, Shape, units_of
 from gridcast.forecast.networks.dense import Dense
 from gridcast.forecast.networks.dtcn import Dtcn
 from gridcast.forecast.networks.hedam import Hedam
@@ -15,7 +15,7 @@ from gridcast.forecast.networks.recurrent import Recurrent
 from gridcast.forecast.samples import Samples
 from gridcast.forecast.settings import ModelSettings
 
-__all__ = ["Network", "blank_network", "build_network"]
+__all__ = ["Network", "blank_network", "build_network", "units_of"]
 
 _BUILDERS: dict[str, Callable[[Shape, ModelSettings], Network]] = {
     "rbagcn": Rbagcn,
@@ -26,8 +26,8 @@ _BUILDERS: dict[str, Callable[[Shape, ModelSettings], Network]] = {
     "lstm": partial(Recurrent, cell="lstm"),
     "gru": partial(Recurrent, cell="gru"),
     "ann": Dense,
-    "ga_dnn": partial(Dense, units=(128, 64, 32)),
-    "abmo_ann": partial(Dense, units=(100,), act="sigmoid"),
+    "ga_dnn": Dense,
+    "abmo_ann": partial(Dense, act="sigmoid"),
 }
 
 

@@ -10,7 +10,13 @@ from torch.nn.functional import softplus
 from gridcast.forecast.features import CHANNELS, DETAILS, FIRST_SHAPE
 from gridcast.forecast.settings import ModelSettings
 
-ACTIVATIONS = {"relu": nn.ReLU, "tanh": nn.Tanh, "leaky_relu": nn.LeakyReLU, "elu": nn.ELU, "sigmoid": nn.Sigmoid}
+ACTIVATIONS = {
+    "relu": nn.ReLU,
+    "tanh": nn.Tanh,
+    "leaky_relu": nn.LeakyReLU,
+    "elu": nn.ELU,
+    "sigmoid": nn.Sigmoid,
+}
 
 
 @dataclass(frozen=True)
@@ -24,6 +30,20 @@ class Shape:
     @property
     def features(self) -> int:
         return self.nodes * CHANNELS
+
+
+DEFAULT_UNITS = {
+    "rbagcn": (16, 32),
+    "rbagcn_no_edges": (16, 32),
+    "ann": (64, 32),
+    "ga_dnn": (128, 64, 32),
+    "abmo_ann": (100,),
+}
+
+
+def units_of(settings: ModelSettings) -> tuple[int, ...]:
+    """Return the widths of the network's layers: those set, or its own default."""
+    return settings.units or DEFAULT_UNITS.get(settings.model, (32,))
 
 
 def activation(settings: ModelSettings, default: str) -> nn.Module:

@@ -4,20 +4,20 @@ from itertools import pairwise
 
 from torch import Tensor, nn
 
-from gridcast.forecast.networks.base import Network, Shape, activation
+from gridcast.forecast.networks.base import Network, Shape, activation, units_of
 from gridcast.forecast.settings import ModelSettings
 
 
 class Dense(Network):
     """`units` are the widths of the layers."""
 
-    def __init__(
-        self, shape: Shape, settings: ModelSettings, units: tuple[int, ...] = (64, 32), act: str = "relu"
-    ) -> None:
-        units = settings.units or units
+    def __init__(self, shape: Shape, settings: ModelSettings, act: str = "relu") -> None:
+        units = units_of(settings)
         super().__init__(shape, settings, units[-1])
         self.entry = nn.Linear(shape.features, units[0])
-        self.window = nn.Linear(shape.context * shape.features, units[0], bias=False) if shape.context else None
+        self.window = (
+            nn.Linear(shape.context * shape.features, units[0], bias=False) if shape.context else None
+        )
         self.layers = nn.Sequential(activation(settings, act))
         for sizes in pairwise(units):
             self.layers.extend([self.dropout, nn.Linear(*sizes), activation(settings, act)])

@@ -7,7 +7,7 @@ import math
 
 from torch import Tensor, nn
 
-from gridcast.forecast.networks.base import Network, Shape, activation
+from gridcast.forecast.networks.base import Network, Shape, activation, units_of
 from gridcast.forecast.settings import ModelSettings
 
 
@@ -30,10 +30,12 @@ class Dtcn(Network):
     """The first of `units` is the number of channels."""
 
     def __init__(self, shape: Shape, settings: ModelSettings) -> None:
-        width = (settings.units or (32,))[0]
+        width = units_of(settings)[0]
         super().__init__(shape, settings, width)
         reach = shape.context + shape.day
-        blocks = settings.blocks or max(1, math.ceil(math.log2((reach - 1) / (2 * (settings.kernel - 1)) + 1)))
+        blocks = settings.blocks or max(
+            1, math.ceil(math.log2((reach - 1) / (2 * (settings.kernel - 1)) + 1))
+        )
         self.entry = nn.Linear(shape.features, width)
         self.blocks = nn.Sequential(*(GatedBlock(width, 2**block, settings) for block in range(blocks)))
 

@@ -6,7 +6,7 @@ The paper gives no sizes or equations, so this is a reconstruction.
 import torch
 from torch import Tensor, nn
 
-from gridcast.forecast.networks.base import Network, Shape
+from gridcast.forecast.networks.base import Network, Shape, units_of
 from gridcast.forecast.settings import ModelSettings
 
 
@@ -14,7 +14,7 @@ class Hedam(Network):
     """The first of `units` is the width of both halves."""
 
     def __init__(self, shape: Shape, settings: ModelSettings) -> None:
-        width = (settings.units or (32,))[0]
+        width = units_of(settings)[0]
         super().__init__(shape, settings, width)
         self.encoder = nn.LSTM(shape.features, width, batch_first=True)
         self.keys, self.query = nn.Linear(width, width), nn.Linear(width, width, bias=False)

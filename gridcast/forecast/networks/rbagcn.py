@@ -13,7 +13,7 @@ from torch.nn.functional import normalize, pad
 from torch_geometric.nn import DenseGCNConv, Linear
 
 from gridcast.forecast.features import CHANNELS
-from gridcast.forecast.networks.base import Network, Shape, activation
+from gridcast.forecast.networks.base import Network, Shape, activation, units_of
 from gridcast.forecast.settings import ModelSettings
 
 LAGS = (1, 2)
@@ -30,7 +30,7 @@ class Rbagcn(Network):
     """[lag, node]: the weight of each node's link to its own earlier steps."""
 
     def __init__(self, shape: Shape, settings: ModelSettings, linked: bool = True) -> None:
-        units = settings.units or (16, 32)
+        units = units_of(settings)
         width, *later = units if len(units) > 1 else units * 2
         super().__init__(shape, settings, later[-1])
         self.linked, self.threshold = linked, settings.edge_threshold

@@ -5,7 +5,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from gridcast.forecast.networks.base import Network, Shape, activation
+from gridcast.forecast.networks.base import Network, Shape, activation, units_of
 from gridcast.forecast.settings import ModelSettings
 
 BUILT_IN = {"rnn": nn.RNN, "lstm": nn.LSTM, "gru": nn.GRU}
@@ -34,7 +34,9 @@ class AnyActivationLayer(nn.Module):
                 state = self.act(fed + kept)
             elif self.cell == "gru":
                 reset, update = (fed + kept)[:, : -self.width].sigmoid().chunk(2, dim=1)
-                state = torch.lerp(self.act(fed[:, -self.width :] + reset * kept[:, -self.width :]), state, update)
+                state = torch.lerp(
+                    self.act(fed[:, -self.width :] + reset * kept[:, -self.width :]), state, update
+                )
             else:
                 admit, forget, new, emit = (fed + kept).chunk(4, dim=1)
                 memory = forget.sigmoid() * memory + admit.sigmoid() * self.act(new)
@@ -47,7 +49,7 @@ class Recurrent(Network):
     """`units` are the widths of the layers."""
 
     def __init__(self, shape: Shape, settings: ModelSettings, cell: str) -> None:
-        units = settings.units or (32,)
+        units = units_of(settings)
         super().__init__(shape, settings, units[-1])
         self.layers = nn.ModuleList(
             BUILT_IN[cell](*sizes, batch_first=True)

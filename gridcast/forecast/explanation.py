@@ -1,0 +1,93 @@
+"""What drives a forecast: SHAP values of its nodes (Lundberg and Lee, 2017), and RBAGCN's graph."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+import shap
+import torch
+
+from gridcast.forecast.calendar import Array
+from gridcast.forecast.features import Part, node_source
+from gridcast.forecast.forecaster import DAY, Forecaster
+from gridcast.forecast.members import NetworkMember
+from gridcast.forecast.networks.rbagcn import Rbagcn
+from gridcast.forecast.profile_nodes import ProfileNodes
+from gridcast.forecast.training import one_thread
+from gridcast_core.progress import track
+
+DAYS = 14
+BACKGROUND_DAYS = 8
+COALITIONS = 64
+"""Enough to be exact for six nodes, and a sample for more."""
+USUAL = "usual"
+
+
+@dataclass(frozen=True)
+class Attribution:
+    day: pd.DataFrame
+    """For each step: the `usual` forecast, then what each node adds to it, in the target's unit."""
+    importance: pd.Series
+    """The mean size of each node's part, over this forecast and those of the days before."""
+    edges: pd.DataFrame | None
+    """RBAGCN's correlation graph, node by node."""
+    attention: pd.DataFrame | None
+    """The mean share of each row's attention that goes to each column."""
+
+
+def attribute(model: Forecaster, past: pd.DataFrame, ahead: pd.DataFrame) -> Attribution:
+    """Split the median of the site's own models into parts, here and at the same time on earlier days."""
+    design = model.design
+    line, origin = model.timeline(past, ahead)
+    rows = line.row(ahead.index[0]) + np.arange(len(ahead)) - origin // design.patch * design.patch
+    horizon = rows[-1] // design.patch + 1
+    earlier = origin - DAY // design.step * np.arange(DAYS - 1, 0, -1)
+    origins = np.append(earlier[earlier > np.isfinite(line.measured).argmax()], origin)
+    part = model.encode(line, origins, horizon)
+    source = node_source(line, origins, horizon)
+    background = part[torch.linspace(0, len(part) - 1, min(BACKGROUND_DAYS, len(part))).long()].inputs
+    days = []
+    for number in track(range(len(part)), "Explaining"):
+        usual, parts = _shap_values(model, part[number : number + 1], background)
+        day = pd.DataFrame({USUAL: usual, **dict(zip(model.nodes, parts, strict=True))})
+        # The baseline has already applied part of the weather's effect. That part is the weather's too.
+        for name, effect in source.effects.items() if isinstance(source, ProfileNodes) else ():
+            applied = effect[number, -horizon:].repeat(design.patch)
+            day[USUAL], day[name] = day[USUAL] - applied, day.get(name, 0.0) + applied
+        days.append(day.iloc[rows])
+    importance = pd.concat(days).drop(columns=USUAL).abs().mean().sort_values(ascending=False)
+    return Attribution(days[-1].set_axis(ahead.index), importance, *_graph(model, part))
+
+
+def _shap_values(model: Forecaster, sample: Part, background: torch.Tensor) -> tuple[Array, Array]:
+    """Return the mean forecast with other days' nodes, and [node, step] for what this day's own add."""
+
+    def medians(present: Array) -> Array:
+        own = torch.from_numpy(present > 0.5)[:, None, None, :, None]
+        inputs = torch.where(own, sample.inputs, background).flatten(0, 1)
+        mixed = replace(sample[torch.zeros(len(inputs), dtype=torch.long)], inputs=inputs)
+        forecasts = mixed.physical(model.blend.outputs(mixed))[..., 1]
+        return forecasts.reshape(len(present), len(background), -1).mean(dim=1).double().numpy()
+
+    nodes = len(model.nodes)
+    explainer = shap.KernelExplainer(medians, np.zeros((1, nodes)))
+    state = np.random.get_state()
+    np.random.seed(model.design.settings.seed)  # SHAP samples coalitions from the global generator
+    try:
+        values = explainer.shap_values(np.ones(nodes), nsamples=max(COALITIONS, 8 * nodes), l1_reg=False)
+    finally:
+        np.random.set_state(state)
+    return np.atleast_1d(explainer.expected_value), np.reshape(values, (nodes, -1))
+
+
+def _graph(model: Forecaster, part: Part) -> tuple[pd.DataFrame | None, pd.DataFrame | None]:
+    networks = [member.network for member in model.blend.members if isinstance(member, NetworkMember)]
+    graphs = [network.eval() for network in networks if isinstance(network, Rbagcn) and network.linked]
+    if not graphs:
+        return None, None
+    with torch.no_grad(), one_thread():
+        attention = torch.stack([graph.attention(part.inputs).mean(dim=(0, 1)) for graph in graphs]).mean(
+            dim=0
+        )
+    names = list(model.nodes)
+    return pd.DataFrame(graphs[0].edges.numpy(), names, names), pd.DataFrame(attention.numpy(), names, names)

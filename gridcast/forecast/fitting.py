@@ -1,0 +1,112 @@
+"""From a history to a forecaster: train, weigh, calibrate, then learn the validation period too."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from gridcast.forecast.blend import Blend
+from gridcast.forecast.calendar import Place
+from gridcast.forecast.features import Part, encode
+from gridcast.forecast.forecaster import DAY, Forecaster, tile_errors, tile_length, tile_origins
+from gridcast.forecast.members import Member, Naive, NetworkMember
+from gridcast.forecast.networks import build_network
+from gridcast.forecast.pretrained import pipeline
+from gridcast.forecast.samples import Samples, prepare
+from gridcast.forecast.settings import NETWORKS, ForecastSettings, ModelSettings
+from gridcast.forecast.training import one_thread
+from gridcast.forecast.trees import Trees
+from gridcast.tuning.fitting import select_nodes, train_as_set
+from gridcast_core.errors import UserError
+
+ERROR_DAYS = 42
+
+
+def fit(
+    past: pd.DataFrame,
+    target: str,
+    settings: ForecastSettings | None = None,
+    place: Place | None = None,
+    known_ahead: Sequence[str] = (),
+) -> Forecaster:
+    """Train a model of one column of `past`, a table with a regular, zone-aware index.
+
+    `known_ahead` names the columns whose future values `predict` will be given. The target never is one.
+    """
+    settings = (settings or ForecastSettings()).for_target(target)
+    if "chronos2" in settings.model:
+        pipeline()
+    with one_thread():
+        samples = prepare(past, target, settings, place or Place(), known_ahead)
+        selection = select_nodes(samples, settings) if settings.select else None
+        if selection:
+            samples = samples.only(selection.features)
+        forecaster = assemble(samples, [train_member(samples, own) for own in member_settings(settings)])
+    return replace(forecaster, selection=selection.table) if selection else forecaster
+
+
+def member_settings(settings: ModelSettings) -> list[ModelSettings]:
+    """Return the settings of each member of `settings.model`."""
+    if settings.model == "chronos2":
+        return [settings.model_copy(update={"model": "seasonal_naive"})]  # its errors shape the scenarios
+    names = settings.members if settings.model.startswith("blend") else (settings.model,)
+    return [
+        settings.model_copy(update={"model": name, "seed": settings.seed + number})
+        for number, name in enumerate(names)
+    ]
+
+
+def train_member(samples: Samples, settings: ModelSettings) -> Member:
+    """Train one model on the training part."""
+    if settings.model == "lightgbm":
+        return Trees.grow(samples.train, settings)
+    if settings.model not in NETWORKS:
+        return Naive(settings)
+    network = build_network(samples, settings)
+    run = train_as_set(network, samples, settings)
+    if not math.isfinite(run.best_loss):
+        raise UserError(
+            f"Training {settings.model} on {samples.design.target} diverged. "
+            f"Lower forecast.learning_rate from {settings.learning_rate:g}."
+        )
+    return NetworkMember(settings, network)
+
+
+def assemble(samples: Samples, members: Sequence[Member]) -> Forecaster:
+    """Finish members that have seen only the training part. They are changed in place."""
+    design, line = samples.design, samples.line
+    blend = Blend.weigh(members, samples.validation.shortened(tile_length(design)))
+    readings = samples.readings[design.target].dropna()
+    origins = tile_origins(
+        line, line.row(readings.index[0] + DAY), line.row(samples.trained_until), ERROR_DAYS
+    )
+
+    def tiles(*blind: str) -> Part:
+        return encode(line, origins, tile_length(design), samples.labels, frozenset(blind), samples.nodes)[0]
+
+    def medians(part: Part) -> np.ndarray:
+        return part.physical(blend.outputs(part))[..., 1].numpy()
+
+    seeing = tiles()
+    errors = tile_errors(blend, line, origins, seeing)
+    weather_spreads = {}
+    for name in design.drivers:
+        moved = np.abs(medians(tiles(name)) - medians(seeing)) / seeing.spread.numpy()
+        weights = seeing.weight.numpy() + 1e-12
+        weather_spreads[name] = float(np.quantile(moved, 0.8, weights=weights, method="inverted_cdf"))
+    for member in blend.members:
+        member.catch_up(samples)
+    lately = readings.loc[samples.trained_until - 7 * DAY :]
+    return Forecaster(
+        design=design,
+        nodes=samples.nodes,
+        blend=blend,
+        trained_until=samples.trained_until,
+        trained_days=len(readings) * (design.step / DAY),
+        validation_start=samples.validation_start,
+        errors=errors,
+        weather_spreads=weather_spreads,
+        last_readings=lately.iloc[:: len(lately) // 50 + 1],
+    )

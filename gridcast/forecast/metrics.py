@@ -1,0 +1,55 @@
+"""Error measures, in the target's own unit unless named otherwise. What is undefined is NaN."""
+
+import numpy as np
+import pandas as pd
+
+from gridcast.forecast.calendar import Array
+
+LEVELS = np.array([0.1, 0.5, 0.9])
+FOLDS = 5
+
+
+def pinball_losses(quantiles: pd.DataFrame, actual: Array) -> Array:
+    """Return each row's pinball loss, averaged over q10, q50 and q90."""
+    errors = actual[:, None] - quantiles[["q10", "q50", "q90"]].to_numpy()
+    return np.asarray((errors * (LEVELS - (errors < 0))).mean(axis=1))
+
+
+def measure(quantiles: pd.DataFrame, actual: Array, naive: Array, training_peak: float) -> dict[str, float]:
+    """Score the rows that have an actual value. `naive` is the seasonal naive forecast of the same rows."""
+    seen = np.isfinite(actual)
+    if not seen.any():
+        return dict.fromkeys(measure(quantiles, naive, naive, training_peak), np.nan) | {"steps": 0}
+    quantiles, y, naive = quantiles[seen], actual[seen], naive[seen]
+    predicted = quantiles["q50"].to_numpy()
+    error, mean = predicted - y, y.mean()
+    mae, mse, pinball = np.abs(error).mean(), (error**2).mean(), pinball_losses(quantiles, y).mean()
+    sizeable = (np.abs(y) >= 0.01 * training_peak) & (y != 0)
+    mape = 100 * _over(np.abs(error[sizeable] / y[sizeable]).sum(), sizeable.sum())
+    r2 = 1 - _over(mse, y.var())
+    fold_mse = np.array([(fold**2).mean() for fold in np.array_split(error, min(FOLDS, len(y)))])
+    scores = {
+        "steps": len(y),
+        "mae": mae,
+        "mse": mse,
+        "rmse": np.sqrt(mse),
+        "mbe": error.mean(),
+        "mape_pct": mape,
+        "mape_coverage": sizeable.mean(),
+        "accuracy_pct": 100 - mape,
+        "rrmse_pct": 100 * _over(np.sqrt(mse), mean),
+        "r": _over(((predicted - predicted.mean()) * (y - mean)).mean(), predicted.std() * y.std()),
+        "r2": r2,
+        "nse": r2,
+        "willmott": 1 - _over(mse, ((np.abs(predicted - mean) + np.abs(y - mean)) ** 2).mean()),
+        "cv_score": _over(fold_mse.std(), fold_mse.mean()),
+        "pinball": pinball,
+        "pinball_pct": 100 * _over(pinball, mean),
+        "coverage": ((y >= quantiles["q10"]) & (y <= quantiles["q90"])).mean(),
+        "skill": 1 - _over(mae, np.abs(naive - y).mean()),
+    }
+    return {name: float(value) for name, value in scores.items()}
+
+
+def _over(top: float, bottom: float) -> float:
+    return top / bottom if bottom > 1e-12 else np.nan

@@ -1,0 +1,52 @@
+"""Joint paths of load and generation, each borrowing the errors of one real recent day."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from gridcast.forecast.calendar import Array
+from gridcast.forecast.forecaster import DAY, Prediction
+
+SEARCHED_DAYS = 160
+
+
+def joint_scenarios(
+    predictions: Mapping[str, Prediction], lowest: Mapping[str, float], count: int
+) -> dict[str, Array]:
+    """Return [scenario, step] for each target: up to `count`, or as many as there are days of errors.
+
+    All targets borrow from the same days at the same clock times. That keeps how errors persist through a
+    day, and how one target's go with another's.
+    """
+    first = next(iter(predictions.values()))
+    clock = pd.DatetimeIndex(first.quantiles.index).tz_localize(None).to_numpy("datetime64[s]")
+    earlier = clock - np.arange(1, SEARCHED_DAYS)[:, None] * DAY.to_timedelta64().astype("timedelta64[s]")
+    borrowed = {name: _errors_at(prediction.errors, earlier) for name, prediction in predictions.items()}
+    known = np.isfinite(next(iter(borrowed.values()))).mean(axis=1)
+    days = np.flatnonzero(known >= 0.9 * known.max())[:count]
+    scenarios = {}
+    for name, prediction in predictions.items():
+        low, median, high = prediction.quantiles.to_numpy().T
+        errors = _fitted_to_band(borrowed[name][days], high > low)
+        scenarios[name] = (median + errors * np.where(errors < 0, median - low, high - median)).clip(
+            lowest[name]
+        )
+    return scenarios
+
+
+def _errors_at(errors: pd.Series, clock: np.ndarray) -> Array:
+    if errors.empty:
+        return np.full(clock.shape, np.nan)
+    by_clock = errors.tz_localize(None)
+    return by_clock[~by_clock.index.duplicated()].reindex(clock.ravel()).to_numpy(float).reshape(clock.shape)
+
+
+def _fitted_to_band(errors: Array, open_steps: np.ndarray) -> Array:
+    """Centre and scale errors so that about a tenth of them leave the calibrated band on each side."""
+    seen = errors[:, open_steps][np.isfinite(errors[:, open_steps])]
+    if len(errors) < 2 or not seen.size:
+        return np.zeros_like(errors)
+    low, middle, high = np.quantile(seen, [0.1, 0.5, 0.9])
+    sides = np.where(errors < middle, middle - low, high - middle).clip(0.1)
+    return np.asarray(np.nan_to_num((errors - middle) / sides).clip(-6, 6))

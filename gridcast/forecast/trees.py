@@ -1,0 +1,87 @@
+"""LightGBM on the networks' inputs, with one model for each quantile."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import lightgbm
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from gridcast.forecast.features import Part
+from gridcast.forecast.members import Member
+from gridcast.forecast.samples import Samples
+from gridcast.forecast.settings import ModelSettings
+from gridcast.forecast.training import LEVELS, MEMORY_DAYS
+
+ROWS = 24_000
+OPTIONS = {
+    "objective": "quantile",
+    "learning_rate": 0.07,
+    "num_leaves": 20,
+    "min_data_in_leaf": 60,
+    "feature_fraction": 0.4,
+    "max_bin": 31,
+    "extra_trees": True,
+    "num_threads": 1,
+    "deterministic": True,
+    "force_row_wise": True,
+    "verbose": -1,
+}
+
+
+@dataclass
+class Trees(Member):
+    boosters: list[lightgbm.Booster]
+
+    @classmethod
+    def grow(cls, part: Part, settings: ModelSettings) -> Self:
+        rows = lightgbm.Dataset(*_draw_rows(part, settings.seed), params=OPTIONS, free_raw_data=False)
+        options = [{**OPTIONS, "alpha": level, "seed": settings.seed} for level in LEVELS]
+        return cls(settings, [lightgbm.train(option, rows, settings.trees) for option in options])
+
+    @classmethod
+    def from_state(cls, state: dict[str, Tensor], settings: ModelSettings) -> Self:
+        texts = [state[str(level)].numpy().tobytes().decode() for level in LEVELS]
+        return cls(settings, [lightgbm.Booster(model_str=text) for text in texts])
+
+    def outputs(self, part: Part) -> Tensor:
+        samples, horizon, patch = part.target.shape
+        sample, step = torch.cartesian_prod(torch.arange(samples), torch.arange(horizon)).T
+        rows = _features(part, sample, step)
+        quantiles = np.sort(np.array([booster.predict(rows, num_threads=1) for booster in self.boosters]).T)
+        return torch.from_numpy(quantiles).float().reshape(samples, horizon, 1, 3).expand(-1, -1, patch, -1)
+
+    def catch_up(self, samples: Samples) -> None:
+        self.boosters = self.grow(samples.whole, self.settings).boosters
+
+    def state(self) -> dict[str, Tensor]:
+        texts = [bytearray(booster.model_to_string().encode()) for booster in self.boosters]
+        return {
+            str(level): torch.frombuffer(text, dtype=torch.uint8)
+            for level, text in zip(LEVELS, texts, strict=True)
+        }
+
+
+def _features(part: Part, sample: Tensor, step: Tensor) -> NDArray[Any]:
+    """Return a row for each step: its own inputs and, where there is a window, that of the target's node."""
+    context = part.inputs.shape[1] - part.target.shape[1]
+    own = part.inputs[sample, context + step].flatten(1)
+    return (
+        torch.cat([own, part.inputs[sample, :context, 0, 0], step[:, None]], dim=1) if context else own
+    ).numpy()
+
+
+def _draw_rows(part: Part, seed: int) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Draw steps in proportion to their weight in the loss, so that no time is spent on PV's nights."""
+    age = part.age_days - part.age_days.min()
+    later = torch.arange(part.target.shape[1]) >= max(24, part.target.shape[1] // 2)
+    chance = part.weight * 0.5 ** (age[:, None, None] / MEMORY_DAYS) * torch.where(later, 0.25, 1.0)[:, None]
+    total = chance.flatten().double().cumsum(0).numpy()
+    count = min(ROWS, int((part.weight > 0).sum()))
+    picks = total.searchsorted(
+        (np.arange(count) + np.random.default_rng(seed).random(count)) / count * total[-1]
+    )
+    sample, step, inside = map(torch.from_numpy, np.unravel_index(picks, part.target.shape))
+    return _features(part, sample, step), part.target[sample, step, inside].numpy()

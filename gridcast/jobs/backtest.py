@@ -1,0 +1,182 @@
+"""Forecast past days as they would have been forecast at the time, and score the result."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date, timedelta
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from gridcast.forecast.forecaster import DAY, QUANTILES, Forecaster
+from gridcast.forecast.metrics import measure
+from gridcast.forecast.settings import ForecastSettings
+from gridcast.forecast.trend import trend_of
+from gridcast.inputs import Inputs, load_inputs
+from gridcast.jobs.forecasting import fit_target
+from gridcast.report.backtest import backtest_page
+from gridcast.site import Site
+from gridcast.times import parse_day
+from gridcast_core.days import HOUR, day_end, day_start
+from gridcast_core.errors import UserError
+from gridcast_core.files import csv_text, json_text, write_files
+from gridcast_core.names import column_name
+from gridcast_core.progress import track
+
+FORMAT_VERSION = 1
+MOST_FORECASTS = 50_000
+NAIVE = ("seasonal_naive", "persistence")
+
+
+@dataclass(frozen=True)
+class Window:
+    issued_at: pd.Timestamp
+    first: pd.Timestamp
+    """The first step that is scored."""
+    end: pd.Timestamp
+
+
+@dataclass(frozen=True)
+class Backtest:
+    site_name: str
+    target: str
+    by_model: dict[str, pd.DataFrame]
+    """q10, q50, q90, `actual`, `issued_at` and `lead_hours`: the models asked for, then the naive ones."""
+    metrics: pd.DataFrame
+    """A row for each model."""
+    notes: list[str]
+
+    @property
+    def forecasts(self) -> pd.DataFrame:
+        """The first model's table, with the others' quantiles as `lightgbm_q50` and so on."""
+        (_, first), *others = self.by_model.items()
+        return first.assign(
+            **{f"{name}_{q}": table[q].to_numpy() for name, table in others for q in QUANTILES}
+        )
+
+    def save(self, folder: Path | str) -> None:
+        """Write `forecasts.csv`, `metrics.json` and `report.html`."""
+        summary = {
+            "format_version": FORMAT_VERSION,
+            "target": self.target,
+            "model": self.metrics.index[0],
+            "models": self.metrics.astype({"steps": int}).to_dict("index"),
+            "notes": self.notes,
+        }
+        files = {"forecasts.csv": csv_text(self.forecasts), "metrics.json": json_text(summary)}
+        write_files(Path(folder), {**files, "report.html": backtest_page(self)})
+
+
+def backtest(
+    site: Site,
+    target: str,
+    start: str | date,
+    days: int,
+    models: str | Sequence[str] = (),
+    issue_time: str = "00:00",
+    refit_days: int | None = None,
+    horizon_hours: float | None = None,
+    history: pd.DataFrame | None = None,
+) -> Backtest:
+    """Fit each model before the first issue time, then forecast `days` local days from `start`.
+
+    Each day is forecast at its midnight or, with another `issue_time`, at that time on the day before.
+    With `horizon_hours`, forecasts of that length follow one another instead, at least one a day.
+    `refit_days` trains afresh that often. Saved models are neither read nor changed.
+    """
+    inputs, target = load_inputs(site, history), column_name(target)
+    own = site.forecast.for_target(target)
+    if horizon_hours is not None:
+        own = own.changed("--horizon-hours", horizon_hours=horizon_hours)
+    names = [name for given in ([models] if isinstance(models, str) else models) for name in given.split(",")]
+    contenders = {
+        each.model: each for each in (own.changed("--model", model=name) for name in names or [own.model])
+    }
+    windows, notes = _windows(inputs, parse_day(start, site.timezone), days, issue_time, horizon_hours)
+    tables, seconds = {}, {}
+    for name, settings in contenders.items():
+        began = time.process_time()
+        tables[name], remarks = _replay(inputs, target, settings, windows, refit_days)
+        seconds[name] = time.process_time() - began
+        notes += remarks
+    first = next(iter(tables.values()))
+    for name in NAIVE:
+        tables.setdefault(name, first.assign(**dict.fromkeys(QUANTILES, first[name])))
+    readings = inputs.history[target]
+    tested = readings.loc[windows[0].first : windows[-1].end - inputs.step]
+    actual = (trend_of(tested) if own.trend_target else tested).reindex(first.index).to_numpy()
+    peak, naive = (
+        float(readings.loc[: windows[0].issued_at - inputs.step].abs().max()),
+        first[NAIVE[0]].to_numpy(),
+    )
+    scores = {name: measure(table, actual, naive, peak) for name, table in tables.items()}
+    metrics = pd.DataFrame(scores).T.assign(cpu_s=pd.Series(seconds))
+    metrics.loc[metrics["cpu_s"].isna(), "coverage"] = np.nan  # the naive references have no band
+    if own.trend_target:
+        notes.append(
+            "These are scores of the smooth MSTL trend. They cannot be compared with scores of readings."
+        )
+    columns = [*QUANTILES, "actual", "issued_at", "lead_hours"]
+    by_model = {name: table.assign(actual=actual)[columns] for name, table in tables.items()}
+    return Backtest(site.name, target, by_model, metrics, list(dict.fromkeys(notes)))
+
+
+def _replay(
+    inputs: Inputs, target: str, settings: ForecastSettings, windows: Sequence[Window], refit_days: int | None
+) -> tuple[pd.DataFrame, list[str]]:
+    model: Forecaster | None = None
+    fitted_on, tables, notes = windows[0].issued_at.date(), [], []
+    for window in track(windows, f"Forecasting with {settings.model}"):
+        issued_at = window.issued_at
+        if model is None or (refit_days and (issued_at.date() - fitted_on).days >= refit_days):
+            model = fit_target(inputs.site, inputs, inputs.before(issued_at), target, settings)
+            fitted_on = issued_at.date()
+        known = inputs.known_at(issued_at, window.end)
+        prediction = model.forecast(known.past, known.ahead)
+        table = prediction.quantiles.join(prediction.naive).loc[window.first :]
+        tables.append(table.assign(issued_at=issued_at, lead_hours=(table.index - issued_at) / HOUR))
+        notes += known.notes if model.design.drivers else []
+        notes += prediction.notes if window is windows[0] else []
+    return pd.concat(tables), notes
+
+
+def _windows(
+    inputs: Inputs, start: date, days: int, issue_time: str, horizon_hours: float | None
+) -> tuple[list[Window], list[str]]:
+    zone, step, index = inputs.site.timezone, inputs.step, inputs.history.index
+    if days < 1 or not index[0].date() <= start <= index[-1].date():
+        raise UserError(
+            f"The history runs from {index[0]:%Y-%m-%d} to {index[-1]:%Y-%m-%d}, so it has no {days} days "
+            f"from {start} to test. Choose a --start inside it and at least one day."
+        )
+    covered = min(days, (index[-1].date() - start).days + 1)
+    notes = [f"The history ends after {covered} of the {days} days asked for."] if covered < days else []
+    clock = _clock(issue_time)
+
+    def on_grid(moment: pd.Timestamp) -> pd.Timestamp:
+        return pd.Timestamp(moment - (moment - index[0]) % step)
+
+    def issue(day: date) -> pd.Timestamp:
+        wall = pd.Timestamp(day) + clock - (DAY if clock else 0 * DAY)
+        return on_grid(wall.tz_localize(zone, ambiguous=True, nonexistent="shift_forward"))
+
+    dates = [start + timedelta(days=number) for number in range(covered)]
+    if horizon_hours is None:
+        return [Window(issue(day), day_start(day, zone), day_end(day, zone)) for day in dates], notes
+    length, end = max(1, round(horizon_hours * HOUR / step)) * step, day_end(dates[-1], zone)
+    issues = pd.date_range(on_grid(day_start(start, zone) + clock), end, freq=min(length, DAY // step * step))
+    if len(issues) > MOST_FORECASTS:
+        raise UserError(
+            f"That is {len(issues):,} forecasts, and the limit is {MOST_FORECASTS:,}. Test fewer days."
+        )
+    return [Window(moment, moment, min(moment + length, end)) for moment in issues[issues < end]], notes
+
+
+def _clock(text: str) -> pd.Timedelta:
+    hours, _, minutes = text.strip().partition(":")
+    if not (
+        hours.isdecimal() and (minutes or "0").isdecimal() and int(hours) < 24 and int(minutes or 0) < 60
+    ):
+        raise UserError(f"--issue-time is '{text}'. Write a time of day from 00:00 to 23:59, such as 12:00.")
+    return pd.Timedelta(hours=int(hours), minutes=int(minutes or 0))

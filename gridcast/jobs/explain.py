@@ -1,0 +1,67 @@
+"""Explain a forecast."""
+
+from dataclasses import dataclass
+from datetime import date, datetime
+from pathlib import Path
+
+import pandas as pd
+
+from gridcast.forecast.explanation import Attribution, attribute
+from gridcast.forecast.forecaster import DAY
+from gridcast.inputs import load_inputs
+from gridcast.jobs.forecasting import fit_target, saved_model
+from gridcast.report.explain import explain_page
+from gridcast.site import Site
+from gridcast.times import issue_window
+from gridcast_core.errors import UserError
+from gridcast_core.files import csv_text, write_files
+from gridcast_core.names import column_name
+
+
+@dataclass(frozen=True)
+class Explanation:
+    site_name: str
+    target: str
+    attribution: Attribution
+    forecast: pd.DataFrame
+    """q10, q50, q90 and, where it is known, the `actual` value."""
+    shares: dict[str, float]
+    """The weight of each kind of model."""
+    notes: list[str]
+
+    def save(self, folder: Path | str) -> None:
+        """Write `report.html`, `importance.csv` and `contributions.csv`."""
+        importance = self.attribution.importance.rename_axis("input").to_frame("mean_effect")
+        files = {"importance.csv": csv_text(importance), "contributions.csv": csv_text(self.attribution.day)}
+        write_files(Path(folder), {"report.html": explain_page(self), **files})
+
+
+def explain(
+    site: Site,
+    target: str = "load_kw",
+    day: str | date | None = None,
+    issued_at: str | datetime | None = None,
+    history: pd.DataFrame | None = None,
+    future: pd.DataFrame | None = None,
+) -> Explanation:
+    """Explain the forecast of `day`, by default the history's last whole one. No model is saved."""
+    target = column_name(target)
+    model_name = site.forecast.for_target(target).model
+    if model_name in ("chronos2", "seasonal_naive", "persistence"):
+        raise UserError(f'{model_name} has no inputs to explain. Set forecast.model = "blend".')
+    inputs = load_inputs(site, history, future)
+    if day is None and issued_at is None:
+        measured = inputs.history.filter([target]).last_valid_index() or inputs.history.index[-1]
+        day = (measured + inputs.step - DAY).date()
+    start, end = issue_window(site.timezone, inputs.step, day, issued_at)
+    past, known = inputs.before(start), inputs.known_at(start, end)
+    model = saved_model(site, inputs, past, target, start) or fit_target(site, inputs, past, target)
+    prediction = model.forecast(known.past, known.ahead)
+    notes = [*prediction.notes, *known.notes]
+    if model.pretrained_share:
+        notes.append(
+            "The parts explain the site's own models. Chronos-2's share of the forecast is not split up."
+        )
+    forecast = prediction.quantiles.assign(actual=inputs.history[target])
+    attribution = attribute(model, known.past, known.ahead)
+    return Explanation(site.name, target, attribution, forecast, model.shares(), notes)

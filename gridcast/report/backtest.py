@@ -1,0 +1,82 @@
+"""The backtest's page."""
+
+from typing import TYPE_CHECKING
+
+import pandas as pd
+import plotly.graph_objects as go
+from markupsafe import Markup
+
+from gridcast.forecast.labels import label, unit
+from gridcast.forecast.metrics import pinball_losses
+from gridcast.report.charts import BLUE, GREY, INK, add_band, chart, local_clock
+from gridcast.report.page import render
+
+if TYPE_CHECKING:
+    from gridcast.jobs.backtest import Backtest
+
+WORST_DAYS = 3
+MOST_POINTS = 3000
+
+
+def backtest_page(result: "Backtest") -> str:
+    name, table = next(iter(result.by_model.items()))
+    table, units = table[~table.index.duplicated(keep="last")].sort_index(), unit(result.target)
+    scored = table.dropna(subset="actual")
+    dates = pd.DatetimeIndex(scored.index).date
+    loss = pd.Series(pinball_losses(scored, scored["actual"].to_numpy())).groupby(dates).mean()
+    worst = [
+        {
+            "day": day,
+            "bias": (scored["q50"] - scored["actual"])[dates == day].mean(),
+            "chart": forecast_chart(table[pd.DatetimeIndex(table.index).date == day], units, 220),
+        }
+        for day in loss.nlargest(WORST_DAYS).index
+    ]
+    return render(
+        "backtest.html.j2",
+        title=f"{result.site_name}: backtest of {label(result.target)}",
+        result=result,
+        first=table.index[0],
+        last=table.index[-1],
+        model=label(name),
+        unit=units,
+        scores=[(label(str(model)), row) for model, row in result.metrics.iterrows()],
+        period=forecast_chart(table, units, 300),
+        by_lead=_by_lead(result, units),
+        worst=worst,
+    )
+
+
+def forecast_chart(table: pd.DataFrame, units: str, height: int) -> Markup:
+    """Draw q50 in its band, against the `actual` column. A long period is averaged down."""
+    values = table[["q10", "q50", "q90", "actual"]]
+    if len(values) > MOST_POINTS:
+        span = (values.index[-1] - values.index[0]) / MOST_POINTS
+        values = values.resample(span.ceil("h")).mean()
+    figure, clock, values = go.Figure(), local_clock(values.index), values.round(3)
+    add_band(figure, clock, values["q10"], values["q90"], BLUE, "Forecast")
+    line = {"x": clock, "mode": "lines"}
+    figure.add_scatter(
+        y=values["q50"], name="Forecast", legendgroup="Forecast", line={"color": BLUE, "width": 1.5}, **line
+    )
+    if values["actual"].notna().any():
+        figure.add_scatter(y=values["actual"], name="Measured", line={"color": INK, "width": 1}, **line)
+    return chart(figure.update_layout(yaxis_title=units, hovermode="x unified"), height)
+
+
+def _by_lead(result: "Backtest", units: str) -> Markup:
+    figure = go.Figure()
+    for name, table in result.by_model.items():
+        lead = table["lead_hours"] if table["lead_hours"].max() < 6 else table["lead_hours"] // 1
+        error = (table["q50"] - table["actual"]).abs().groupby(lead.to_numpy()).agg(["mean", "size"])
+        error = error.loc[error["size"] > error["size"].max() / 4, "mean"]  # not a clock change's lone hour
+        naive = {"seasonal_naive": "dash", "persistence": "dot"}.get(name)
+        figure.add_scatter(
+            x=error.index,
+            y=error,
+            name=label(name),
+            mode="lines" if len(error) > 6 else "lines+markers",
+            line={"color": GREY, "dash": naive} if naive else {},
+        )
+    figure.update_layout(xaxis_title="Hours ahead", yaxis={"title": units, "rangemode": "tozero"})
+    return chart(figure, 300)

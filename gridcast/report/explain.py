@@ -1,0 +1,104 @@
+"""The page that explains a forecast."""
+
+from itertools import combinations
+from textwrap import wrap
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+import plotly.graph_objects as go
+from markupsafe import Markup
+
+from gridcast.forecast.explanation import USUAL
+from gridcast.forecast.labels import label, unit
+from gridcast.report.backtest import forecast_chart
+from gridcast.report.charts import BLUE, GREY, ORANGE, PALETTE, chart, faded, local_clock, plain
+from gridcast.report.page import render
+
+if TYPE_CHECKING:
+    from gridcast.jobs.explain import Explanation
+
+
+def explain_page(result: "Explanation") -> str:
+    parts, units = result.attribution, unit(result.target)
+    effects = parts.day[parts.importance.index]
+    strongest = effects.mean().abs().idxmax()
+    graph = attention = None
+    if parts.edges is not None and parts.attention is not None:
+        graph, attention = _graph(parts.edges, parts.attention), _attention(parts.attention)
+    return render(
+        "explain.html.j2",
+        title=f"{result.site_name}: what drives the forecast of {label(result.target)}",
+        result=result,
+        day=effects.index[-1],
+        unit=units,
+        models=", ".join(f"{label(name)} {share:.0%}" for name, share in result.shares.items()),
+        overall=(label(str(parts.importance.index[0])), parts.importance.iloc[0]),
+        today=(label(str(strongest)), effects[strongest].mean()),
+        usual=parts.day[USUAL].mean(),
+        importance=_importance(parts.importance, units),
+        forecast=forecast_chart(result.forecast, units, 240),
+        effects=_effects(effects, units),
+        graph=graph,
+        attention=attention,
+    )
+
+
+def _names(nodes: pd.Index, width: int = 40) -> list[str]:
+    return ["<br>".join(map(plain, wrap(label(node), width))) for node in nodes]
+
+
+def _importance(importance: pd.Series, units: str) -> Markup:
+    colours = [PALETTE[number % len(PALETTE)] for number in range(len(importance))]
+    bars = go.Bar(x=importance, y=_names(importance.index), orientation="h", marker_color=colours)
+    figure = go.Figure(bars).update_layout(
+        xaxis_title=units, yaxis={"autorange": "reversed", "type": "category"}
+    )
+    return chart(figure, 70 + 30 * len(importance))
+
+
+def _effects(effects: pd.DataFrame, units: str) -> Markup:
+    hourly = effects.groupby(local_clock(effects.index).floor("h")).mean()
+    figure = go.Figure([go.Bar(x=hourly.index, y=hourly[node], name=label(node)) for node in hourly])
+    return chart(figure.update_layout(barmode="relative", yaxis_title=units, hovermode="x unified"), 360)
+
+
+def _graph(edges: pd.DataFrame, attention: pd.DataFrame) -> Markup:
+    turn = 2 * np.pi * np.arange(len(edges)) / len(edges)
+    x, y, figure = np.sin(turn), np.cos(turn), go.Figure()
+    mutual = (attention.to_numpy() + attention.to_numpy().T) / 2 * len(edges)
+    for one, other in combinations(range(len(edges)), 2):
+        pair = {"x": x[[one, other]], "y": y[[one, other]], "mode": "lines", "hoverinfo": "skip"}
+        if strength := edges.to_numpy()[one, other]:
+            figure.add_scatter(line={"color": faded(GREY, 0.4), "width": 14 * strength}, **pair)
+        figure.add_scatter(line={"color": faded(ORANGE, 0.9), "width": 2 * mutual[one, other]}, **pair)
+    received = attention.mean()
+    figure.add_scatter(
+        x=x,
+        y=y,
+        mode="markers+text",
+        text=_names(edges.index, 12),
+        textposition=np.where(y >= 0, "top center", "bottom center"),
+        marker={"color": BLUE, "size": 8 + 45 * np.sqrt(received), "opacity": 1},
+        hovertext=[f"{share:.0%} of all attention" for share in received],
+        hoverinfo="text",
+        cliponaxis=False,
+    )
+    hidden = {"visible": False, "range": [-1.45, 1.45]}
+    return chart(figure.update_layout(showlegend=False, xaxis=hidden, yaxis=hidden, margin_l=16), 400)
+
+
+def _attention(attention: pd.DataFrame) -> Markup:
+    names = _names(attention.index)
+    cells = go.Heatmap(
+        z=attention.to_numpy().tolist(),
+        x=names,
+        y=names,
+        zmin=0,
+        colorscale=["white", ORANGE],
+        showscale=False,
+        texttemplate="%{z:.0%}",
+        hovertemplate="%{y} attends to %{x}: %{z:.0%}<extra></extra>",
+    )
+    axes = {"xaxis": {"type": "category"}, "yaxis": {"type": "category", "autorange": "reversed"}}
+    return chart(go.Figure(cells).update_layout(**axes), 130 + 32 * len(names))
