@@ -29,7 +29,9 @@ class _Range:
             return 0.5
         return 2 * self.mutation / (self.high - self.low)
 
-    def encode(self, value: float) -> float:
+    def encode(self, value: float | None) -> float:
+        if value is None:
+            return 0.0
         low, high = map(self._scaled, self._ends())
         inside = self._scaled(min(max(value, self.low), self.high))
         return 2 * (inside - low) / (high - low) - 1 if high > low else 0.0

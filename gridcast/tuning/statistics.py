@@ -30,6 +30,17 @@ class Significance:
     """Scores look normal and equally spread, so ANOVA with Tukey decides `differ`. Otherwise Holm does."""
     notes: list[str]
 
+    @property
+    def findings(self) -> list[str]:
+        """The verdict in sentences."""
+        test = "ANOVA with Tukey's test" if self.parametric else "Wilcoxon's test with Holm's correction"
+        wins = self.pairs[self.pairs["differ"]].groupby("first", sort=False)["second"].agg(", ".join)
+        verdicts = [f"{first} beats {others} ({test}, at {LEVEL})." for first, others in wins.items()]
+        return [
+            *(verdicts or [f"No two optimizers differ by more than chance ({test}, at {LEVEL})."]),
+            *self.notes,
+        ]
+
 
 def significance(scores: pd.DataFrame) -> Significance:
     """Test a table with one row for each seed and one column for each optimizer. Lower is better."""

@@ -5,17 +5,17 @@ import math
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import BrokenExecutor, Executor, as_completed
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from gridcast.tuning.optimizers import OPTIMIZERS, optimizer_name
 from gridcast.tuning.optimizers.base import Optimizer, progress_of
+from gridcast.tuning.search import OUTCOME_COLUMNS, Search
 from gridcast.tuning.space import Dimension, Space, decode, encode
 from gridcast.tuning.trials import Trial, Watch, WatchedObjective, recall, run_trial, stopping_limits
 from gridcast_core.errors import UserError
@@ -27,40 +27,8 @@ MOST_TRIALS = 1_000_000
 RESTART_AFTER = 20
 """Batches in a row with nothing new, after which the population is scattered afresh."""
 GIVE_UP_AFTER = 10 * RESTART_AFTER
-OUTCOME_COLUMNS = ("trial", "value", "state", "cpu_seconds", "error")
 
-
-@dataclass(frozen=True)
-class Search:
-    """The outcome of `minimize`."""
-
-    best: dict[str, Any]
-    value: float
-    trials: pd.DataFrame
-    """trial, value, one column for each setting, state (complete, stopped or failed), cpu_seconds, error."""
-    resumed: int = 0
-    """How many of the trials were found in the store."""
-
-    @property
-    def convergence(self) -> "pd.Series[float]":
-        """The best complete value after each number of trials, from 1."""
-        values = self.trials["value"].where(self.trials["state"] == "complete").cummin().ffill()
-        return values.set_axis(pd.RangeIndex(1, len(values) + 1, name="trials"))
-
-    @classmethod
-    def of(cls, trials: Sequence[Trial], resumed: int = 0) -> "Search":
-        ordered = sorted(trials, key=lambda trial: trial.number)
-        complete = [trial for trial in ordered if trial.state == "complete"]
-        if not complete:
-            raise UserError(f"All {len(ordered)} trials failed. The first ended with {ordered[0].error}")
-        rows = [
-            {"trial": trial.number, "value": math.nan if trial.state == "failed" else trial.value}
-            | trial.settings
-            | {"state": trial.state, "cpu_seconds": trial.cpu_seconds, "error": trial.error}
-            for trial in ordered
-        ]
-        best = min(complete, key=lambda trial: trial.value)
-        return cls(best.settings, best.value, pd.DataFrame(rows), resumed)
+Jobs = Sequence[tuple[Trial, Watch]]
 
 
 def minimize(
@@ -73,7 +41,9 @@ def minimize(
     seed: int = 0,
     population: int = 6,
     first: Mapping[str, Any] | None = None,
+    tidy: Callable[[dict[str, Any]], dict[str, Any]] = dict,
     executor: Executor | None = None,
+    effort: Callable[[dict[str, Any]], float] = lambda settings: 0,
     store: Path | str | None = None,
     identity: Mapping[str, Any] | None = None,
     memory: dict[str, Trial] | None = None,
@@ -83,20 +53,22 @@ def minimize(
     The search ends after `trials` distinct settings or `minutes`, whichever comes first; by default after 30
     trials. It tries `first` first, and always to the end. A trial that raises, or whose value is not finite,
     is recorded as failed. An objective with a parameter named `watch` is handed a `Watch`: it reports its
-    losses there, and is stopped early if they are poor.
+    losses there, and is stopped early if they are poor. `tidy` can set to None the settings that others
+    make irrelevant, so that proposals which differ only there count as one.
 
-    Trials run on `executor`, or in this process; the result is the same. With a `store` file, a second call
-    carries on where the first ended, and the budget covers both. Put in `identity` whatever else the
-    objective's value depends on, such as a digest of its data, so that a change starts a new study.
+    Trials run on `executor`, or in this process; the result is the same. If `effort` guesses how long
+    settings take, each batch starts with its longest, so that workers finish together.
+
+    With a `store` file, a second call carries on where the first ended, and the budget covers both. Put in
+    `identity` whatever else the value depends on, such as a digest of the data: a change starts a new study.
     Searches of one objective that are given the same dict as `memory` evaluate no settings twice.
     """
     name = optimizer_name(optimizer)
     trials = DEFAULT_TRIALS if trials is None and minutes is None else trials
     _check(space, trials, minutes, seed, first)
     make = partial(OPTIMIZERS[name], len(space), population, reach=[axis.reach for axis in space.values()])
-    study = _Study(
-        _watched(objective), space, first, trials, minutes, executor, {} if memory is None else memory
-    )
+    evaluate = partial(_outcomes, _watched(objective), executor, effort)
+    study = _Study(evaluate, space, first, tidy, trials, minutes, memory)
     if store is not None:
         from gridcast.tuning.store import Store
 
@@ -115,15 +87,16 @@ class _Study:
 
     def __init__(
         self,
-        objective: WatchedObjective,
+        evaluate: Callable[[Jobs], Iterator[Trial | None]],
         space: Space,
         first: Mapping[str, Any] | None,
+        tidy: Callable[[dict[str, Any]], dict[str, Any]],
         trials: int | None,
         minutes: float | None,
-        executor: Executor | None,
-        memory: dict[str, Trial],
+        memory: dict[str, Trial] | None,
     ) -> None:
-        self.objective, self.space, self.executor, self.memory = objective, space, executor, memory
+        self.evaluate, self.space, self.tidy = evaluate, space, tidy
+        self.memory = {} if memory is None else memory
         self.first = None if first is None else {name: first[name] for name in space}
         self.first_point = None if first is None else encode(space, first)
         self.trials, self.seconds = trials or MOST_TRIALS, 60 * (minutes or math.inf)
@@ -132,6 +105,7 @@ class _Study:
         self.told: dict[str, float] = {}
         self.progress: dict[int, float] = {}
         self.worst = -math.inf
+        self.incumbent: Trial | None = None
         self.curved: list[Trial] = []
         self.save: Callable[[Trial], None] = lambda trial: None
         self.numbers: Iterator[int] = iter(range(MOST_TRIALS))
@@ -157,7 +131,7 @@ class _Study:
             keys = [json_text(settings) for settings in proposed]
             new = {key: one for key, one in zip(keys, proposed, strict=True) if key not in self.finished}
             affordable = list(new.values())[: self.trials - len(self.finished)]
-            yield from self._evaluate([Trial(next(self.numbers), one, after, progress) for one in affordable])
+            yield from self._finish([Trial(next(self.numbers), one, after, progress) for one in affordable])
             if not all(key in self.finished for key in new):
                 return
             optimizer.tell(self._costs(keys))
@@ -170,9 +144,11 @@ class _Study:
         return len(self.finished) >= self.trials or (late and bool(self.finished))
 
     def _settings(self, point: list[float]) -> dict[str, Any]:
-        return self.first if self.first and point == self.first_point else decode(self.space, point)
+        if self.first and point == self.first_point:
+            return self.first
+        return self.tidy(decode(self.space, point))
 
-    def _evaluate(self, batch: Sequence[Trial]) -> Iterator[Trial]:
+    def _finish(self, batch: Sequence[Trial]) -> Iterator[Trial]:
         # The limits come from earlier batches alone, so the order in which workers finish changes nothing.
         limits, deadline = stopping_limits(self.curved), self.started + self.seconds
         recalled, jobs = [], []
@@ -180,8 +156,8 @@ class _Study:
             if earlier := self.memory.get(json_text(trial.settings)):
                 recalled.append(recall(earlier, trial, limits))
             else:
-                jobs.append((trial, Watch(limits, deadline if trial.number else math.inf)))
-        for outcome in chain(recalled, _outcomes(self.objective, jobs, self.executor)):
+                jobs.append((trial, Watch(limits, deadline if trial.number else math.inf, self.incumbent)))
+        for outcome in chain(recalled, self.evaluate(jobs)):
             if outcome is not None:
                 trial = replace(outcome, study_seconds=time.time() - self.started)
                 self.save(trial)
@@ -197,7 +173,10 @@ class _Study:
         """Return what the optimizer is told: values, with stopped trials ranked behind complete ones."""
         fresh = {key: self.finished[key] for key in keys if key not in self.told}
         complete = [trial for trial in fresh.values() if trial.state == "complete"]
-        self.worst = max([self.worst, *(trial.value for trial in complete)])
+        for trial in complete:
+            self.worst = max(self.worst, trial.value)
+            if self.incumbent is None or trial.value < self.incumbent.value:
+                self.incumbent = trial
         self.curved += [trial for trial in complete if trial.curve]
         behind = float(np.nextafter(self.worst, math.inf))
         for key, trial in fresh.items():
@@ -206,11 +185,16 @@ class _Study:
 
 
 def _outcomes(
-    objective: WatchedObjective, jobs: Sequence[tuple[Trial, Watch]], executor: Executor | None
+    objective: WatchedObjective,
+    executor: Executor | None,
+    effort: Callable[[dict[str, Any]], float],
+    jobs: Jobs,
 ) -> Iterator[Trial | None]:
     if executor is None:
         yield from (run_trial(objective, *job) for job in jobs)
         return
+    # Trial 0 goes first whatever it costs, as it is the one trial that a time budget waits for.
+    jobs = sorted(jobs, key=lambda job: (job[0].number > 0, -effort(job[0].settings)))
     futures = [executor.submit(run_trial, objective, *job) for job in jobs]
     try:
         yield from (future.result() for future in as_completed(futures))

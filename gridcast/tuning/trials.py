@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from statistics import median
-from typing import Any, Literal
+from typing import Any, Literal, NoReturn
 
 State = Literal["complete", "stopped", "failed"]
 
@@ -31,6 +31,8 @@ class Trial:
     study_seconds: float = 0.0
     """The study's running time, over all its runs, when this trial ended."""
     error: str = ""
+    legacy: str = ""
+    """What the objective left for later trials to build on."""
 
 
 class _Stopped(Exception):
@@ -44,8 +46,14 @@ class _OutOfTime(Exception):
 class Watch:
     """What an objective reports its losses to. A call ends the trial if it is poor or time is up."""
 
-    def __init__(self, limits: Iterable[float] = (), deadline: float = math.inf) -> None:
+    def __init__(
+        self, limits: Iterable[float] = (), deadline: float = math.inf, incumbent: Trial | None = None
+    ) -> None:
         self.limits, self.deadline = list(limits), deadline
+        self.incumbent = incumbent
+        """The best trial of the earlier batches."""
+        self.legacy = ""
+        """Set this to have it stored with the trial."""
         self.curve: list[float] = []
         self.lowest = math.inf
 
@@ -59,7 +67,11 @@ class Watch:
             reached = len(self.curve)
             self.curve += [self.lowest for checkpoint in CHECKPOINTS[reached:] if share >= checkpoint]
             if any(self.lowest > limit for limit in self.limits[reached : len(self.curve)]):
-                raise _Stopped
+                self.stop()
+
+    def stop(self) -> NoReturn:
+        """End the trial as a poor one."""
+        raise _Stopped
 
     def check_time(self) -> None:
         if time.time() > self.deadline:
@@ -93,7 +105,7 @@ def run_trial(objective: WatchedObjective, trial: Trial, watch: Watch) -> Trial 
         value = float(objective(dict(trial.settings), watch))
         if not math.isfinite(value):
             raise FloatingPointError(f"the result was {value}")
-        trial = replace(trial, state="complete", value=value)
+        trial = replace(trial, state="complete", value=value, legacy=watch.legacy)
     except _OutOfTime:
         return None
     except _Stopped:

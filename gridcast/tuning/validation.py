@@ -1,0 +1,83 @@
+"""The objective of `gridcast tune`: a network's loss on the validation period."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from functools import lru_cache
+from importlib.metadata import version
+from typing import Any, Self
+
+import pandas as pd
+
+from gridcast.forecast.calendar import Place
+from gridcast.forecast.networks import build_network
+from gridcast.forecast.samples import Samples, prepare, usable_history
+from gridcast.forecast.settings import ForecastSettings
+from gridcast.tuning.fitting import select_nodes, train_as_set
+from gridcast.tuning.network_spaces import INPUT_SETTINGS, as_changes
+from gridcast.tuning.trials import Watch
+from gridcast_core.files import json_text
+
+PERCENT = 100
+IRRELEVANT = {"folder", "stale_days", "scenarios", "members", "trees"}
+
+
+@dataclass(frozen=True)
+class ValidationLoss:
+    """Call it with a trial's settings for the pinball loss, in percent of the target's recent level.
+
+    It travels to workers as readings, which are far smaller than samples. Each worker prepares those once.
+    """
+
+    readings: pd.DataFrame = field(compare=False)
+    target: str = field(compare=False)
+    settings: ForecastSettings = field(compare=False)
+    place: Place = field(compare=False)
+    known_ahead: tuple[str, ...] = field(compare=False)
+    digest: str
+    """Changes with anything that could change a trial's value."""
+
+    @classmethod
+    def of(
+        cls,
+        past: pd.DataFrame,
+        target: str,
+        settings: ForecastSettings,
+        place: Place,
+        known_ahead: tuple[str, ...] = (),
+    ) -> Self:
+        readings = usable_history(past, target, settings.history_days)
+        described = [version("gridcast"), target, asdict(place), known_ahead, list(readings)]
+        described += [str(readings.index[0]), settings.model_dump(exclude=IRRELEVANT)]
+        rows = pd.util.hash_pandas_object(readings).to_numpy().tobytes()
+        digest = hashlib.sha256(json_text(described).encode() + rows).hexdigest()
+        return cls(readings, target, settings, place, known_ahead, digest)
+
+    def settings_of(self, trial: Mapping[str, Any]) -> ForecastSettings:
+        return self.settings.changed("the trial's settings", **as_changes(trial, self.settings))
+
+    def effort(self, trial: Mapping[str, Any]) -> float:
+        """Guess a trial's cost, only well enough to rank it."""
+        given = dict(self.settings) | as_changes(trial, self.settings)
+        return float(given["epochs"] * (given["batch_size"] + 16) * (sum(given["units"] or ()) + 48))
+
+    def samples(self, settings: ForecastSettings) -> Samples:
+        return _samples(self, **{name: getattr(settings, name) for name in INPUT_SETTINGS})
+
+    def __call__(self, trial: Mapping[str, Any], watch: Watch) -> float:
+        settings = self.settings_of(trial)
+        samples = self.samples(settings)
+        run = train_as_set(
+            build_network(samples, settings),
+            samples,
+            settings,
+            lambda run: watch(run.epoch / run.epochs, PERCENT * run.validation_loss),
+        )
+        return PERCENT * run.best_loss
+
+
+@lru_cache(maxsize=1)
+def _samples(loss: ValidationLoss, **inputs: Any) -> Samples:
+    settings = loss.settings.changed(**inputs)
+    samples = prepare(loss.readings, loss.target, settings, loss.place, loss.known_ahead)
+    return samples.only(select_nodes(samples, settings).features) if settings.select else samples
