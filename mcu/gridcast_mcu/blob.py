@@ -24,8 +24,8 @@ MAGIC = b"GCNM"
 FORMAT_VERSION = 1
 HEADER = struct.Struct("<4sHBBI4B4sII4f64s")
 WORD = struct.Struct("<I")
-WEIGHT_TYPES = {"integer": np.dtype("<i2"), "float": np.dtype("<f4")}
-BIAS_TYPES = {"integer": np.dtype("<i4"), "float": np.dtype("<f4")}
+WEIGHT_TYPES = {"integer": "<i2", "float": "<f4"}
+BIAS_TYPES = {"integer": "<i4", "float": "<f4"}
 
 
 def blob_bytes(shape: Shape, kernel: Kernel = "integer") -> int:
@@ -97,5 +97,5 @@ def read_blob(path: Path) -> bytes:
 
 
 def _map_bytes(rows: int, columns: int, kernel: Kernel) -> int:
-    weight_bytes = rows * columns * WEIGHT_TYPES[kernel].itemsize
+    weight_bytes = rows * columns * np.dtype(WEIGHT_TYPES[kernel]).itemsize
     return WORD.size * (1 + rows) + weight_bytes + -weight_bytes % WORD.size

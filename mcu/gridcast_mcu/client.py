@@ -26,8 +26,8 @@ FORGET_LINE = "\x03"
 class Node:
     """A node on an open port. Each call sends a line and waits for the reply."""
 
-    def __init__(self, link: serial.SerialBase, patience_seconds: float = PATIENCE_SECONDS) -> None:
-        self._link, self._patience = link, patience_seconds
+    def __init__(self, link: serial.Serial, patience_seconds: float = PATIENCE_SECONDS) -> None:
+        self._link, self.patience_seconds = link, patience_seconds
         self._received = b""
         self._greet()
         if (protocol := self.info()["protocol"]) != str(PROTOCOL_VERSION):
@@ -39,7 +39,7 @@ class Node:
     def ask(self, line: str) -> str:
         """Return the node's reply to one line, even if that is an error."""
         self._send(line)
-        reply = self._read_line(time.monotonic() + self._patience)
+        reply = self._read_line(time.monotonic() + self.patience_seconds)
         if reply is None:
             raise UserError(f"{self} stopped answering. Check its power and cable, and try again.")
         return reply
@@ -97,7 +97,7 @@ class Node:
 
     def _greet(self) -> None:
         """Get in step. Opening a port restarts many boards, which then print a boot log and miss lines."""
-        deadline = time.monotonic() + self._patience
+        deadline = time.monotonic() + self.patience_seconds
         while time.monotonic() < deadline:
             # The node answers in order, so nothing is left to read after this word's echo.
             word = secrets.token_hex(4)

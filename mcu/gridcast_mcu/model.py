@@ -108,7 +108,7 @@ class Signal:
         if abs(centre) + HEADROOM * half >= MAX_PHYSICAL:
             raise UserError(f"{target} runs from {low:g} to {high:g}, too far for a node. Check its unit.")
         bounds = 0.0 if low >= 0 else centre - HEADROOM * half, centre + HEADROOM * half
-        return cls(target, int(seconds), max_gap, *np.float32([centre, half, *bounds]).tolist())
+        return cls(target, int(seconds), max_gap, *np.array([centre, half, *bounds], np.float32).tolist())
 
     @property
     def range(self) -> float:
@@ -175,4 +175,4 @@ def _wave(seconds: Array) -> Array:
     half_day = DAY_SECONDS // 2
     into = seconds % half_day
     height = into * (half_day - into) // (half_day**2 // 4 // INPUT_ONE)
-    return np.where(seconds % DAY_SECONDS < half_day, height, -height) / INPUT_ONE
+    return np.asarray(np.where(seconds % DAY_SECONDS < half_day, height, -height) / INPUT_ONE)

@@ -93,7 +93,7 @@ def zero_states(model: Model, windows: int, dtype: type) -> list[State]:
 
 
 def step(model: Model, ops: FloatArithmetic, x: Any, states: list[State]) -> tuple[Any, list[State]]:
-    """Feed one lag's inputs, [window, input], through every layer. Return the head's output and the states."""
+    """Feed one lag's inputs, [window, input], through every layer. Return the outputs and the states."""
     below, after = x, []
     for from_below, from_state, state in zip(model.maps[0::2], model.maps[1::2], states, strict=False):
         sums = ops.affine(from_below, below), ops.affine(from_state, state[0])

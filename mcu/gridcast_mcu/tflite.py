@@ -49,7 +49,7 @@ class LiteModel:
     """Of the input tensors `inputs` and `state`, and of the output tensors `outputs` and `next_state`."""
 
     def predict(self, inputs: Array) -> Array:
-        """Map [window, lag, input] to forecasts: in TFLite Micro if it is installed, else in desktop TFLite."""
+        """Map [window, lag, input] to forecasts: in TFLite Micro if installed, else in desktop TFLite."""
         interpreter = (_micro if has_micro_interpreter() else _Desktop)(self.content)
         at, shape = self.positions, self.source.shape
         outputs = np.empty((len(inputs), shape.horizon), np.float32)
@@ -86,10 +86,10 @@ class LiteModel:
         header = f"""\
 /* One step of a {shape} for TFLite Micro ({self.precision} inside; every input and output is a float).
  *
- * Start from a state of zeros. For each of the LAGS readings, oldest first, set the first input to
- * (reading - CENTRE) / HALF_RANGE, limited to +-{HEADROOM}; invoke; and copy the next state to the state.
- * Any further inputs are the runtime's gc_clock over 8192. After the last reading, each forecast is
- * CENTRE + HALF_RANGE * output, limited to [LOWEST, HIGHEST].
+ * Keep the state in an array of your own, since tensors share memory, and start it at zeros. For each of the
+ * LAGS readings, oldest first: set input 0 to (reading - CENTRE) / HALF_RANGE, limited to +-{HEADROOM},
+ * and any others to the runtime's gc_clock over 8192; copy the state in; invoke; copy the next state out.
+ * After the last reading, each forecast is CENTRE + HALF_RANGE * output, limited to [LOWEST, HIGHEST].
  */
 #ifndef {prefix}_H
 #define {prefix}_H
@@ -192,7 +192,7 @@ def _micro(content: bytes) -> Any:
 
 
 class _Desktop:
-    """TensorFlow's own interpreter behind TFLite Micro's calls, for machines that the latter is not built for."""
+    """TensorFlow's own interpreter behind TFLite Micro's calls, for machines that lack the latter."""
 
     def __init__(self, content: bytes) -> None:
         with _quiet():

@@ -5,34 +5,34 @@ SERIAL ?= stdio
 SOURCES = $(wildcard src/*.c)
 HEADERS = $(wildcard src/*.h)
 # With no fused multiply-add, every processor gives the same bits.
-FLAGS = -std=c99 -O2 -ffp-contract=off -Wall -Wextra -Werror -Isrc
+FLAGS = -std=c99 -Os -ffp-contract=off -Wall -Wextra -Werror -Isrc
 RV32 = -march=rv32imc -mabi=ilp32 -ffreestanding -nostdlib -ffunction-sections -fdata-sections \
 	-Wl,--gc-sections -T ports/qemu.ld ports/qemu_start.S
 QEMU = qemu-system-riscv32 -M virt -bios none -display none -monitor none -nic none \
 	-cpu rv32,a=false,f=false,d=false,h=false -serial $(SERIAL)
 
 .PHONY: host qemu run-host run-qemu clean
-host: build/node
-qemu: build/node.elf build/qemu.flash
+host: bin/node
+qemu: bin/node.elf bin/qemu.flash
 
-build/node: $(SOURCES) $(HEADERS) ports/host.c
-	mkdir -p build
+bin/node: $(SOURCES) $(HEADERS) ports/host.c
+	mkdir -p bin
 	$(CC) $(FLAGS) $(CFLAGS) $(SOURCES) ports/host.c -o $@
 
-build/node.elf: $(SOURCES) $(HEADERS) $(wildcard ports/qemu*)
-	mkdir -p build
+bin/node.elf: $(SOURCES) $(HEADERS) $(wildcard ports/qemu*)
+	mkdir -p bin
 	$(CROSS)gcc $(FLAGS) $(RV32) $(SOURCES) ports/qemu.c -lgcc -o $@
 
-build/qemu.flash:
-	mkdir -p build
+bin/qemu.flash:
+	mkdir -p bin
 	dd if=/dev/null of=$@ bs=1048576 seek=32 2>/dev/null
 
 run-host: host
-	@exec build/node build/host.flash
+	@exec bin/node bin/host.flash
 
 run-qemu: qemu
-	@exec $(QEMU) -drive if=pflash,unit=1,format=raw,file=build/qemu.flash \
-		-device loader,file=build/node.elf,cpu-num=0
+	@exec $(QEMU) -drive if=pflash,unit=1,format=raw,file=bin/qemu.flash \
+		-device loader,file=bin/node.elf,cpu-num=0
 
 clean:
-	rm -rf build
+	rm -rf bin

@@ -1,4 +1,4 @@
-/* The ESP-IDF 5 port, on UART 0. NOT built with Espressif's tools, and NOT run on hardware. */
+/* The ESP-IDF 5.1 port, on UART 0. NOT built with Espressif's tools, and NOT run on hardware. */
 #include "driver/uart.h"
 #include "freertos/FreeRTOS.h"
 

@@ -1,5 +1,5 @@
 /* The two slots as ESP32 flash partitions (partitions.csv), for the ESP-IDF and Arduino ports.
- * Written for ESP-IDF 5. NOT built with Espressif's tools, and NOT run on hardware. */
+ * Written for ESP-IDF 5.1. NOT built with Espressif's tools, and NOT run on hardware. */
 #include "hal.h"
 
 #ifdef ESP_PLATFORM

@@ -8,35 +8,36 @@
 
 #ifdef __GNUC__
 #define INLINE static inline __attribute__((always_inline))
-#define UNROLL _Pragma("GCC unroll 12")
 #else
 #define INLINE static inline
-#define UNROLL
 #endif
 
-/* Rows summed at once. Their sums stay in registers and share each input's load, so a multiply-add
- * costs little more than three instructions: load the weight, multiply, add. */
+/* Rows are summed twelve at a time. Their sums stay in registers and share each input's load, so a
+ * multiply-add costs little more than three instructions: load the weight, multiply, add. Compilers do
+ * not reliably unroll such a loop, so the preprocessor does; `count` is always a constant. */
 #define BLOCK 12
+#define ROW(i, statement) if (i < count) { const unsigned row = i; statement; }
+#define FOUR_ROWS(i, statement) \
+    ROW(i, statement) ROW(i + 1, statement) ROW(i + 2, statement) ROW(i + 3, statement)
+#define EACH_ROW(statement) FOUR_ROWS(0, statement) FOUR_ROWS(4, statement) FOUR_ROWS(8, statement)
 
-INLINE void affine_rows(const gc_affine *map, unsigned first, const unsigned count, const gc_word *in,
+INLINE void affine_rows(const gc_affine *map, unsigned first, const int count, const gc_word *in,
                         const gc_word *end, gc_word *out)
 {
-    const gc_blob_i16 *weights = map->weights;
-    const gc_blob_i32 *bias = (const gc_blob_i32 *)map->bias + first;
-    const unsigned rows = map->rows, shift = map->shift;
+    const gc_blob_i16 *weights = (const gc_blob_i16 *)map->weights + first;
+    const unsigned rows = map->rows;
     int32_t sums[BLOCK];
 
     /* The first column starts the sums, which spares clearing them. */
-    weights += first;
-    UNROLL for (unsigned i = 0; i < count; i++)
-        sums[i] = weights[i] * in->integer;
+    EACH_ROW(sums[row] = weights[row] * in->integer)
     while (++in != end) {
         weights += rows;
-        UNROLL for (unsigned i = 0; i < count; i++)
-            sums[i] += weights[i] * in->integer;
+        EACH_ROW(sums[row] += weights[row] * in->integer)
     }
-    UNROLL for (unsigned i = 0; i < count; i++)
-        out[first + i].integer = bias[i] + (sums[i] >> shift);
+    const gc_blob_i32 *bias = (const gc_blob_i32 *)map->bias + first;
+    const unsigned shift = map->shift;
+    out += first;
+    EACH_ROW(out[row].integer = bias[row] + (sums[row] >> shift))
 }
 
 static void affine(const gc_affine *map, const gc_word *in, unsigned columns, gc_word *out)

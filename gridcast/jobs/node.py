@@ -1,0 +1,154 @@
+"""From a site to a node's model and firmware."""
+
+from concurrent.futures import Executor
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from gridcast.jobs.node_link import site_readings
+from gridcast.node.forms import LITE_STEMS, check_firmware, export_forms, scores
+from gridcast.node.samples import Samples, prepare
+from gridcast.node.search import search
+from gridcast.node.settings import NodeSettings
+from gridcast.node.training import train
+from gridcast.site import Site
+from gridcast.tuning.optimizers import optimizer_name
+from gridcast_core.errors import import_extra
+from gridcast_core.files import csv_text, json_text, write_files
+from gridcast_mcu import tflite
+from gridcast_mcu.blob import pack
+from gridcast_mcu.project import firmware_files
+from gridcast_mcu.quantise import quantise
+
+MANIFEST_VERSION = 1
+INTEGER_MARGIN = 1.01
+OPTIONAL_FILES = (
+    "trials.csv",
+    *(f"{stem}.tflite" for stem in LITE_STEMS.values()),
+    *(f"tflite/gridcast_{stem}.{kind}" for stem in LITE_STEMS.values() for kind in "ch"),
+)
+
+
+@dataclass(frozen=True)
+class NodeExport:
+    """A trained compact network in every form that a node can run."""
+
+    settings: NodeSettings
+    """As trained: after a search, the winner's."""
+    scores: pd.DataFrame
+    """For each form, its `rmse`, `mae` and `r2` on the test period, and its distance `from_torch`."""
+    forecasts: pd.DataFrame
+    """The test period one step ahead: `actual`, and a column for each form."""
+    trials: pd.DataFrame | None
+    notes: tuple[str, ...]
+    manifest: dict[str, Any]
+    blob: bytes
+    """The integer model, which is built into the firmware."""
+    files: dict[str, str | bytes]
+
+    def save(self, folder: Path | str) -> None:
+        folder = Path(folder)
+        write_files(folder, {**self.files, "manifest.json": json_text(self.manifest)})
+        # Left over from an earlier export, these would pass for forms of this model.
+        for name in set(OPTIONAL_FILES) - self.files.keys():
+            if (folder / name).is_file():
+                (folder / name).unlink()
+
+
+def export_node(
+    site: Site,
+    target: str = "load_kw",
+    *,
+    optimizer: str | None = None,
+    trials: int | None = None,
+    tflite_16x8: bool = False,
+    with_tflite: bool | None = None,
+    executor: Executor | None = None,
+    store: Path | str | None = None,
+    history: pd.DataFrame | None = None,
+    **options: Any,
+) -> NodeExport:
+    """Train a compact network on one column, and export and verify it. `options` are those of `NodeSettings`.
+
+    With an `optimizer` or a number of `trials`, search for the network first; `store` makes that resumable.
+    TensorFlow Lite files are made if that extra is installed, unless `with_tflite` says otherwise.
+    """
+    settings = NodeSettings.parse(options, "node export")
+    lite = _lite_precisions(with_tflite, tflite_16x8)
+    searching = optimizer is not None or trials is not None
+    optimizer = optimizer_name(optimizer or "doavns")
+    if not searching:
+        settings.require_fit(settings.shape, "Choose fewer --units, or search with --optimizer doavns.")
+    samples = prepare(site_readings(site, target, history), settings)
+
+    found = search(samples, settings, optimizer, trials, executor, store) if searching else None
+    fit = train(samples, found.settings if found else settings)
+    model = fit.network.to_model()
+    forms = export_forms(fit.network, samples, lite)
+    firmware = check_firmware(model, samples, settings.ram_bytes)
+    table = scores(forms, samples)
+    notes = _notes(table, firmware, lite_wanted=with_tflite is None)
+
+    files = {name: content for form in forms.values() for name, content in form.files.items()}
+    blob = pack(quantise(model))
+    files |= {f"firmware/{name}": text for name, text in firmware_files(blob, settings.ram_bytes).items()}
+    if found:
+        files["trials.csv"] = csv_text(found.trials)
+    manifest = {
+        "format_version": MANIFEST_VERSION,
+        "site": site.name,
+        **asdict(samples.signal),
+        "settings": fit.settings.model_dump(),
+        "parameters": model.shape.parameters,
+        "search": found and {"optimizer": optimizer, "trials": len(found.trials)},
+        "best_epoch": fit.best_epoch,
+        "validation_rmse": fit.validation_rmse,
+        "periods": _periods(samples),
+        "forms": {name: form.facts | table.loc[name].to_dict() for name, form in forms.items()},
+        "firmware_checks": firmware,
+        "notes": notes,
+    }
+    first_steps = {name: form.forecasts[:, 0] for name, form in forms.items()}
+    forecasts = pd.DataFrame({"actual": samples.test.actual[:, 0], **first_steps}, samples.test.timestamps)
+    return NodeExport(
+        fit.settings, table, forecasts, found.trials if found else None, notes, manifest, blob, files
+    )
+
+
+def _lite_precisions(wanted: bool | None, with_16x8: bool) -> list[tflite.Precision]:
+    if (wanted or with_16x8) and not tflite.can_convert():
+        import_extra("tensorflow", "tflite")  # says how to install it, before any time goes into training
+    if with_16x8:
+        return ["float32", "16x8"]
+    return ["float32"] if wanted is not False and tflite.can_convert() else []
+
+
+def _periods(samples: Samples) -> dict[str, Any]:
+    parts = {"training": samples.training, "validation": samples.validation, "test": samples.test}
+    return {
+        name: {"first": part.timestamps[0], "last": part.timestamps[-1], "windows": len(part)}
+        for name, part in parts.items()
+    }
+
+
+def _notes(table: pd.DataFrame, firmware: dict[Any, dict[str, Any]], lite_wanted: bool) -> tuple[str, ...]:
+    notes, rmse = [], table["rmse"]
+    if rmse["torch"] >= rmse["persistence"]:
+        notes.append(
+            "On the test period the network is no better than repeating the last reading. "
+            "Try more history, --time-of-day or a search."
+        )
+    if rmse["c_integer"] > INTEGER_MARGIN * rmse["c_float"]:
+        notes.append(
+            "The integer model is more than 1% worse than the float one. Push model_float.gcm instead."
+        )
+    if "tflite_float32" in rmse and not tflite.has_micro_interpreter():
+        notes.append("TFLite Micro is not installed here, so the TFLite files ran in desktop TFLite only.")
+    if "tflite_float32" not in rmse and lite_wanted:
+        notes.append("There is no model.tflite, since that needs the 'tflite' extra: pip install '.[tflite]'")
+    for port, check in firmware.items():
+        if not check["ran"]:
+            notes.append(f"The firmware's {port} port was not run: {check['reason']}")
+    return tuple(notes)

@@ -1,0 +1,106 @@
+"""Sending a model to a node, and checking its answers. Neither needs torch."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from gridcast.inputs import load_inputs
+from gridcast.site import Site
+from gridcast_core.days import step_of
+from gridcast_core.errors import UserError
+from gridcast_core.files import csv_text, write_files
+from gridcast_core.names import column_name
+from gridcast_mcu.blob import FLOAT_MODEL_FILE, MODEL_FILE, checksum, read_blob, unpack
+from gridcast_mcu.client import BAUD, connect
+from gridcast_mcu.comparison import Comparison, compare
+from gridcast_mcu.model import Model, fills_window
+
+
+@dataclass(frozen=True)
+class NodeCheck(Comparison):
+    """A node's answers to a site's latest readings, beside the host's."""
+
+    def save(self, folder: Path | str) -> None:
+        write_files(Path(folder), {"check.csv": csv_text(self.table)})
+
+
+def push_node(model: Path | str, port: str, *, baud: int = BAUD, force: bool = False) -> dict[str, str]:
+    """Send a .gcm file, or an export folder's integer model, to a node. Return the node's `info` afterwards.
+
+    A node that forecasts another column or step is most likely the wrong node, and takes `force`.
+    """
+    path = Path(model) / MODEL_FILE if Path(model).is_dir() else Path(model)
+    blob = read_blob(path)
+    signal = unpack(blob).signal
+    with connect(port, baud) as node:
+        before = node.info()
+        if not force and (before["target"], before["step_seconds"]) != (
+            signal.target,
+            str(signal.step_seconds),
+        ):
+            raise UserError(
+                f"{node} forecasts {before['target']} every {before['step_seconds']} s, but {path} is for "
+                f"{signal.target} every {signal.step_seconds} s. Check the port, or push with --force."
+            )
+        if not force and unpack(blob).shape.time_of_day and before["time_of_day"] == "0":
+            raise UserError(
+                f"{path} needs the time with its readings, which the node's present model does not. "
+                "See that whatever feeds the node sends it, and then push with --force."
+            )
+        node.push(blob)
+        return node.info()
+
+
+def check_node(
+    site: Site,
+    model: Path | str,
+    port: str,
+    *,
+    readings: int = 200,
+    baud: int = BAUD,
+    history: pd.DataFrame | None = None,
+) -> NodeCheck:
+    """Stream a site's latest readings through a node that runs `model`, a .gcm file or an export folder.
+
+    The node forgets the readings that it had.
+    """
+    path = Path(model)
+    files = [path / MODEL_FILE, *path.glob(FLOAT_MODEL_FILE)] if path.is_dir() else [path]
+    models = {checksum(blob): unpack(blob) for blob in map(read_blob, files)}
+    latest = _latest(site, next(iter(models.values())), readings, history)
+    with connect(port, baud) as node:
+        running = node.info()["checksum"]
+        if running not in models:
+            raise UserError(
+                f"{node} runs model {running}, but {path} holds {' and '.join(models)}. "
+                "Send it with `gridcast node push`, or name the node's model with --model."
+            )
+        return NodeCheck(**vars(compare(node, models[running], latest)))
+
+
+def site_readings(site: Site, target: str, history: pd.DataFrame | None) -> pd.Series:
+    """Return one column of a site's history, up to its last reading, with bad stretches as gaps."""
+    inputs = load_inputs(site, history)
+    columns = [str(name) for name in inputs.history.dropna(axis="columns", how="all")]
+    if column_name(target) not in columns:
+        raise UserError(f"The history has no readings of '{target}'. Choose from: {', '.join(columns)}.")
+    readings = inputs.before(inputs.history.index[-1] + inputs.step)[column_name(target)]
+    return readings.loc[: readings.last_valid_index()]
+
+
+def _latest(site: Site, model: Model, count: int, history: pd.DataFrame | None) -> pd.Series:
+    signal, lags = model.signal, model.shape.lags
+    series = site_readings(site, signal.target, history)
+    if (seconds := step_of(series.index).total_seconds()) != signal.step_seconds:
+        raise UserError(
+            f"The history has a reading every {seconds:g} s, but the model is for one every "
+            f"{signal.step_seconds} s. Name the site that it was exported from."
+        )
+    latest = series.tail(max(count, 0))
+    if not fills_window(latest, lags, signal.max_gap).any():
+        raise UserError(
+            f"The last {len(latest)} readings of {signal.target} never fill the model's window of {lags}, "
+            "so there would be no forecast to compare. Raise --readings."
+        )
+    return latest

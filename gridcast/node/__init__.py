@@ -1,0 +1,1 @@
+"""Training, searching and verifying the compact network that a building node runs."""

@@ -1,0 +1,81 @@
+"""A series as the windows that a node sees, split in time for training, validation and one final test."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.lib.stride_tricks import sliding_window_view
+
+from gridcast.node.settings import NodeSettings
+from gridcast_core.days import step_of
+from gridcast_core.errors import UserError
+from gridcast_mcu.model import Array, Signal, bridged, fills_window, window_inputs
+
+TRAINING_SHARE, VALIDATION_SHARE = 0.7, 0.1
+FEWEST_WINDOWS = 200
+MOST_READINGS = 75_000
+"""Only the latest are used: about two years at 15 minutes."""
+
+
+@dataclass(frozen=True)
+class Part:
+    """The windows of one period."""
+
+    inputs: Array
+    """[window, lag, input], scaled."""
+    actual: Array
+    """[window, step], in physical units. Every value was measured."""
+    last_reading: Array
+    """[window], in physical units."""
+    timestamps: pd.DatetimeIndex
+    """The start of each window's first forecast interval."""
+
+    def __len__(self) -> int:
+        return len(self.actual)
+
+    @property
+    def persistence(self) -> Array:
+        """The forecast that nothing changes."""
+        return np.broadcast_to(self.last_reading[:, None], self.actual.shape)
+
+
+@dataclass(frozen=True)
+class Samples:
+    signal: Signal
+    readings: pd.Series
+    training: Part
+    validation: Part
+    test: Part
+
+
+def prepare(readings: pd.Series, settings: NodeSettings) -> Samples:
+    """Split a regular, named series 70/10/20. The scale comes from the training period alone."""
+    target, horizon = str(readings.name), settings.horizon
+    readings = readings.where(np.isfinite(readings)).astype(float)
+    readings = readings.loc[: readings.last_valid_index()].iloc[-MOST_READINGS:]
+    held = bridged(readings, settings.max_gap)
+    ahead = sliding_window_view(np.append(readings, np.full(horizon + 1, np.nan))[1:], horizon)[:-1]
+    complete = fills_window(readings, settings.lags, settings.max_gap)
+    origins = np.flatnonzero(complete & ~np.isnan(ahead).any(axis=1))
+
+    needed = FEWEST_WINDOWS + round((horizon - 1) / VALIDATION_SHARE)
+    if len(origins) < needed:
+        raise UserError(
+            f"{target} has {len(origins)} runs of {settings.lags + horizon} readings without a long gap, "
+            f"and a node's model needs {needed}. Give it more history, or fewer lags or steps ahead."
+        )
+    cuts = np.round(len(origins) * np.cumsum([TRAINING_SHARE, VALIDATION_SHARE])).astype(int)
+    training, validation, test = np.split(origins, cuts)
+    # No reading is a target in two periods.
+    training = training[training + horizon <= validation[0]]
+    validation = validation[validation + horizon <= test[0]]
+
+    step = step_of(readings.index)
+    seen = readings.to_numpy()[: training[-1] + horizon + 1]
+    signal = Signal.measure(target, step, seen, settings.max_gap)
+    inputs = window_inputs(readings, settings.shape, signal)
+    parts = (
+        Part(inputs[rows], ahead[rows], held.to_numpy()[rows], pd.DatetimeIndex(readings.index[rows + 1]))
+        for rows in (training, validation, test)
+    )
+    return Samples(signal, readings, *parts)

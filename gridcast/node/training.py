@@ -1,0 +1,77 @@
+"""Fitting one compact network."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from copy import deepcopy
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from gridcast.node.network import CompactNetwork
+from gridcast.node.samples import Samples
+from gridcast.node.settings import NodeSettings
+from gridcast_core.progress import track
+from gridcast_mcu.model import Array
+
+BATCH = 128
+WINDOWS_IN_EPOCH = 4096
+MOST_VALIDATION_WINDOWS = 4096
+GRADIENT_LIMIT = 1.0
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A network at its best epoch."""
+
+    network: CompactNetwork
+    settings: NodeSettings
+    best_epoch: int
+    validation_rmse: float
+
+
+def rmse(forecasts: Array, actual: Array) -> float:
+    return float(np.sqrt(np.mean((forecasts - actual) ** 2)))
+
+
+def train(samples: Samples, settings: NodeSettings) -> Fit:
+    """Minimise the squared error with Adam, and keep the epoch that does best on the validation period."""
+    inputs = torch.from_numpy(samples.training.inputs)
+    targets = torch.from_numpy(samples.signal.scaled(samples.training.actual))
+    validation = samples.validation
+    judged = np.random.default_rng(0).permutation(len(validation))[:MOST_VALIDATION_WINDOWS]
+    batches = math.ceil(min(len(inputs), WINDOWS_IN_EPOCH) / BATCH)
+
+    with _repeatable(settings.seed):
+        network = CompactNetwork(settings.shape, samples.signal, settings.dropout)
+        optimizer = torch.optim.Adam(network.parameters(), settings.learning_rate, fused=True)
+        schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, settings.epochs * batches)
+        best = Fit(deepcopy(network), settings, 0, math.inf)
+        for epoch in track(range(1, settings.epochs + 1), f"Training a {settings.shape}"):
+            network.train()
+            for rows in torch.randperm(len(inputs))[:WINDOWS_IN_EPOCH].tensor_split(batches):
+                optimizer.zero_grad()
+                torch.autograd.backward(torch.nn.functional.mse_loss(network(inputs[rows]), targets[rows]))
+                torch.nn.utils.clip_grad_norm_(network.parameters(), GRADIENT_LIMIT)
+                optimizer.step()
+                schedule.step()
+            error = rmse(network.predict(validation.inputs[judged]), validation.actual[judged])
+            if error < best.validation_rmse:
+                best = Fit(deepcopy(network), settings, epoch, error)
+            elif epoch - best.best_epoch >= settings.patience:
+                break
+    return best
+
+
+@contextmanager
+def _repeatable(seed: int) -> Iterator[None]:
+    """Seed torch and hold it to one thread, which is also fastest at this size. Then put both back."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(seed)
+            yield
+    finally:
+        torch.set_num_threads(threads)
