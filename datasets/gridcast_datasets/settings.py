@@ -4,12 +4,12 @@ import re
 from datetime import timedelta, timezone, tzinfo
 from pathlib import Path
 from typing import Annotated, Any, Literal
-from zoneinfo import ZoneInfo, available_timezones
+from zoneinfo import ZoneInfo
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from gridcast_core.settings import Settings, SitePath
-from gridcast_datasets.names import column_name
+from gridcast_core.names import column_name, zone_name
+from gridcast_core.settings import AnyCase, OneOrMore, Settings, SitePath, listed
 from gridcast_datasets.units import parse_unit
 
 ROLES = {
@@ -31,14 +31,6 @@ ROLES = {
 """The option that names each quantity in a file, and the column that it becomes."""
 
 
-def _as_list(given: Any) -> Any:
-    return given if isinstance(given, list | tuple) else [given]
-
-
-def _lower(given: Any) -> Any:
-    return given.strip().lower() if isinstance(given, str) else given
-
-
 def _known_unit(unit: str | None) -> str | None:
     if unit is not None and parse_unit(unit) is None:
         raise ValueError(
@@ -53,13 +45,10 @@ def clock_zone(name: str) -> tzinfo:
     if offset := re.fullmatch(r"(?:utc|gmt)?\s*([+-])([01]?\d)(?::?([0-5]\d))?", name.strip().lower()):
         size = timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0))
         return timezone(size if offset[1] == "+" else -size)
-    for zone in available_timezones():
-        if zone.lower() == name.strip().lower():
-            return ZoneInfo(zone)
-    raise ValueError(f"'{name}' is not a time zone. Use a name such as Europe/Berlin or UTC, or +01:00.")
+    return ZoneInfo(zone_name(name))
 
 
-Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
+Names = Annotated[tuple[str, ...], OneOrMore]
 
 
 class Column(Settings):
@@ -114,14 +103,16 @@ class ReadOptions(Settings):
     columns: dict[str, Column] = Field(default_factory=dict)
     """Further columns under names of your own. A name ending in `_kw` or `_per_kwh` is converted to that."""
     other_columns: bool = True
-    """Whether to read the numeric columns that no option names."""
+    """Whether to keep the numeric columns that are none of the above, such as sensors."""
+    ignore: Names = ()
+    """Headers to leave out."""
     unit: str | None = None
     """The unit of named columns whose header gives none."""
     counter: bool | None = None
     """Whether the energy columns are cumulative meter readings."""
     time: Names = ()
     """The header of the time stamps, or those of the date and the time."""
-    stamp: Annotated[Literal["start", "end"] | None, BeforeValidator(_lower)] = None
+    stamp: Annotated[Literal["start", "end"] | None, AnyCase] = None
     """Which end of its interval a stamp marks. The start, unless the file shows otherwise."""
     clock: str | None = None
     """The zone of stamps that carry no offset, such as "UTC" or "+01:00". By default the site's."""
@@ -162,7 +153,7 @@ class Source(ReadOptions):
 
 
 def _as_sources(given: Any) -> Any:
-    return [{"path": item} if isinstance(item, str | Path) else item for item in _as_list(given)]
+    return [{"path": item} if isinstance(item, str | Path) else item for item in listed(given) or ()]
 
 
 Sources = Annotated[tuple[Source, ...], BeforeValidator(_as_sources)]
@@ -187,7 +178,7 @@ class DataSettings(Settings):
 class WeatherSettings(Settings):
     """Weather from a service. A request reveals the site's coordinates, so only this table causes one."""
 
-    source: Annotated[Literal["open-meteo"], BeforeValidator(_lower)] = "open-meteo"
+    source: Annotated[Literal["open_meteo"], AnyCase] = "open_meteo"
     """The service. Its free tier is for non-commercial use."""
     api_key_env: str | None = None
     """The environment variable that holds a paying customer's key."""

@@ -29,7 +29,7 @@ PUBLISHING_DELAY = pd.Timedelta(hours=6)
 
 FRESH_SECONDS = 3600
 STANDBY_SECONDS = 12 * 3600
-"""When the service fails, a kept reply up to this age is still used."""
+"""When the service fails, a kept forecast up to this age is still used, and kept past weather of any age."""
 FIRST_PAUSE_SECONDS = 0.5
 LONGEST_PAUSE_SECONDS = 30
 LARGEST_REPLY_BYTES = 5_000_000
@@ -109,7 +109,7 @@ class Weather:
             reply = _request(self.settings, host, query | ({"end_date": end.isoformat()} if end else {}))
             table = _table(reply, suffix)
         except WeatherUnavailable:
-            if kept is not None and age < STANDBY_SECONDS:
+            if kept is not None and (end or age < STANDBY_SECONDS):
                 return kept
             raise
         with suppress(UserError):  # a read-only folder costs only speed

@@ -1,3 +1,202 @@
+"""The commands that bring data in: read, init and datasets."""
+
+import inspect
+import shlex
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
 import typer
+from typer import Argument, Option
+
+from gridcast.cli.options import Out
+
+if TYPE_CHECKING:
+    from gridcast.jobs.reading import History
 
 app = typer.Typer()
+datasets = typer.Typer(help="Public measurements of real sites.", no_args_is_help=True)
+app.add_typer(datasets, name="datasets")
+
+COLUMNS = "Columns (repeat one to add several up; a leading minus sign reverses one)"
+LAYOUT = "How to read the file (needed only when asked for)"
+SITE = "The site (what is left out becomes a labelled example)"
+ZONE_HELP = "The site's time zone, such as Europe/Berlin."
+
+Files = Annotated[
+    list[Path],
+    Argument(metavar="FILE...", help="A meter export, or several of one kind.", show_default=False),
+]
+Also = Annotated[list[Path] | None, Option(metavar="FILE", help="A price or weather file of the same site.")]
+Latitude = Annotated[float | None, Option(min=-90, max=90, help="Degrees north.")]
+Longitude = Annotated[
+    float | None, Option(min=-180, max=180, help="Degrees east, to check PV against the sun.")
+]
+
+_ROLES = {
+    "load": "The building's consumption.",
+    "pv": "PV generation.",
+    "wind": "Wind generation.",
+    "other_generation": "Generation that the plan does not control, such as CHP.",
+    "grid": "Grid exchange, positive on import.",
+    "grid_import": "What is drawn from the grid.",
+    "grid_export": "What is fed into the grid.",
+    "battery": "Battery power, positive on discharge.",
+    "battery_charge": "What goes into the battery.",
+    "battery_discharge": "What comes out of the battery.",
+    "soc": "The battery's state of charge.",
+    "price": "The energy price.",
+    "temperature": "Outdoor temperature.",
+    "irradiance": "Global horizontal irradiance.",
+    "ignore": "A column to leave out.",
+    "time": "The time stamps, or twice: the date and the time.",
+    "series": "What tells apart the registers or devices of a long table.",
+}
+_LAYOUT = {
+    "unit": (str, "The unit of columns whose header has none: W, kW, MW, Wh, kWh, EUR/MWh, ..."),
+    "counter": (bool, "Whether energy columns are cumulative meter readings."),
+    "stamp": (str, "Which end of its interval a stamp marks: start or end."),
+    "clock": (str, "The zone of the file's stamps if it is not the site's: UTC, +01:00, ..."),
+    "day_first": (bool, "Whether 01/02/2025 is the first of February."),
+    "decimal": (str, "The decimal mark."),
+    "step_minutes": (int, "The step to bring the file to."),
+    "sheet": (str, "The sheet of a workbook, or the file within a zip archive."),
+    "encoding": (str, "The text encoding, if it is neither Unicode nor Western European."),
+    "other_columns": (bool, "Whether to keep further numeric columns as sensors."),
+}
+
+
+def _with_read_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Spell out a command's `**options` for typer, so that `read` and `init` take the same ones."""
+    kinds: dict[str, tuple[Any, Any]] = {
+        name: (list[str], Option(metavar="COLUMN", help=text, rich_help_panel=COLUMNS))
+        for name, text in _ROLES.items()
+    } | {name: (kind, Option(help=text, rich_help_panel=LAYOUT)) for name, (kind, text) in _LAYOUT.items()}
+    added = [
+        inspect.Parameter(
+            name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind | None, option]
+        )
+        for name, (kind, option) in kinds.items()
+    ]
+    own = list(inspect.signature(command).parameters.values())[:-1]
+    command.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
+    return command
+
+
+@app.command()
+@_with_read_options
+def read(
+    files: Files,
+    timezone: Annotated[str, Option(metavar="ZONE", help=ZONE_HELP)],
+    also: Also = None,
+    latitude: Latitude = None,
+    longitude: Longitude = None,
+    out: Out = Path("out/read"),
+    **options: Any,
+) -> None:
+    """Show how a file is understood, and write it as a tidy history.csv."""
+    from gridcast.jobs import reading
+    from gridcast_core.errors import UserError
+
+    if (out / "history.csv").resolve() in [path.resolve() for path in (*files, *(also or ()))]:
+        raise UserError(f"{out / 'history.csv'} is the file being read. Name another folder with --out.")
+    history = reading.read(
+        files, timezone, also=also or (), latitude=latitude, longitude=longitude, **options
+    )
+    history.save(out)
+    _show(history)
+    if "load_kw" not in history.frame:
+        print("It has no load_kw. If one of its columns is the load, name it with --load COLUMN.")
+    print(f"Wrote {out / 'history.csv'}")
+
+
+@app.command()
+@_with_read_options
+def init(
+    files: Files,
+    timezone: Annotated[str | None, Option(metavar="ZONE", help=ZONE_HELP)] = None,
+    also: Also = None,
+    latitude: Latitude = None,
+    longitude: Longitude = None,
+    country: Annotated[str | None, Option(help="For holidays: DE, or DE-HE.", rich_help_panel=SITE)] = None,
+    currency: Annotated[str | None, Option(help="Shown beside money.", rich_help_panel=SITE)] = None,
+    import_price: Annotated[float | None, Option(help="Of a kWh bought.", rich_help_panel=SITE)] = None,
+    export_price: Annotated[float | None, Option(help="Of a kWh sold.", rich_help_panel=SITE)] = None,
+    battery_kwh: Annotated[float | None, Option(help="The battery's capacity.", rich_help_panel=SITE)] = None,
+    battery_kw: Annotated[float | None, Option(help="The battery's power.", rich_help_panel=SITE)] = None,
+    out: Out = Path(),
+    **options: Any,
+) -> None:
+    """Write a commented site.toml for a meter export. An existing one is never overwritten."""
+    from gridcast.jobs.reading import init_site
+
+    site = init_site(
+        files,
+        timezone,
+        out,
+        also=also or (),
+        country=country,
+        latitude=latitude,
+        longitude=longitude,
+        currency=currency,
+        import_price=import_price,
+        export_price=export_price,
+        battery_kwh=battery_kwh,
+        battery_kw=battery_kw,
+        **options,
+    )
+    if timezone:
+        _show(site.history)
+    todo = "its time zone, which is required, and " * (not timezone)
+    print(f"Wrote {site.path}. Enter {todo}your own values on any line marked as an example. Then:")
+    print(
+        f"  gridcast plan {shlex.quote(str(site.path))}{f' --day {site.day}' if site.day else ''} --soc 0.5"
+    )
+
+
+@datasets.command("list")
+def list_sites() -> None:
+    """List the public sites that can be fetched."""
+    from gridcast.jobs.public_sites import list_datasets
+
+    for name, site in list_datasets().iterrows():
+        print(f"{name}\n  {site['summary']}\n  {site['credit']}")
+
+
+@datasets.command()
+def fetch(
+    name: Annotated[str, Argument(help="A name from `gridcast datasets list`.", show_default=False)],
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="The folder to write to.", show_default="out/NAME")
+    ] = None,
+    mirror: Annotated[
+        str | None, Option(metavar="ADDRESS", help="An address or folder that holds the original files.")
+    ] = None,
+) -> None:
+    """Download a real site, and write a site folder with an example battery and tariff."""
+    from gridcast.jobs.public_sites import fetch_dataset
+
+    dataset = fetch_dataset(name, mirror)
+    site_file = dataset.save(out or Path("out", dataset.site.name))
+    print(f"{dataset.site.summary}\nData: {dataset.site.credit}\nWrote {site_file.parent}. Try:")
+    print(f"  gridcast plan {shlex.quote(str(site_file))} --day {dataset.site.example_day} --soc 0.5")
+
+
+def _show(history: "History") -> None:
+    from gridcast_core.days import step_of
+    from gridcast_datasets.quality import summarise
+
+    index, step = history.frame.index, step_of(history.frame.index)
+    for note in history.notes:
+        print(note)
+    print(
+        f"\n{len(index):,} steps of {step.total_seconds() / 60:g} minutes, "
+        f"from {index[0]:%Y-%m-%d %H:%M} to {index[-1] + step:%Y-%m-%d %H:%M} ({index[0].tz})"
+    )
+    table = history.summary.rename(columns={"kwh": "kWh"})
+    print(
+        table.to_string(float_format=lambda value: f"{value:,.{6 if abs(value) < 1 else 2}f}", na_rep=""),
+        end="\n\n",
+    )
+    for line in summarise(history.findings):
+        print(line)

@@ -41,7 +41,7 @@ class Reading:
     finer: dict[str, "pd.Series[float]"] = field(default_factory=dict)
     """The columns whose own step is finer than the frame's, at that step."""
     inferred: dict[str, Any] = field(default_factory=dict)
-    """The read options that state what was inferred about a single file."""
+    """The read options that state what was inferred about the first file."""
 
 
 def read_table(path: Path | str, timezone: str, options: ReadOptions | None = None) -> Reading:
@@ -102,6 +102,11 @@ def _understand(table: Table, context: Context) -> Reading:
     frame, tracks = build_frame(columns, context)
     for name, parts in tracks.items():
         _describe(name, parts, context)
+    energies = {
+        track.counter for parts in tracks.values() for track in parts if track.part.unit.kind == "energy"
+    }
+    if len(energies) == 1:
+        context.inferred["counter"] = energies.pop()
     metered = any(name in OPTIONS and not track.counter for name, parts in tracks.items() for track in parts)
     is_tidy = "timestamp" in map(str.lower, table.cells) and bool(set(OPTIONS) & set(map(str.lower, cells)))
     if metered and not (is_tidy or stamps.marks or context.options.stamp or "stamp" in context.inferred):
@@ -125,11 +130,7 @@ def _describe(name: str, tracks: list[Track], context: Context) -> None:
         if unit.kind == "energy"
         else unit.label
     )
-    stated: dict[str, Any] = {"column": headers}
-    if unit.kind == "energy" and all(track.counter == counter for track in tracks):
-        stated["counter"] = counter
-    sentence = f"{name} is {' + '.join(map(repr, headers))} ({how})."
-    context.note(sentence, **({OPTIONS[name]: stated} if name in OPTIONS else {}))
+    context.note(f"{name} is {' + '.join(map(repr, headers))} ({how}).")
 
 
 def _align(readings: list[Reading], names: list[str]) -> Reading:
@@ -155,7 +156,7 @@ def _align(readings: list[Reading], names: list[str]) -> Reading:
         columns[name] = onto(joined, index)[name]
         if step_of(joined.index) < step:
             finer[name] = joined[name]
-    return Reading(pd.DataFrame(columns, index), tuple(notes), finer)
+    return Reading(pd.DataFrame(columns, index), tuple(notes), finer, readings[0].inferred)
 
 
 def _join(name: str, pieces: list[tuple[str, pd.DataFrame]], notes: list[str]) -> pd.DataFrame:

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gridcast_datasets.names import column_name, words
-from gridcast_datasets.reader.context import Context, Table, listed, option, spread
+from gridcast_core.names import column_name
+from gridcast_datasets.reader.context import Context, Table, listed, option, spread, words
 from gridcast_datasets.reader.header import BEYOND, UNNAMED
 from gridcast_datasets.reader.numbers import Numbers, decimal_marks, is_numeric, parse_numbers
 from gridcast_datasets.reader.stamps import Stamps

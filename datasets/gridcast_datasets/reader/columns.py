@@ -225,7 +225,12 @@ def _on_grid(track: Track, edges: Times) -> Values:
     total, covered = overlap(starts, ends, track.values, edges)
     if track.part.unit.kind == "energy":  # every kWh counts, also in a step that is only partly covered
         return np.where(covered > 0, total, np.nan)
-    return np.divide(total, covered, out=np.full(len(total), np.nan), where=covered >= 0.5)
+    return np.divide(
+        total,
+        covered,
+        out=np.full(len(total), np.nan),
+        where=covered > 0.49 * (track.times.rhythm == "regular"),
+    )
 
 
 def _column(name: str, tracks: list[Track], edges: Times, context: Context) -> Values:

@@ -1,11 +1,14 @@
 """What the stages of the reader share while they work on one table."""
 
+import re
+import unicodedata
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import pandas as pd
 
 from gridcast_core.errors import UserError
+from gridcast_core.names import column_name
 from gridcast_datasets.settings import ReadOptions
 
 Rows = TypeVar("Rows", pd.DataFrame, "pd.Series[Any]")
@@ -59,3 +62,10 @@ def spread(rows: Rows, count: int = 300) -> Rows:
         return rows
     scattered = {(number * 1_000_003) % len(rows) for number in range(count)}
     return rows.iloc[sorted(scattered | set(range(count // 2)))]
+
+
+def words(header: str) -> str:
+    """Return a header's words in lower case without accents. "GridFeed-In" becomes "grid feed in"."""
+    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", header)
+    plain = "".join(c for c in unicodedata.normalize("NFKD", spaced) if not unicodedata.combining(c))
+    return column_name(plain).replace("_", " ")

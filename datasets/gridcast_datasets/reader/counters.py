@@ -4,8 +4,7 @@ import re
 
 import numpy as np
 
-from gridcast_datasets.names import words
-from gridcast_datasets.reader.context import Context, option
+from gridcast_datasets.reader.context import Context, option, words
 from gridcast_datasets.steps import Times, Values
 
 _COUNTER_WORD = re.compile(r"counter|cumul|kumul|stand\b|\bindex|today|daily|heute|tages|lifetime|\bodo")

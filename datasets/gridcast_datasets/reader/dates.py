@@ -14,8 +14,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gridcast_datasets.names import words
-from gridcast_datasets.reader.context import Context, option, spread
+from gridcast_datasets.reader.context import Context, option, spread, words
 from gridcast_datasets.steps import DAY, HOUR, MINUTE, Times
 
 ABSENT = np.iinfo(np.int64).min

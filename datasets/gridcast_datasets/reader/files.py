@@ -1,25 +1,21 @@
 """From a file of any kind to a table of cells."""
 
-import csv
 import gzip
 import io
 import re
 import zipfile
 import zlib
-from collections import Counter
 from datetime import date, datetime, time, timedelta
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
 import pandas as pd
 import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook
 
-from gridcast_datasets.reader.text import text_table
 from gridcast_datasets.reader.context import Context, Table, listed, option
 from gridcast_datasets.reader.header import HEAD_ROWS, find_header, is_data, under_header
+from gridcast_datasets.reader.text import text_table
 
 LARGEST_BYTES = 2**30
 """Unpacked. Ten years of 1-minute rows with ten columns take less than half of it."""

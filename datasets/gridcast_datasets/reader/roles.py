@@ -6,9 +6,9 @@ from difflib import get_close_matches
 
 import numpy as np
 
-from gridcast_datasets.names import column_name, words
+from gridcast_core.names import column_name
 from gridcast_datasets.reader.channels import Channel
-from gridcast_datasets.reader.context import Context, listed, option
+from gridcast_datasets.reader.context import Context, listed, option, words
 from gridcast_datasets.settings import ROLES, Column
 from gridcast_datasets.units import Unit, parse_unit, split_unit
 
@@ -72,8 +72,10 @@ def assign(channels: list[Channel], context: Context) -> dict[str, list[Part]]:
         name: [_named_part(name, column, header, channels, context) for header in column.column]
         for name, column in context.options.named.items()
     }
-    if not context.options.other_columns:
-        return columns
+    ignored = set(map(column_name, context.options.ignore))
+    if unknown := ignored - {column_name(channel.name) for channel in channels}:
+        context.note(f"`ignore` names {listed(sorted(unknown))}, which is not one of its numeric columns.")
+    channels = [channel for channel in channels if column_name(channel.name) not in ignored]
     rest = [
         channel
         for channel in channels
@@ -89,7 +91,7 @@ def assign(channels: list[Channel], context: Context) -> dict[str, list[Part]]:
             name = f"{column_name(split_unit(channel.name)[0])}_per_kwh"
         while name in columns or name in OPTIONS or name in ("", "timestamp"):
             name += "_other"
-        if priced or not np.isnan(channel.values).all():
+        if priced or (context.options.other_columns and not np.isnan(channel.values).all()):
             columns[name] = [Part(channel, priced or AS_IS)]
     return columns
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gridcast_datasets.names import column_name, words
+from gridcast_core.names import column_name
 from gridcast_datasets.reader.clock import slot_times
-from gridcast_datasets.reader.context import Context, Table, listed, option, spread
+from gridcast_datasets.reader.context import Context, Table, listed, spread, words
 from gridcast_datasets.reader.dates import ABSENT, CLOCK, DATED, EPOCH, YEARS, Moments, parse_moments
 from gridcast_datasets.settings import clock_zone
 from gridcast_datasets.steps import DAY, HOUR, MINUTE, Times, microseconds

@@ -44,6 +44,8 @@ def timeline(stamps: Times, at_end: bool, given: Times | None, context: Context)
     else:
         step = int(np.median(gaps))
         rhythm = "drifting" if np.mean(np.abs(gaps - step) <= 0.15 * step) >= 0.7 else "irregular"
+        if step < 0.9 * MINUTE and np.quantile(gaps, 0.99) > 1.5 * step:
+            rhythm = "irregular"  # a fast logger that writes only changes
         longest = 1.5 * step if rhythm == "drifting" else np.inf
         lengths = np.append(np.where(gaps <= longest, gaps, step), step)
     if step > 1.1 * HOUR:
@@ -99,10 +101,10 @@ def _regular_lengths(gaps: Times) -> Times | None:
 
 def _grid_step(step: int, start: int, rhythm: str, context: Context) -> int:
     """Return a step that divides the hour and, where it can, the file's own intervals."""
-    if rhythm == "irregular":
-        chosen = 15 * MINUTE if step <= 30 * MINUTE else HOUR
-    elif rhythm == "drifting":
+    if rhythm != "regular":
         chosen = min(ROUND_STEPS, key=lambda round_step: abs(round_step - step))
+        if rhythm == "irregular" or abs(chosen - step) > 0.1 * chosen:
+            chosen = 15 * MINUTE if step <= 30 * MINUTE else HOUR
     else:
         local = pd.Timestamp(start, unit="us", tz=context.timezone)
         exact = math.gcd(step, HOUR, local.minute * MINUTE + local.second * 1_000_000)

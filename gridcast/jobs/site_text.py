@@ -1,0 +1,144 @@
+"""The commented site file that `init` and `datasets fetch` write."""
+
+import json
+import textwrap
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import tomli_w
+
+from gridcast.site import FORMAT_VERSION
+
+EXAMPLE = "# an example: enter yours"
+EXAMPLE_REMARK = (
+    "The site file's battery or tariff is an example. Enter the real ones before acting on a plan."
+)
+
+
+@dataclass(frozen=True)
+class SiteDraft:
+    """What is known about a new site. What is None gets a labelled example, or a line to fill in."""
+
+    name: str
+    timezone: str | None
+    history: Sequence[Mapping[str, Any]]
+    example_battery_kwh: float
+    has_prices: bool = False
+    country: str | None = None
+    latitude: float | None = None
+    longitude: float | None = None
+    currency: str | None = None
+    import_price: float | None = None
+    export_price: float | None = None
+    battery_kwh: float | None = None
+    battery_kw: float | None = None
+    comments: Sequence[str] = field(default=())
+
+    def text(self) -> str:
+        parts = (self._place(), self._data(), _OPTIONAL, self._tariff(), self._battery())
+        return "".join(map(_comment, self.comments)) + "\n".join(parts)
+
+    def _place(self) -> str:
+        return f"""
+format_version = {FORMAT_VERSION}
+name = {_toml(self.name)}
+{_line("timezone", self.timezone, "Europe/Berlin")}  # required: the site's own clock
+{_line("country", self.country, "DE")}  # for public holidays; a region may follow, as in "DE-HE"
+{_line("latitude", self.latitude, 50.09)}  # for the sun and the weather
+{_line("longitude", self.longitude, 8.84)}
+""".lstrip("" if self.comments else "\n")
+
+    def _data(self) -> str:
+        sources = "".join(
+            f"    {_toml(source if len(source) > 1 else source['path'])},\n" for source in self.history
+        )
+        return f"""\
+[data]
+# Paths are relative to this file. "meter-*.csv" reads every export that matches.
+history = [
+{sources}]
+# future = "tomorrow.csv"  # what is known ahead: prices, and temp_c and ghi_wm2 from a weather forecast
+"""
+
+    def _tariff(self) -> str:
+        if self.import_price is None and self.has_prices:
+            buying = f'import_price = "price_per_kwh"  # the data\'s column\nimport_adder_per_kwh = 0.12  {EXAMPLE}'
+        else:
+            buying = _given_or_example("import_price", self.import_price, 0.16)
+        example_hours = self.import_price is None and not self.has_prices
+        period = (
+            'days = ["mon", "tue", "wed", "thu", "fri"]\nstart = "07:00"\nend = "20:00"\nimport_price = 0.30'
+        )
+        period = f"[[tariff.period]]  {EXAMPLE}\n{period}\n"
+        stated = None not in (self.import_price, self.export_price, self.battery_kwh)
+        remark = (
+            ""
+            if stated
+            else f"# Reports repeat this. Delete it once the examples are gone.\nremarks = [{_toml(EXAMPLE_REMARK)}]\n"
+        )
+        return f"""\
+[tariff]
+{_line("currency", self.currency, "EUR")}
+{buying}
+{_given_or_example("export_price", self.export_price, 0.06)}
+# demand_charge_per_kw = 12  # on each calendar month's peak
+{remark}
+# Time of use: this price replaces import_price in these hours.
+{period if example_hours else textwrap.indent(period, "# ")}"""
+
+    def _battery(self) -> str:
+        power_kw = (self.battery_kwh or self.example_battery_kwh) / 2
+        return f"""\
+[[battery]]
+name = "store"
+{_given_or_example("capacity_kwh", self.battery_kwh, self.example_battery_kwh)}
+{_given_or_example("charge_kw", self.battery_kw, power_kw)}
+{_given_or_example("discharge_kw", self.battery_kw, power_kw)}
+# The rest is typical of a lithium iron phosphate system. Check it against the data sheet.
+charge_efficiency = 0.95
+discharge_efficiency = 0.95
+soc_min = 0.1
+soc_max = 0.9
+cell = "lfp_naumann"
+replacement_cost_per_kwh = 300  # in the tariff's currency
+"""
+
+
+_OPTIONAL = """\
+# [weather]  # fetch forecasts and past weather from Open-Meteo, which then learns the coordinates
+
+# [grid]
+# import_limit_kw = 250
+# export_limit_kw = 250
+
+# [pv]
+# curtailable = true
+# size_kwp = 100  # with tilt and azimuth, only for a new array that has no history
+# tilt_deg = 30
+# azimuth_deg = 180
+"""
+
+
+def _comment(text: str) -> str:
+    printable = "".join(letter if letter.isprintable() else " " for letter in text)
+    return textwrap.fill(printable, 110, initial_indent="# ", subsequent_indent="#   ") + "\n"
+
+
+def _toml(value: Any) -> str:
+    """Format a value on one line, which `tomli_w` does only for the simple ones."""
+    if isinstance(value, Mapping):
+        keys = [key if key.isidentifier() and key.isascii() else json.dumps(key) for key in value]
+        return f"{{ {', '.join(f'{key} = {_toml(item)}' for key, item in zip(keys, value.values(), strict=True))} }}"
+    if isinstance(value, list | tuple):
+        return _toml(value[0]) if len(value) == 1 else f"[{', '.join(map(_toml, value))}]"
+    whole = isinstance(value, float) and value.is_integer()
+    return tomli_w.dumps({"_": int(value) if whole else value}).removeprefix("_ = ").strip()
+
+
+def _line(key: str, value: Any, example: Any) -> str:
+    return f"# {key} = {_toml(example)}" if value is None else f"{key} = {_toml(value)}"
+
+
+def _given_or_example(key: str, value: float | None, example: float) -> str:
+    return f"{key} = {_toml(example)}  {EXAMPLE}" if value is None else f"{key} = {_toml(value)}"
