@@ -90,7 +90,13 @@ class Bound(Piece):
     def __init__(
         self, horizon: Horizon, words: str, level_kw: float, price: float, share: Floats, above: bool = True
     ) -> None:
-        self.horizon, self.words, self.level_kw, self.price, self.above = horizon, words, level_kw, price, above
+        self.horizon, self.words, self.level_kw, self.price, self.above = (
+            horizon,
+            words,
+            level_kw,
+            price,
+            above,
+        )
         self.share = share * ~horizon.outage
         self.steps = tuple(np.flatnonzero(self.share).tolist())
 
@@ -117,7 +123,9 @@ class Bound(Piece):
         block.costs += [block.step_price[t] * block.beyond[t] for t in self.steps]
 
     def limits(self) -> Iterator[Limit]:
-        yield Limit(f"{self.words} of {amount(self.level_kw)} kW", "kW", {"level_kw": 1 if self.above else -1})
+        yield Limit(
+            f"{self.words} of {amount(self.level_kw)} kW", "kW", {"level_kw": 1 if self.above else -1}
+        )
 
     def shortfalls(self, solved: Solved) -> Iterator[Shortfall]:
         horizon, beyond = self.horizon, np.zeros(self.horizon.steps)
@@ -161,7 +169,8 @@ class Reward(Piece):
         block.measured = Constraint(
             steps,
             rule=lambda b, t: (
-                b.cut[t] + grid.buy[t] <= b.baseline_kw[t] * b.responding[t] + grid.buy_kw[t] * (1 - b.responding[t])
+                b.cut[t] + grid.buy[t]
+                <= b.baseline_kw[t] * b.responding[t] + grid.buy_kw[t] * (1 - b.responding[t])
             ),
         )
         block.costs += [-block.step_price[t] * block.cut[t] for t in steps]

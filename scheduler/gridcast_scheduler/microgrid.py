@@ -1,13 +1,12 @@
 """Everything behind one grid connection that a plan needs to know about."""
 
-from functools import cache
 from typing import Self
-from zoneinfo import available_timezones
 
 import pandas as pd
 from pydantic import Field, field_validator, model_validator
 
 from gridcast_core.errors import UserError
+from gridcast_core.names import zone_name
 from gridcast_core.settings import Settings
 from gridcast_scheduler.assets.base import Asset, Load
 from gridcast_scheduler.assets.battery import Battery
@@ -55,11 +54,6 @@ class Planning(Settings):
     """After this long the best plan found is returned, with its gap."""
 
 
-@cache
-def _zones() -> dict[str, str]:
-    return {name.lower(): name for name in available_timezones()}
-
-
 class Microgrid(Settings):
     timezone: str
     """The site's time zone, such as "Europe/Berlin"."""
@@ -82,9 +76,7 @@ class Microgrid(Settings):
     @field_validator("timezone")
     @classmethod
     def _is_a_zone(cls, given: str) -> str:
-        if zone := _zones().get(given.strip().lower().replace(" ", "_")):
-            return zone
-        raise ValueError(f"'{given}' is not a time zone. Name a region and a city, as in 'Europe/Berlin'.")
+        return zone_name(given)
 
     @model_validator(mode="after")
     def _names_are_distinct(self) -> Self:
@@ -92,12 +84,16 @@ class Microgrid(Settings):
             raise ValueError(f"there are {len(self.assets):,} devices. One site takes {MOST_ASSETS:,}.")
         names = [asset.name.lower() for asset in self.assets]
         taken = set(TAKEN_NAMES) - ({"battery"} if [b.name for b in self.battery] == ["battery"] else set())
-        taken |= {f"{name}_{suffix}" for name in names for suffix in ("free_heat", "start", "reserve", "ceiling")}
+        taken |= {
+            f"{name}_{suffix}" for name in names for suffix in ("free_heat", "start", "reserve", "ceiling")
+        }
         for asset, name in zip(self.assets, names, strict=True):
             if names.count(name) > 1:
                 raise ValueError(f"two devices are named '{asset.name}'. Give each its own name.")
             if name in taken:
-                raise ValueError(f"the name '{asset.name}' clashes with a column of the plan. Choose another.")
+                raise ValueError(
+                    f"the name '{asset.name}' clashes with a column of the plan. Choose another."
+                )
         return self
 
     @property

@@ -24,6 +24,10 @@ class Outlook:
     """Equally likely courses of those four columns, each as [scenario, step]."""
     end: pd.Timestamp | None = None
     """Where the plan ends. Rows from here on are only looked ahead to."""
+    data_step: pd.Timedelta | None = None
+    """The meter's step, where the frame has been cut finer than that to follow the prices."""
+    past: pd.DataFrame | None = None
+    """The load and generation that were measured in the weeks before, where they are known."""
 
     def __post_init__(self) -> None:
         index = self.frame.index
@@ -31,7 +35,7 @@ class Outlook:
             raise UserError("The outlook needs at least one row, and an index of times with a time zone.")
         if len(index) == 1 and index.freq is None:
             raise UserError("An outlook of one row does not show its step. Give its index a freq.")
-        gaps = np.diff(index.values)
+        gaps = np.diff(index.tz_convert(None).to_numpy())
         if len(gaps) and ((uneven := gaps != gaps[0]).any() or index[1] <= index[0]):
             raise UserError(
                 f"The outlook's steps are not even and rising at {index[uneven.argmax() + 1]:%Y-%m-%d %H:%M}. "

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Self
 from pydantic import AwareDatetime, Field, model_validator
 
 from gridcast_core.errors import UserError
-from gridcast_core.files import json_text
+from gridcast_core.files import json_text, read_text
 from gridcast_core.settings import Settings
 from gridcast_scheduler.assets.battery import BatteryState
 from gridcast_scheduler.assets.ev import EvState
@@ -67,11 +67,11 @@ class State(Settings):
     @classmethod
     def read(cls, path: Path) -> Self:
         try:
-            content = json.loads(path.read_bytes())
-        except OSError as error:
-            raise UserError(f"Cannot read the state file {path}: {error.strerror}. Check its path.") from None
+            content = json.loads(read_text(path))
         except (ValueError, RecursionError) as error:
-            raise UserError(f"{path} is not valid JSON: {error}. Use the state.json that a plan wrote.") from None
+            raise UserError(
+                f"{path} is not valid JSON: {error}. Use the state.json that a plan wrote."
+            ) from None
         version = content.get("format_version") if isinstance(content, dict) else None
         if isinstance(version, int) and version > FORMAT_VERSION:
             raise UserError(
@@ -107,7 +107,9 @@ class State(Settings):
     def with_entry(self, table: str, name: str, entry: Any) -> Self:
         """Return the state with one device's entry replaced, or removed if it is None."""
         entries = {**getattr(self, table), name: entry}
-        return self.model_copy(update={table: {key: kept for key, kept in entries.items() if kept is not None}})
+        return self.model_copy(
+            update={table: {key: kept for key, kept in entries.items() if kept is not None}}
+        )
 
     def strangers(self, microgrid: Microgrid) -> list[str]:
         """Return the names in the state that no device of the right kind has."""

@@ -76,7 +76,9 @@ class Timeline:
         aware = moment if moment.tzinfo else moment.replace(tzinfo=self.zone)
         return round((aware.astimezone(UTC) - self.start).total_seconds() / 3600, 9)
 
-    def spans(self, start: str | datetime, end: str | datetime, days: tuple[str, ...] = EVERY_DAY) -> list[Span]:
+    def spans(
+        self, start: str | datetime, end: str | datetime, days: tuple[str, ...] = EVERY_DAY
+    ) -> list[Span]:
         """Return each stretch from `start` to the next `end` that overlaps the steps, uncut."""
         if isinstance(start, datetime):
             first = self.offset(start)

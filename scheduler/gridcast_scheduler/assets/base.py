@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple
 
@@ -67,6 +67,8 @@ class Asset(Settings, ABC):
 
     sign: ClassVar[int] = 1
     """Turns the device's column into a draw: -1 for a device whose column is positive when it supplies."""
+    has_level: ClassVar[bool] = False
+    """Whether the controller needs a reading of it."""
 
     @property
     def column(self) -> str:
@@ -112,6 +114,10 @@ class Part(Piece):
     least_kw: Floats
     most_kw: Floats
     start_level: float = 0.0
+
+    @property
+    def shape(self) -> Hashable:
+        return self.asset
 
     @abstractmethod
     def draw_kw(self, solved: Solved) -> Floats: ...

@@ -70,7 +70,9 @@ class Battery(WearSettings, Asset):
                     f"Move {key} into that range, or widen the range."
                 )
         if self.soc_end is not None and self.soc_end < (self.backup_soc or 0):
-            raise ValueError(f"soc_end is {self.soc_end:g}, below backup_soc ({self.backup_soc:g}). Raise it.")
+            raise ValueError(
+                f"soc_end is {self.soc_end:g}, below backup_soc ({self.backup_soc:g}). Raise it."
+            )
         if self.soc_end is not None and self.end_value_per_kwh:
             raise ValueError("soc_end fixes the end state, so end_value_per_kwh has no effect. Keep one.")
         return self
@@ -170,7 +172,10 @@ class BatteryPart(Part):
 
     @property
     def shape(self) -> Hashable:
-        return self.starts_outside, self.horizon.plan_steps
+        battery = self.asset
+        ends_at = battery.soc_end is not None and self.horizon.plan_steps
+        efficiencies = battery.charge_efficiency, battery.discharge_efficiency
+        return efficiencies, self.starts_outside, bool(battery.backup_soc), ends_at
 
     def numbers(self) -> Mapping[str, ArrayLike]:
         battery, capacity, wear = self.asset, self.capacity_kwh, self.wear
@@ -233,7 +238,9 @@ class BatteryPart(Part):
         )
         if self.starts_outside:
             under, over = block.min_kwh - block.lowest_kwh, block.highest_kwh - block.max_kwh
-            block.not_lower = Constraint(steps, rule=lambda b, t: b.stored[t] >= b.min_kwh - under * b.charging[t])
+            block.not_lower = Constraint(
+                steps, rule=lambda b, t: b.stored[t] >= b.min_kwh - under * b.charging[t]
+            )
             block.not_higher = Constraint(
                 steps, rule=lambda b, t: b.stored[t] <= b.highest_kwh - over * b.charging[t]
             )
@@ -278,13 +285,16 @@ class BatteryPart(Part):
         block.slices = Constraint(expr=sum(block.left.values()) <= block.stored[steps[-1]] - block.lowest_kwh)
         block.costs += [-block.end_value[k] * block.left[k] for k in range(SLICES)]
 
+    def cycle_wear(self, solved: Solved) -> Floats:
+        """Return the model's cost of each step's discharge."""
+        prices, drained_kwh = self.wear.store_price, solved["discharge"] * self.horizon.hours
+        deeper = np.diff(prices) @ solved["deeper"].reshape(-1, self.horizon.steps)
+        return np.asarray(prices[0] * drained_kwh / self.asset.discharge_efficiency + deeper)
+
     def modelled_wear(self, solved: Solved) -> float:
         """Return the wear that the model counted, for the check to compare."""
-        hours, steps, wear = self.horizon.hours, self.horizon.steps, self.wear
-        drained = solved["discharge"].sum() * hours / self.asset.discharge_efficiency
-        depth = solved["deeper"].reshape(-1, steps).sum(axis=1) @ np.diff(wear.store_price)
-        holding = solved["held"].reshape(-1, steps).sum(axis=1) @ wear.hold_price * hours
-        return float(wear.store_price[0] * drained + depth + holding)
+        held_kwh = solved["held"].reshape(-1, self.horizon.steps).sum(axis=1)
+        return float(self.cycle_wear(solved).sum() + held_kwh @ self.wear.hold_price * self.horizon.hours)
 
     def draw_kw(self, solved: Solved) -> Floats:
         return solved["charge"] - solved["discharge"]
@@ -294,7 +304,9 @@ class BatteryPart(Part):
 
     def level_after(self, step: int, level: float, draw_kw: float) -> float:
         battery = self.asset
-        gain_kw = draw_kw * battery.charge_efficiency if draw_kw > 0 else draw_kw / battery.discharge_efficiency
+        gain_kw = (
+            draw_kw * battery.charge_efficiency if draw_kw > 0 else draw_kw / battery.discharge_efficiency
+        )
         return level + gain_kw * self.horizon.hours / self.capacity_kwh
 
     def columns(self, draw_kw: Floats) -> Table:
@@ -330,7 +342,9 @@ class BatteryPart(Part):
         battery, name, steps = self.asset, self.asset.name, self.horizon.plan_steps
         soc = solved["stored"][:steps] / self.capacity_kwh
         if battery.soc_end is not None and (off := solved["off_end"].sum()) > 10 * TINY_KW:
-            words = f"{name} ends at {soc[-1]:.1%}, {amount(off)} kWh from its soc_end of {battery.soc_end:.0%}."
+            words = (
+                f"{name} ends at {soc[-1]:.1%}, {amount(off)} kWh from its soc_end of {battery.soc_end:.0%}."
+            )
             yield Shortfall(name, off, "kWh", f"{words} The limits allow no closer.")
         if battery.backup_soc and (missing := solved["missing"][:steps]).max() > 10 * TINY_KW:
             when = self.horizon.timeline.clock(missing.argmax() + 1)

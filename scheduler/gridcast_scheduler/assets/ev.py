@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator, Mapping
 from datetime import datetime
 from math import ceil
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -66,6 +66,8 @@ class Ev(Load):
     """The wear of its battery for each kWh fed to the building."""
     shortfall_cost_per_kwh: float | None = Field(default=None, ge=0)
     """Above this price a kWh is left out. By default it falls short only where the limits force it to."""
+
+    has_level: ClassVar[bool] = True
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
@@ -151,11 +153,10 @@ class EvPart(Part):
 
     @property
     def shape(self) -> Hashable:
-        return self.stays
+        return self.asset, self.stays
 
     def numbers(self) -> Mapping[str, ArrayLike]:
         ev, horizon = self.asset, self.horizon
-        later = [horizon.later(visit.span.end, ev.max_kw, visit.needed_kwh) for visit in self.visits]
         needed = np.array([visit.needed_kwh for visit in self.visits])
         urgency = 4 * horizon.wish_price if ev.shortfall_cost_per_kwh is None else ev.shortfall_cost_per_kwh
         return {
@@ -163,13 +164,18 @@ class EvPart(Part):
             "min_kw": ev.min_kw * self.share,
             "discharge_kw": -self.least_kw,
             "needed_kwh": needed,
-            "fullest_kwh": np.minimum(-ev.room_kwh - np.array([self._overshoot(v) for v in self.visits]), needed),
+            "fullest_kwh": np.minimum(
+                -ev.room_kwh - np.array([self._overshoot(v) for v in self.visits]), needed
+            ),
             "emptiest_kwh": np.maximum(needed, ev.energy_kwh + ev.spare_kwh),
-            "later_kwh": [option.most_kwh for option in later],
-            "later_price": [option.price for option in later],
+            "later_kwh": [horizon.later_kwh(v.span, ev.max_kw, v.needed_kwh) for v in self.visits],
+            "later_price": [self._later_price(visit, horizon.steps) for visit in self.visits],
             "short_price": urgency,
             "tie_price": horizon.tie_price,
         }
+
+    def _later_price(self, visit: Visit, after_steps: int) -> float:
+        return self.horizon.later_price(after_steps, visit.span.end, visit.needed_kwh / self.asset.max_kw)
 
     def _overshoot(self, visit: Visit) -> float:
         """Return what whole steps at the minimum power add to the need. The vehicle itself stops when full."""
@@ -194,7 +200,9 @@ class EvPart(Part):
             ]
             block.full = Constraint(visits, rule=lambda b, v: still_needed[v] >= b.fullest_kwh[v])
         block.goal = Constraint(visits, rule=lambda b, v: still_needed[v] <= b.later[v] + b.short[v])
-        block.costs += [block.later_price[v] * block.later[v] + block.short_price * block.short[v] for v in visits]
+        block.costs += [
+            block.later_price[v] * block.later[v] + block.short_price * block.short[v] for v in visits
+        ]
         # Between plans of equal cost, prefer the one that is ready first.
         block.costs += [block.tie_price * hours**2 * (t + 1) * block.charge[t] for t in steps]
         if ev.min_kw or ev.discharge_kw:
@@ -215,7 +223,9 @@ class EvPart(Part):
             return b.needed[t] == before - hours * (b.charge[t] - b.discharge[t] / ev.round_trip_efficiency)
 
         block.progress = Constraint(steps, rule=progress)
-        block.costs += [(ev.wear_cost_per_kwh + 100 * block.tie_price) * hours * block.discharge[t] for t in steps]
+        block.costs += [
+            (ev.wear_cost_per_kwh + 100 * block.tie_price) * hours * block.discharge[t] for t in steps
+        ]
         return [block.needed[stay[-1]] for stay in self.stays]
 
     def _add_switch(self, block: Block) -> None:
@@ -254,14 +264,16 @@ class EvPart(Part):
         return level - taken_kw * self.horizon.hours
 
     def columns(self, draw_kw: Floats) -> Table:
-        return {self.asset.column: draw_kw, f"{self.asset.name}_needed_kwh": np.round(self.levels(draw_kw), 8)}
+        return {
+            self.asset.column: draw_kw,
+            f"{self.asset.name}_needed_kwh": np.round(self.levels(draw_kw), 8),
+        }
 
     def worth_after(self, draw_kw: Floats) -> float:
         now = len(draw_kw) * self.horizon.hours
         for visit in self.visits:
             if visit.span.start < now < visit.span.end:
-                later = self.horizon.later(visit.span.end, self.asset.max_kw, visit.needed_kwh, len(draw_kw))
-                return float(-self.levels(draw_kw)[-1] * later.price)
+                return float(-self.levels(draw_kw)[-1] * self._later_price(visit, len(draw_kw)))
         return 0.0
 
     def reasons(self, ledger: Ledger, solved: Solved) -> Iterator[Reason]:

@@ -102,7 +102,9 @@ class FlexibleLoad(Load):
         for job in self.jobs(timeline, record.state):
             if job.span.end > timeline.length:
                 ran = record.table[self.column][job.window].sum() * timeline.hours / self.power_kw
-                entry = JobState(hours_done=self.hours - job.hours_left + ran, due=timeline.time(job.span.end))
+                entry = JobState(
+                    hours_done=self.hours - job.hours_left + ran, due=timeline.time(job.span.end)
+                )
         return state.with_entry("jobs", self.name, entry)
 
 
@@ -145,18 +147,21 @@ class FlexiblePart(Part):
 
     @property
     def shape(self) -> Hashable:
-        return self.choices
+        return self.asset, self.choices
 
     def numbers(self) -> Mapping[str, ArrayLike]:
         load, horizon = self.asset, self.horizon
-        later = [horizon.later(job.span.end, load.power_kw, job.hours_left * load.power_kw) for job in self.jobs]
-        urgency = 4 * horizon.wish_price if load.shortfall_cost_per_kwh is None else load.shortfall_cost_per_kwh
+        later_hours = [max(job.span.end - horizon.timeline.length, 0) for job in self.jobs]
+        urgency = (
+            4 * horizon.wish_price if load.shortfall_cost_per_kwh is None else load.shortfall_cost_per_kwh
+        )
         return {
-            "later_kwh": [option.most_kwh for option in later],
-            "later_price": [option.price for option in later],
+            "later_kwh": [hours * load.power_kw for hours in later_hours],
+            "later_price": [horizon.later_price(horizon.steps, j.span.end, j.hours_left) for j in self.jobs],
             # A run that can no longer begin after the horizon has to begin within it.
             "may_wait": [
-                not job.under_way and job.span.end - horizon.timeline.length >= job.hours_left for job in self.jobs
+                not job.under_way and hours >= job.hours_left
+                for job, hours in zip(self.jobs, later_hours, strict=True)
             ],
             "short_price": urgency,
             "tie_price": horizon.tie_price,
@@ -179,7 +184,9 @@ class FlexiblePart(Part):
             return done_kwh + b.later[j] + b.short[j] == hours * power_kw * sum(self.choices[j].profile)
 
         block.work = Constraint(jobs, rule=work)
-        block.costs += [block.later_price[j] * block.later[j] + block.short_price * block.short[j] for j in jobs]
+        block.costs += [
+            block.later_price[j] * block.later[j] + block.short_price * block.short[j] for j in jobs
+        ]
         block.costs += [block.tie_price * hours**2 * t * block.power[t] for t in steps]
 
     def _add_pieces(self, block: Block) -> dict[int, object]:
@@ -230,11 +237,11 @@ class FlexiblePart(Part):
         return power
 
     def worth_after(self, draw_kw: Floats) -> float:
-        hours, power_kw = self.horizon.hours, self.asset.power_kw
+        hours = self.horizon.hours
         for job in self.jobs:
             if job.span.start < len(draw_kw) * hours < job.span.end:
-                later = self.horizon.later(job.span.end, power_kw, job.hours_left * power_kw, len(draw_kw))
-                return float(draw_kw[job.window.start :].sum() * hours * later.price)
+                price = self.horizon.later_price(len(draw_kw), job.span.end, job.hours_left)
+                return float(draw_kw[job.window.start :].sum() * hours * price)
         return 0.0
 
     def reasons(self, ledger: Ledger, solved: Solved) -> Iterator[Reason]:

@@ -102,9 +102,15 @@ class GeneratorPart(Part):
         block.on = Var(steps, domain=Binary)
         block.starts = Var(steps, bounds=(0, 1))
         block.at_most = Constraint(steps, rule=lambda b, t: b.output[t] <= b.max_kw[t] * b.on[t])
-        block.at_least = Constraint(steps, rule=lambda b, t: b.output[t] >= max(asset.min_kw, IDLING_KW) * b.on[t])
-        block.starting = Constraint(steps, rule=lambda b, t: b.starts[t] >= b.on[t] - (b.on[t - 1] if t else b.was_on))
-        block.costs += [asset.cost_per_hour * hours * block.on[t] + asset.start_cost * block.starts[t] for t in steps]
+        block.at_least = Constraint(
+            steps, rule=lambda b, t: b.output[t] >= max(asset.min_kw, IDLING_KW) * b.on[t]
+        )
+        block.starting = Constraint(
+            steps, rule=lambda b, t: b.starts[t] >= b.on[t] - (b.on[t - 1] if t else b.was_on)
+        )
+        block.costs += [
+            asset.cost_per_hour * hours * block.on[t] + asset.start_cost * block.starts[t] for t in steps
+        ]
 
     def draw_kw(self, solved: Solved) -> Floats:
         return -solved["output"]

@@ -40,4 +40,6 @@ class Outage(Event):
     """The share of the load that is served. By default all of it."""
 
     def critical(self, load_kw: Floats) -> Floats:
-        return np.minimum(load_kw * self.critical_share, np.inf if self.critical_kw is None else self.critical_kw)
+        return np.minimum(
+            load_kw * self.critical_share, np.inf if self.critical_kw is None else self.critical_kw
+        )

@@ -99,7 +99,7 @@ class SheddablePart(Part):
 
     @property
     def shape(self) -> Hashable:
-        return self.stays
+        return self.asset, self.stays
 
     def numbers(self) -> Mapping[str, ArrayLike]:
         load = self.asset
@@ -107,7 +107,9 @@ class SheddablePart(Part):
             "usual_kw": self.most_kw,
             "counted_hours": self.most_kw / load.power_kw * self.horizon.hours * ~self.horizon.outage,
             "hours_left": [max((load.max_shed_hours or 0) - before, 0) for _, before in self.windows],
-            "shed_price": self.most_kw * self.horizon.hours * (load.shed_cost_per_kwh + self.horizon.tie_price),
+            "shed_price": self.most_kw
+            * self.horizon.hours
+            * (load.shed_cost_per_kwh + self.horizon.tie_price),
         }
 
     def build(self, block: Block) -> None:
@@ -120,7 +122,9 @@ class SheddablePart(Part):
         if self.asset.max_shed_hours is not None:
             block.patience = Constraint(
                 range(len(self.stays)),
-                rule=lambda b, w: sum(b.counted_hours[t] * b.shed[t] for t in self.stays[w]) <= b.hours_left[w],
+                rule=lambda b, w: (
+                    sum(b.counted_hours[t] * b.shed[t] for t in self.stays[w]) <= b.hours_left[w]
+                ),
             )
 
     def draw_kw(self, solved: Solved) -> Floats:
@@ -132,9 +136,13 @@ class SheddablePart(Part):
         return self.most_kw * ~self.horizon.outage
 
     def reasons(self, ledger: Ledger, solved: Solved) -> Iterator[Reason]:
-        return ledger.supplies(self, "sheds", self.asset.shed_cost_per_kwh, "lost service", usual_kw=self.most_kw)
+        return ledger.supplies(
+            self, "sheds", self.asset.shed_cost_per_kwh, "lost service", usual_kw=self.most_kw
+        )
 
     def limits(self) -> Iterator[Limit]:
         load = self.asset
         if load.max_shed_hours is not None:
-            yield Limit(f"{load.name}'s max_shed_hours of {amount(load.max_shed_hours)}", "hour", {"hours_left": 1})
+            yield Limit(
+                f"{load.name}'s max_shed_hours of {amount(load.max_shed_hours)}", "hour", {"hours_left": 1}
+            )

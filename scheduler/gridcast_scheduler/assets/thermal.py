@@ -1,18 +1,19 @@
 """Heating, cooling or hot water: one thermal mass that is kept within a band of temperatures.
 
-    heat_capacity * dT/dt = ±cop * power - loss * (T - ambient) + gains - use
+heat_capacity * dT/dt = ±cop * power - loss * (T - ambient) + gains - use
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from math import exp
-from typing import TYPE_CHECKING, Annotated, Literal, Self
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
+from gridcast_core.settings import AnyCase
 from gridcast_scheduler.arrays import Floats, Table
 from gridcast_scheduler.assets.base import SLACK, Fault, Load, Offer, Order, Part, Record
 from gridcast_scheduler.findings import Reason, Shortfall, amount
@@ -27,15 +28,11 @@ if TYPE_CHECKING:
     from gridcast_scheduler.ledger import Ledger
     from gridcast_scheduler.state import State
 
-Kind = Annotated[
-    Literal["heating", "cooling", "hot_water"],
-    BeforeValidator(lambda kind: "_".join(str(kind).lower().replace("-", " ").split())),
-]
 INDOORS_C = 20.0
 
 
 class Thermal(Load):
-    kind: Kind
+    kind: Annotated[Literal["heating", "cooling", "hot_water"], AnyCase]
     """heating, cooling or hot_water."""
     power_kw: float = Field(gt=0, le=1e6)
     """The highest electric power. It can run at any mean power below that."""
@@ -68,6 +65,8 @@ class Thermal(Load):
     discomfort_cost_per_c_hour: float | None = Field(default=None, ge=0)
     """The price of an hour one degree outside the band. By default it leaves only where the limits force it."""
 
+    has_level: ClassVar[bool] = True
+
     @model_validator(mode="after")
     def _has_a_band(self) -> Self:
         if self.min_c > self.max_c:
@@ -82,7 +81,9 @@ class Thermal(Load):
 
     @property
     def needs_columns(self) -> tuple[str, ...]:
-        return tuple(given for given in (self.surroundings, self.gain_kw, self.use_kw) if isinstance(given, str))
+        return tuple(
+            given for given in (self.surroundings, self.gain_kw, self.use_kw) if isinstance(given, str)
+        )
 
     @property
     def direction(self) -> int:
@@ -133,7 +134,8 @@ class ThermalPart(Part):
         self.least_kw, self.most_kw = np.zeros(horizon.steps), np.full(horizon.steps, asset.power_kw)
         self.start_level = asset.start_c(horizon.state)
         ambient_c, gain_kw, use_kw = (
-            series(horizon.frame, given, asset.name) for given in (asset.surroundings, asset.gain_kw, asset.use_kw)
+            series(horizon.frame, given, asset.name)
+            for given in (asset.surroundings, asset.gain_kw, asset.use_kw)
         )
         self.free_heat_kw = asset.loss_kw_per_c * ambient_c + gain_kw - use_kw
         """The heat that would flow in if the mass were at 0 °C."""
@@ -148,8 +150,8 @@ class ThermalPart(Part):
     def _worth_per_c(self, steps: int) -> float:
         """A degree in hand saves the electricity for it, at the cheaper prices of the next hours."""
         asset, horizon = self.asset, self.horizon
-        later = horizon.later(steps * horizon.hours + 6, power_kw=1, energy_kwh=3, after_steps=steps)
-        return 0.95 * asset.direction * max(later.price, 0) * asset.capacity_kwh_per_c / asset.cop
+        price = horizon.later_price(steps, steps * horizon.hours + 6, running_hours=3)
+        return 0.95 * asset.direction * max(price, 0) * asset.capacity_kwh_per_c / asset.cop
 
     def numbers(self) -> Mapping[str, ArrayLike]:
         asset, horizon = self.asset, self.horizon
@@ -178,7 +180,8 @@ class ThermalPart(Part):
         block.warm = Var(steps, bounds=(0, None))
         temp = [block.start_c, *(block.within[t] - block.cold[t] + block.warm[t] for t in steps)]
         block.heat = Constraint(
-            steps, rule=lambda b, t: temp[t + 1] == self.kept * temp[t] + self.c_per_kw * b.power[t] + b.drift_c[t]
+            steps,
+            rule=lambda b, t: temp[t + 1] == self.kept * temp[t] + self.c_per_kw * b.power[t] + b.drift_c[t],
         )
         block.costs += [
             block.step_price * sum(block.cold[t] + block.warm[t] for t in steps),
@@ -200,7 +203,9 @@ class ThermalPart(Part):
         return np.array(powers)
 
     def level_after(self, step: int, level: float, draw_kw: float) -> float:
-        return float(self.kept * level + self.c_per_kw * draw_kw + self.c_per_heat_kw * self.free_heat_kw[step])
+        return float(
+            self.kept * level + self.c_per_kw * draw_kw + self.c_per_heat_kw * self.free_heat_kw[step]
+        )
 
     def columns(self, draw_kw: Floats) -> Table:
         name, levels = self.asset.name, self.levels(draw_kw)
@@ -215,7 +220,9 @@ class ThermalPart(Part):
         return float(self.levels(draw_kw)[-1] * self._worth_per_c(len(draw_kw)))
 
     def reasons(self, ledger: Ledger, solved: Solved) -> Iterator[Reason]:
-        return ledger.shifts(self, "cools with" if self.asset.direction < 0 else "heats with", "a plain thermostat")
+        return ledger.shifts(
+            self, "cools with" if self.asset.direction < 0 else "heats with", "a plain thermostat"
+        )
 
     def limits(self) -> Iterator[Limit]:
         asset = self.asset

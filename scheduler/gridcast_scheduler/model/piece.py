@@ -46,7 +46,7 @@ class Solved:
 class Piece(ABC):
     """The model is built once for each shape and refilled for each plan.
 
-    So `build` may depend on settings, on `shape` and on the sizes of the data, but never on the data's values.
+    So `build` may depend on `shape` and on the sizes of the data, but never on the data's values.
     """
 
     @cached_property

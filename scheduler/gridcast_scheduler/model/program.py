@@ -5,7 +5,7 @@ solving a day. Here every bound, cost and coefficient is an affine function of t
 one sparse product refreshes them all.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,19 +31,30 @@ class Problem:
     row_lower: Floats
     row_upper: Floats
     binary: Flags
+    guard: Flags
+    """The binaries whose rows can be left out until a solution breaks them."""
+    family: Indices
+    """The number of the Pyomo variable that each column belongs to."""
 
 
 class Program:
     """The matrix form of one model. Its components are found by their Pyomo names."""
 
-    def __init__(self, model: pyo.ConcreteModel) -> None:
+    def __init__(self, model: pyo.ConcreteModel, guards: Sequence[pyo.Var] = ()) -> None:
         self.model = model
         self.columns, variables = _number(model, pyo.Var)
         self.rows, constraints = _number(model, pyo.Constraint)
         self._slots, self._parameters = _number(model, pyo.Param)
+        self.size = len(variables)
         self._slot_of = {id(parameter): slot for slot, parameter in enumerate(self._parameters)}
         self._column_of = {id(variable): column for column, variable in enumerate(variables)}
         self._binary = np.array([variable.is_binary() for variable in variables])
+        self._guard = np.zeros(len(variables), dtype=bool)
+        for guard in guards:
+            self._guard[self.columns[guard.name]] = True
+        self._family = np.repeat(
+            np.arange(len(self.columns)), [len(found) for found in self.columns.values()]
+        )
 
         starts, columns, coefficients, row_lower, row_upper = [0], [], [], [], []
         for constraint in constraints:
@@ -74,7 +85,34 @@ class Program:
             raise ValueError("A number in the optimization model is NaN.")
         cost, offset, lower, upper, values, row_lower, row_upper = np.split(entries, self._cuts)
         matrix = sparse.csr_array((values, *self._pattern), shape=(len(row_lower), len(cost)))
-        return Problem(cost, float(offset[0]), lower, upper, matrix, row_lower, row_upper, self._binary)
+        return Problem(
+            cost,
+            float(offset[0]),
+            lower,
+            upper,
+            matrix,
+            row_lower,
+            row_upper,
+            self._binary,
+            self._guard,
+            self._family,
+        )
+
+    def sensitivities(self, values: Floats, column_duals: Floats, row_duals: Floats) -> dict[str, Floats]:
+        """Return how fast the optimal cost rises with each parameter, through the bounds and rows that hold it."""
+        columns, starts = self._pattern
+        by_entry = np.concatenate(
+            [
+                np.zeros(len(values) + 1),
+                np.maximum(column_duals, 0),
+                np.minimum(column_duals, 0),
+                -np.repeat(row_duals, np.diff(starts)) * values[columns],
+                np.maximum(row_duals, 0),
+                np.minimum(row_duals, 0),
+            ]
+        )
+        by_slot = by_entry @ self._entries
+        return {name: by_slot[slots] for name, slots in self._slots.items()}
 
     def filled_model(self, data: Mapping[str, ArrayLike]) -> pyo.ConcreteModel:
         """Return the Pyomo model holding these values, to print, export or hand to another solver."""

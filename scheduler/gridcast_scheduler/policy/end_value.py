@@ -28,18 +28,20 @@ Stair = tuple[float, float]
 
 def end_values(battery: Battery, capacity_kwh: float, wear_per_kwh: float, horizon: Horizon) -> Floats:
     """Return the worth of a stored kWh in each equal slice of the usable range, lowest slice first."""
-    steps = horizon.alike(horizon.steps, 24.0)
     per_hour = max(round(1 / horizon.hours), 1)
-    steps = steps[: len(steps) // per_hour * per_hour].reshape(-1, per_hour)
+    whole_hours = len(horizon.next_day.like) // per_hour * per_hour
+    steps, buy, sell = (values[:whole_hours].reshape(-1, per_hour) for values in horizon.next_day)
+    buy, sell = buy.mean(axis=1), sell.mean(axis=1)
     share = battery.capacity_kwh / sum(other.capacity_kwh for other in horizon.microgrid.battery)
     usable_kwh = (battery.soc_max - battery.soc_min) * capacity_kwh
-    buy, sell = horizon.buy_price[steps].mean(axis=1), horizon.rates.export_price[steps].mean(axis=1)
     export_kw = horizon.microgrid.grid.export_limit_kw
     sell = np.minimum(sell, buy) * (export_kw != 0)
     sale_kw = 0 if not horizon.tariff.reexport else np.inf if export_kw is None else export_kw
     into, out = battery.charge_efficiency, battery.discharge_efficiency
     # Beyond that day, a kWh may be used or sold, and is worth no more than it costs to replace.
-    at_last = max(min((buy.mean() + max(sell.mean(), 0)) / 2 * out - wear_per_kwh, np.median(buy) / into), 0.0)
+    at_last = max(
+        min((buy.mean() + max(sell.mean(), 0)) / 2 * out - wear_per_kwh, np.median(buy) / into), 0.0
+    )
 
     def through(net_kw: Floats) -> Floats:
         def kwh(power_kw: Floats | float, efficiency: float) -> Floats:
@@ -47,7 +49,9 @@ def end_values(battery: Battery, capacity_kwh: float, wear_per_kwh: float, horiz
 
         net = net_kw[steps] * share
         served, absorbed = np.clip(net, 0, battery.discharge_kw), np.clip(-net, 0, battery.charge_kw)
-        level = np.minimum(np.maximum(horizon.free_peak_kw, net_kw.max()), horizon.grid_limit_kw)[steps] * share
+        level = (
+            np.minimum(np.maximum(horizon.free_peak_kw[steps], net_kw.max()), horizon.connection_kw) * share
+        )
         bought = np.clip(level - np.maximum(net, 0), 0, battery.charge_kw - absorbed)
         sold = np.minimum(battery.discharge_kw - served, sale_kw * share)
         chances = [

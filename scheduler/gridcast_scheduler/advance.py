@@ -1,0 +1,115 @@
+"""Moving the state on through steps that were planned or run."""
+
+from dataclasses import replace
+from datetime import UTC, timedelta
+
+import numpy as np
+import pandas as pd
+
+from gridcast_core.days import step_of
+from gridcast_core.errors import UserError
+from gridcast_scheduler.arrays import Table
+from gridcast_scheduler.assets.base import Record
+from gridcast_scheduler.microgrid import Microgrid
+from gridcast_scheduler.state import PlanInForce, State
+from gridcast_scheduler.tariff import Peaks
+from gridcast_scheduler.timeline import Timeline
+
+
+def advance(microgrid: Microgrid, record: Record, peaks: Peaks) -> State:
+    """Return the state after a record. A device that the record does not have keeps its entry."""
+    state = record.state
+    for asset in microgrid.assets:
+        if asset.column in record.table:
+            state = asset.advance(record, state)
+    return state.model_copy(update={"at": record.timeline.time(record.timeline.length), "peaks": peaks})
+
+
+def in_force(microgrid: Microgrid, before: State, index: pd.DatetimeIndex, table: Table) -> PlanInForce:
+    """Return what the state keeps of a plan: enough to stay close to it, and to find the state within it."""
+    own = tuple(f"{asset.name}_" for asset in microgrid.assets)
+    columns = {
+        name: tuple(np.round(column, 8).tolist())
+        for name, column in table.items()
+        if (name in ("grid_kw", "outage") or name.startswith(own))
+        and not name.endswith(("_mode", "_reserve_soc", "_ceiling_soc"))
+    }
+    return PlanInForce.model_construct(
+        start=index[0].to_pydatetime(),
+        step_minutes=step_of(index).total_seconds() / 60,
+        columns=columns,
+        before=before.model_copy(update={"plan": None}),
+    )
+
+
+def expected_state(microgrid: Microgrid, before: State, index: pd.DatetimeIndex, table: Table) -> State:
+    plan = in_force(microgrid, before, index, table)
+    return _within(microgrid, plan, plan.steps, None)
+
+
+def state_at(
+    microgrid: Microgrid, state: State, time: pd.Timestamp, measured_grid_kw: "pd.Series[float] | None" = None
+) -> State:
+    """Return a saved state as of a time, supposing that its plan has been followed until then.
+
+    Where the grid exchange has been measured, the peaks come from that instead of the plan.
+    """
+    plan = state.plan
+    if plan is None:
+        return state
+    step = timedelta(minutes=plan.step_minutes)
+    steps = (time.to_pydatetime().astimezone(UTC) - plan.start.astimezone(UTC)) // step
+    if steps < 0:
+        raise UserError(
+            f"The state is from a plan that starts at {plan.start:%Y-%m-%d %H:%M}, after {time:%Y-%m-%d %H:%M}. "
+            "Use an earlier state file, or plan from a later time."
+        )
+    if steps < plan.steps:
+        return _within(microgrid, plan, steps, measured_grid_kw)
+    if measured_grid_kw is None:
+        return state
+    # What the file says of the plan's end may have been corrected by hand, so only the peaks are redone.
+    return state.model_copy(update={"peaks": _peaks(microgrid, plan, plan.steps, measured_grid_kw)})
+
+
+def _within(
+    microgrid: Microgrid, plan: PlanInForce, steps: int, measured: "pd.Series[float] | None"
+) -> State:
+    state = plan.before
+    if steps:
+        table = {name: np.array(column[:steps]) for name, column in plan.columns.items()}
+        timeline = replace(Timeline.of(_index(microgrid, plan, 1), microgrid.timezone), steps=steps)
+        try:
+            state = advance(
+                microgrid, Record(table, timeline, state), _peaks(microgrid, plan, steps, measured)
+            )
+        except KeyError as error:
+            raise UserError(
+                f"The state's plan has no column {error}: the site's devices have changed since. "
+                "Remove 'plan' from the state file, or plan without it."
+            ) from None
+    return state.model_copy(update={"plan": plan})
+
+
+def _peaks(microgrid: Microgrid, plan: PlanInForce, steps: int, measured: "pd.Series[float] | None") -> Peaks:
+    tariff, peaks = (
+        microgrid.required_tariff(),
+        {name: dict(months) for name, months in plan.before.peaks.items()},
+    )
+    if not tariff.has_demand_charge or "grid_kw" not in plan.columns:
+        return peaks
+    planned = pd.Series(plan.columns["grid_kw"][:steps], _index(microgrid, plan, steps))
+    if measured is not None:
+        planned = measured.reindex(
+            planned.index, method="ffill", tolerance=step_of(measured.index) * 0.999
+        ).fillna(planned)
+    for name, months in tariff.peaks_from(planned).items():
+        for month, peak_kw in months.items():
+            known = peaks.setdefault(name, {})
+            known[month] = max(known.get(month, 0.0), peak_kw)
+    return peaks
+
+
+def _index(microgrid: Microgrid, plan: PlanInForce, steps: int) -> pd.DatetimeIndex:
+    start = pd.Timestamp(plan.start).tz_convert(microgrid.timezone)
+    return pd.date_range(start, periods=steps, freq=pd.Timedelta(minutes=plan.step_minutes))

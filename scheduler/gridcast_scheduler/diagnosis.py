@@ -1,0 +1,69 @@
+"""An impossible day, explained: when, which limits conflict, and the smallest repair."""
+
+from math import ceil
+
+import numpy as np
+
+from gridcast_core.errors import UserError
+from gridcast_scheduler.arrays import TINY_KW, Floats, runs
+from gridcast_scheduler.findings import amount
+from gridcast_scheduler.horizon import Horizon
+from gridcast_scheduler.model.assembly import Assembly
+from gridcast_scheduler.model.solver import solve
+from gridcast_scheduler.sensitivity import limit_gains
+
+MOST_NAMED = 4
+
+
+class ImpossibleDay(UserError):
+    """No plan keeps within the physical limits."""
+
+
+def diagnose(horizon: Horizon) -> ImpossibleDay:
+    """Only the grid's limits can make a day impossible, as every wish bends. So let them stretch, and see."""
+    assembly = Assembly(horizon, elastic=True)
+    program = assembly.compile()
+    time_limit_s = horizon.microgrid.planning.time_limit_s
+    solution = solve(program.problem(assembly.data), 1e-3, lambda _: TINY_KW, time_limit_s)
+    beyond_kw = assembly.solved(assembly.connection, program, solution)["beyond"].reshape(2, -1)
+    # The grid's own limits are named anyway. Others conflict if loosening them would shrink the repair.
+    others = [
+        limit.words
+        for limit, gain in limit_gains(assembly, program, solution)
+        if gain > 1e-6 and not limit.words.startswith("the ")
+    ]
+    sentences = [
+        _conflict(horizon, excess_kw, side, others)
+        for side, excess_kw in zip(("import", "export"), beyond_kw, strict=True)
+        if excess_kw.max() > 0
+    ]
+    return ImpossibleDay(" ".join(["No plan can keep within the site's limits.", *sentences]))
+
+
+def _conflict(horizon: Horizon, excess_kw: Floats, side: str, others: list[str]) -> str:
+    timeline, grid = horizon.timeline, horizon.microgrid.grid
+    limit_kw = (grid.import_limit_kw if side == "import" else grid.export_limit_kw) or 0.0
+    net_kw = horizon.net_kw if side == "import" else -horizon.net_kw - horizon.curtailable_of(horizon.flows)
+    # Excess that is spread out to fill a battery early is not where the conflict lies.
+    conflicting = (net_kw > limit_kw) & (excess_kw > 0)
+    stretches = runs(conflicting if conflicting.any() else excess_kw > 0)
+    times = [
+        f"{timeline.time(run.start * horizon.hours):%Y-%m-%d %H:%M}–{timeline.time(run.stop * horizon.hours):%H:%M}"
+        for run in stretches[:MOST_NAMED]
+    ]
+    when = ", ".join(times) + (
+        f" and {len(stretches) - MOST_NAMED} more times" if stretches[MOST_NAMED:] else ""
+    )
+    highest_kw = np.max([net_kw[run].max() for run in stretches])
+    missing_kw = ceil(excess_kw.max() * 100 - 1e-4) / 100
+    limits = " and ".join([f"the {side} limit of {amount(limit_kw)} kW", *others[:MOST_NAMED]])
+    what, or_else = (
+        ("net load", "take that much off the load")
+        if side == "import"
+        else ("surplus that cannot be curtailed", "make the generation curtailable")
+    )
+    return (
+        f"At {when} the {what} reaches {amount(highest_kw)} kW, which is {missing_kw:g} kW too much for {limits}. "
+        f"The smallest repair is to raise grid.{side}_limit_kw by {missing_kw:g} kW, to "
+        f"{limit_kw + missing_kw:g}, or to {or_else}."
+    )

@@ -1,0 +1,164 @@
+"""The numbers that all parts of one plan share: the outlook and the site's rules, laid on the steps."""
+
+from functools import cached_property
+from math import ceil
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from gridcast_core.days import step_of
+from gridcast_core.errors import UserError
+from gridcast_scheduler.arrays import Floats, Indices
+from gridcast_scheduler.microgrid import Microgrid
+from gridcast_scheduler.outlook import GENERATION, Outlook, series
+from gridcast_scheduler.state import State
+from gridcast_scheduler.timeline import Span, Timeline
+
+
+class NextDay(NamedTuple):
+    """A guess at the 24 hours after the horizon."""
+
+    like: Indices
+    """The step of the horizon that each of its steps is taken to resemble."""
+    buy_price: Floats
+    sell_price: Floats
+
+
+class Horizon:
+    def __init__(self, microgrid: Microgrid, outlook: Outlook, state: State) -> None:
+        self.microgrid, self.outlook, self.state = microgrid, outlook, state
+        self.tariff = microgrid.required_tariff()
+        self.frame = outlook.frame.tz_convert(microgrid.timezone)
+        self.timeline = Timeline.of(self.frame.index, microgrid.timezone)
+        self.steps, self.hours, self.plan_steps = self.timeline.steps, self.timeline.hours, outlook.plan_steps
+        self.rates = self.tariff.rates(self.frame, outlook.data_step)
+        named = ["load_kw", *(name for name in GENERATION if name in self.frame)]
+        self.flows = {name: series(self.frame, name, "The plan") for name in named}
+        self.load_kw = self.flows["load_kw"]
+        self.generation_kw = sum((self.flows[name] for name in named[1:]), np.zeros(self.steps))
+
+        self.outage = np.zeros(self.steps, dtype=bool)
+        for outage in microgrid.outage:
+            self.outage |= outage.touches(self.timeline)
+        self.net_kw = self.net_of(self.flows)
+        grid = microgrid.grid
+        self.connection_kw = np.inf if grid.import_limit_kw is None else grid.import_limit_kw
+        self.import_limit_kw = np.where(self.outage, 0, self.connection_kw)
+        self.export_limit_kw = np.where(
+            self.outage, 0, np.inf if grid.export_limit_kw is None else grid.export_limit_kw
+        )
+
+        self.carbon_price = np.zeros(self.steps)
+        if carbon := microgrid.carbon:
+            self.carbon_price = carbon.price_per_kg * series(self.frame, carbon.grid_kg_per_kwh, "[carbon]")
+        self.buy_price = self.rates.import_price + self.carbon_price
+        self.price_scale = float(np.abs(self.buy_price).mean()) or 1.0
+        self.tie_price = 1e-6 * self.price_scale
+        """Too small to change a plan's cost, and large enough to choose between plans of equal cost."""
+        dearest = max(np.abs(self.buy_price).max(), np.abs(self.rates.export_price).max(), self.price_scale)
+        peak_price = sum(charge.price_per_kw for charge in self.rates.demand)
+        self.wish_price = float(200 * dearest + 2 * peak_price / self.hours)
+        """More than a kWh can cost, even one that sets a new peak: a wish at this price bends only to limits."""
+
+    def served_kw(self, load_kw: Floats) -> Floats:
+        """Return the load that is to be served: all of it, or in an outage its critical part."""
+        served = load_kw
+        for outage in self.microgrid.outage:
+            served = np.where(
+                outage.touches(self.timeline), np.minimum(served, outage.critical(load_kw)), served
+            )
+        return served
+
+    def net_of(self, flows: dict[str, Floats]) -> Floats:
+        return self.served_kw(flows["load_kw"]) - sum(flows.get(name, 0.0) for name in GENERATION)
+
+    def curtailable_of(self, flows: dict[str, Floats]) -> Floats:
+        """Return the generation that can be held back. In an outage all of it can, or the island would trip."""
+        allowed = (self.microgrid.pv.curtailable, self.microgrid.wind.curtailable, False)
+        held_back = np.zeros_like(flows["load_kw"])
+        for name, curtailable in zip(GENERATION, allowed, strict=True):
+            held_back = held_back + np.maximum(flows.get(name, 0.0), 0) * (self.outage | curtailable)
+        return held_back
+
+    def exportable_of(self, flows: dict[str, Floats]) -> Floats:
+        """Return the most that may be exported. Without re-export, that is the site's own generation."""
+        if self.tariff.reexport:
+            return self.export_limit_kw + np.zeros_like(flows["load_kw"])
+        made = sum(np.maximum(flows.get(name, 0.0), 0) for name in GENERATION) + np.maximum(
+            -flows["load_kw"], 0
+        )
+        return np.asarray(np.minimum(self.export_limit_kw, made))
+
+    @cached_property
+    def scenario_flows(self) -> dict[str, Floats]:
+        """Each flow as [scenario, step]. One without scenarios of its own is the same in all."""
+        shape = self.outlook.scenario_count, self.steps
+        flows = {**self.flows, **self.outlook.scenarios}
+        return {
+            name: np.broadcast_to(np.asarray(values, dtype=float), shape) for name, values in flows.items()
+        }
+
+    @cached_property
+    def free_peak_kw(self) -> Floats:
+        """The import in each step that adds to no demand charge."""
+        free = np.full(self.steps, np.inf)
+        for charge in self.rates.demand:
+            free[charge.covers] = np.minimum(free[charge.covers], charge.floor_kw(self.state.peaks))
+        return free
+
+    @cached_property
+    def grid_floor_kw(self) -> Floats:
+        """The exchange below which generation is better held back: the export limit, or zero at a loss."""
+        floor = np.where(self.rates.export_price < 0, 0, -self.export_limit_kw)
+        return np.where(self.buy_price < 0, np.minimum(self.free_peak_kw, self.import_limit_kw), floor)
+
+    def spare_kw(self, shaved_kw: float) -> Floats:
+        """Return the extra import in each step that sets no new peak, if `shaved_kw` comes off the day's own."""
+        level = self.import_limit_kw.copy()
+        for charge in self.rates.demand:
+            net = np.where(charge.covers, self.net_kw, 0)
+            least_peak = max(charge.floor_kw(self.state.peaks), net.max() - shaved_kw)
+            unavoidable = np.maximum(np.maximum.accumulate(net), least_peak)
+            level = np.where(charge.covers, np.minimum(level, unavoidable), level)
+        return np.asarray(np.maximum(level - self.net_kw, 0))
+
+    @cached_property
+    def next_day(self) -> NextDay:
+        """The last day comes round again. Prices that follow from the calendar alone are exact."""
+        count = max(round(24 / self.hours), 1)
+        like = np.arange(self.steps - count, self.steps) % self.steps  # a horizon under a day repeats
+        buy, sell = self.rates.import_price[like], self.rates.export_price[like]
+        if self.tariff.period and not self.tariff.columns:
+            step = step_of(self.frame.index)
+            index = pd.date_range(self.frame.index[-1] + step, periods=count, freq=step)
+            try:
+                rates = self.tariff.rates(pd.DataFrame(index=index))
+                buy, sell = rates.import_price, rates.export_price
+            except UserError:
+                pass  # The periods leave part of that day unpriced, which is no fault of this plan.
+        return NextDay(like, buy + self.carbon_price[like], sell)
+
+    def later_price(self, after_steps: int, until_hours: float, running_hours: float) -> float:
+        """Return the likely price of work that is left for the cheapest hours between a step and a deadline."""
+        count = min(ceil(until_hours / self.hours - 1e-6) - after_steps, self.steps + len(self.next_day.like))
+        if count <= 0:
+            return 0.0
+        prices = np.concatenate([self.buy_price[after_steps:], np.resize(self.next_day.buy_price, count)])[
+            :count
+        ]
+        # A little dearer than it looks, so that at equal prices the work is done now.
+        cheapest = np.sort(prices)[: max(ceil(running_hours / self.hours), 1)]
+        return float(cheapest.mean()) + 1e-3 * self.price_scale
+
+    def later_kwh(self, stay: Span, max_kw: float, needed_kwh: float) -> float:
+        """Return what a vehicle can count on after the horizon: its share of the import that is spare then."""
+        hours = stay.end - self.timeline.length
+        if hours <= 0:
+            return 0.0
+        like, vehicles = self.next_day.like, len(self.microgrid.ev)
+        steady_kw = needed_kwh / (stay.end - max(stay.start, 0))
+        below_peak = np.maximum(self.free_peak_kw[like], self.net_kw.max()) - self.net_kw[like]
+        below_limit = np.maximum(self.connection_kw - self.net_kw[like], 0)
+        power_kw = np.minimum(np.maximum(below_peak / vehicles, steady_kw), below_limit / vehicles)
+        return float(np.minimum(power_kw, max_kw)[: ceil(hours / self.hours)].mean() * hours)

@@ -1,0 +1,149 @@
+"""The grid connection on the central outlook: the power balance, its limits and the bill."""
+
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gridcast_scheduler.arrays import TINY_KW, Floats, runs
+from gridcast_scheduler.assets.base import Part
+from gridcast_scheduler.findings import Shortfall, amount
+from gridcast_scheduler.horizon import Horizon
+from gridcast_scheduler.model.piece import Block, Limit, Piece, Solved
+from gridcast_scheduler.policy.peaks import peak_price
+
+CRITICAL = 40
+"""Critical load outranks every other wish by about this factor."""
+
+
+class Connection(Piece):
+    """Its block is `model.grid`. An elastic one may pass its limits, which shows what an impossible day lacks."""
+
+    def __init__(self, horizon: Horizon, parts: Sequence[Part], elastic: bool = False) -> None:
+        self.horizon, self.elastic = horizon, elastic
+        self.curtailable_kw = horizon.curtailable_of(horizon.flows)
+        self.highest_kw = horizon.net_kw + self.curtailable_kw + sum(part.most_kw for part in parts)
+        self.lowest_kw = horizon.net_kw + sum(part.least_kw for part in parts)
+        self.peak_prices = [peak_price(charge, horizon) for charge in horizon.rates.demand]
+
+    @property
+    def shape(self) -> Hashable:
+        charges = self.horizon.rates.demand
+        windows = tuple((c.window.tobytes(), c.step.tobytes(), c.weight.tobytes()) for c in charges)
+        ratchets = tuple(charge.ratchet_on(other) for charge in charges for other in charges)
+        return windows, ratchets, self.horizon.outage.any(), self.elastic
+
+    def numbers(self) -> Mapping[str, ArrayLike]:
+        horizon = self.horizon
+        return {
+            "net_kw": horizon.net_kw,
+            "curtailable_kw": self.curtailable_kw,
+            # Where no limit binds, these stay clear of what the site can reach, and so never take a dual.
+            "buy_kw": np.minimum(horizon.import_limit_kw, np.maximum(self.highest_kw, 0) + 1),
+            "sell_kw": np.minimum(horizon.exportable_of(horizon.flows), np.maximum(-self.lowest_kw, 0) + 1),
+            "droppable_kw": np.maximum(
+                horizon.served_kw(horizon.load_kw) - np.minimum(horizon.generation_kw, 0), 0
+            )
+            * horizon.outage,
+            "buy_price": horizon.buy_price,
+            "sell_price": horizon.rates.export_price,
+            "free_peak_kw": [price.free_kw for price in self.peak_prices],
+            "peak_price": [price.per_kw for price in self.peak_prices],
+            "tie_price": horizon.tie_price,
+            "unserved_price": CRITICAL * horizon.wish_price,
+        }
+
+    def build(self, block: Block) -> None:
+        """buy - sell = load - generation + curtailed - unserved + what the assets draw."""
+        from pyomo.core import Binary, Constraint, Var
+
+        hours, steps, model = self.horizon.hours, range(self.horizon.steps), block.model()
+        block.draw = Var(steps)
+        block.buy = Var(steps, bounds=lambda b, t: (0, b.buy_kw[t]))
+        block.sell = Var(steps, bounds=lambda b, t: (0, b.sell_kw[t]))
+        block.curtailed = Var(steps, bounds=lambda b, t: (0, b.curtailable_kw[t]))
+        block.unserved = Var(
+            steps if self.horizon.outage.any() else (), bounds=lambda b, t: (0, b.droppable_kw[t])
+        )
+        draws: list[list[Any]] = [[] for _ in steps]
+        for asset in model.assets:
+            for t, draw in asset.draws.items():
+                draws[t].append(draw)
+        for t in block.unserved:
+            draws[t].append(-block.unserved[t])
+        block.drawing = Constraint(steps, rule=lambda b, t: b.draw[t] - sum(draws[t]) == 0)
+        exchange = [block.buy[t] - block.sell[t] for t in steps]
+        if self.elastic:
+            exchange = self._stretch(block, exchange)
+        block.balance = Constraint(
+            steps, rule=lambda b, t: exchange[t] - b.curtailed[t] - b.draw[t] == b.net_kw[t]
+        )
+
+        block.buying = Var(steps, domain=Binary)
+        block.guards.append(block.buying)
+        block.only_in = Constraint(steps, rule=lambda b, t: b.buy[t] <= b.buy_kw[t] * b.buying[t])
+        block.only_out = Constraint(steps, rule=lambda b, t: b.sell[t] <= b.sell_kw[t] * (1 - b.buying[t]))
+
+        energy = sum(
+            hours * block.buy_price[t] * block.buy[t] - hours * block.sell_price[t] * block.sell[t]
+            for t in steps
+        )
+        block.bill = energy + self.add_peaks(block, "peak", lambda t: block.buy[t])
+        block.costs += [
+            block.unserved_price * hours * sum(block.unserved.values()),
+            block.tie_price * hours * sum(300 * block.curtailed[t] + 10 * block.sell[t] for t in steps),
+        ]
+
+    def add_peaks(self, block: Block, name: str, import_kw: Callable[[int], Any]) -> Any:
+        """Add one course of import's peaks to a block, and return what they add to the demand charges."""
+        from pyomo.core import ConstraintList, Var
+
+        grid, charges = block.model().grid, self.horizon.rates.demand
+        peaks = Var(range(len(charges)), bounds=lambda b, k: (grid.free_peak_kw[k], None))
+        metering = ConstraintList()
+        block.add_component(name, peaks)
+        block.add_component(f"{name}_metering", metering)
+        for k, charge in enumerate(charges):
+            for window in charge.windows():
+                metering.add(sum(weight * import_kw(t) for t, weight in window) <= peaks[k])
+            for earlier, other in enumerate(charges):
+                if share := charge.ratchet_on(other):
+                    metering.add(share * peaks[earlier] <= peaks[k])
+        return sum(grid.peak_price[k] * peaks[k] for k in peaks)
+
+    def _stretch(self, block: Block, exchange: list[Any]) -> list[Any]:
+        """The smallest repair raises the limits least, and then passes them for the least energy."""
+        from pyomo.core import Constraint, Var
+
+        steps, sides = range(len(exchange)), range(2)
+        block.beyond = Var(sides, steps, bounds=(0, None))
+        block.raised = Var(sides, bounds=(0, None))
+        block.raising = Constraint(sides, steps, rule=lambda b, side, t: b.beyond[side, t] <= b.raised[side])
+        block.repair = sum(block.raised.values()) + 0.01 / len(steps) * sum(block.beyond.values())
+        return [exchange[t] + block.beyond[0, t] - block.beyond[1, t] for t in steps]
+
+    def unserved_kw(self, solved: Solved) -> Floats:
+        return solved["unserved"] if self.horizon.outage.any() else np.zeros(self.horizon.steps)
+
+    def limits(self) -> Iterator[Limit]:
+        grid, connected = self.horizon.microgrid.grid, ~self.horizon.outage
+        if grid.import_limit_kw is not None:
+            yield Limit(f"the import limit of {amount(grid.import_limit_kw)} kW", "kW", {"buy_kw": connected})
+        if grid.export_limit_kw is not None:
+            binds = connected & (np.asarray(self.data["sell_kw"]) == grid.export_limit_kw)
+            yield Limit(f"the export limit of {amount(grid.export_limit_kw)} kW", "kW", {"sell_kw": binds})
+
+    def shortfalls(self, solved: Solved) -> Iterator[Shortfall]:
+        horizon = self.horizon
+        unserved = self.unserved_kw(solved)[: horizon.plan_steps]
+        for outage in runs(horizon.outage[: horizon.plan_steps]):
+            if (worst_kw := unserved[outage].max()) > 10 * TINY_KW:
+                energy_kwh = unserved[outage].sum() * horizon.hours
+                yield Shortfall(
+                    "critical load",
+                    energy_kwh,
+                    "kWh",
+                    f"In the outage of {horizon.timeline.words(outage)}, {amount(energy_kwh)} kWh of critical "
+                    f"load goes unserved, up to {amount(worst_kw)} kW at a time.",
+                )

@@ -1,0 +1,90 @@
+"""A checked plan, with all that a report, a controller and the next plan need."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from gridcast_scheduler.advance import expected_state
+from gridcast_scheduler.arrays import Floats, Table
+from gridcast_scheduler.costs import Cost
+from gridcast_scheduler.findings import LimitCost, Reason, Shortfall
+from gridcast_scheduler.microgrid import Microgrid
+from gridcast_scheduler.state import State
+from gridcast_scheduler.tables import as_frame
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Risk:
+    """The total cost when the controller follows the plan through each scenario, less the worth of what is left."""
+
+    scenarios: int
+    mean: float
+    best: float
+    worst: float
+    cvar: float
+    """The mean of the scenarios beyond `planning.cvar_level`."""
+    mean_saving: float
+
+
+@dataclass(frozen=True)
+class Plan:
+    microgrid: Microgrid = field(repr=False)
+    state: State = field(repr=False)
+    """The state that it starts from."""
+    index: pd.DatetimeIndex = field(repr=False)
+    columns: Table = field(repr=False)
+    status: str
+    """optimal, or time_limit for the best plan that was found in time."""
+    gap: float
+    """No plan is better by more than this much money."""
+    objective: float
+    """What was minimised: the cost over all scenarios and the look-ahead, with unmet wishes and end values."""
+    cost: Cost
+    baseline: Cost
+    """The cost with no battery, and every device left to itself."""
+    baseline_grid_kw: Floats = field(repr=False)
+    stored_value: float
+    """The worth of what the plan leaves in store, less the work that it puts off, against the baseline."""
+    shortfalls: tuple[Shortfall, ...] = ()
+    notes: tuple[str, ...] = ()
+    reasons: tuple[Reason, ...] = ()
+    limits: tuple[LimitCost, ...] = ()
+    risk: Risk | None = None
+
+    @property
+    def saving(self) -> float:
+        return self.baseline.total - self.cost.total + self.stored_value
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """The contents of plan.csv."""
+        return as_frame(self.columns, self.index, self.microgrid)
+
+    @cached_property
+    def next_state(self) -> State:
+        """The state expected at the plan's end. It holds the plan, and so serves a re-plan before then too."""
+        return expected_state(self.microgrid, self.state, self.index, self.columns)
+
+    def summary(self) -> dict[str, Any]:
+        """Return the contents of plan.json."""
+        return {
+            "format_version": FORMAT_VERSION,
+            "status": self.status,
+            "gap": self.gap,
+            "start": self.index[0],
+            "end": self.next_state.at,
+            "currency": self.microgrid.required_tariff().currency,
+            "cost": self.cost.summary(),
+            "baseline": self.baseline.summary(),
+            "stored_value": self.stored_value,
+            "saving": self.saving,
+            "risk": self.risk and vars(self.risk),
+            "shortfalls": [vars(shortfall) for shortfall in self.shortfalls],
+            "reasons": [vars(reason) for reason in self.reasons],
+            "limits": [vars(limit) for limit in self.limits],
+            "notes": list(self.notes),
+        }

@@ -1,0 +1,107 @@
+"""From a solved plan to the orders that the controller follows: a mode, an import cap and a reserve a step.
+
+Where the day goes as forecast, these orders give the planned powers exactly.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gridcast_scheduler.arrays import TINY_KW, Floats, Table
+from gridcast_scheduler.policy.peaks import peak_price
+
+if TYPE_CHECKING:
+    from gridcast_scheduler.assets.battery import BatteryPart
+    from gridcast_scheduler.horizon import Horizon
+
+DEFENDED_SHARE = 0.9
+"""The reserve is what defends the cap in this share of the scenarios."""
+
+
+def orders(horizon: Horizon, table: Table, batteries: Sequence[tuple[BatteryPart, Floats]]) -> Table:
+    """Return the policy's columns. Each battery comes with the worth of a kWh in its cells, step by step."""
+    grid_kw, fixed_cap = table["grid_kw"], fixed_cap_kw(horizon, table["grid_kw"])
+    cap_kw = np.minimum(fixed_cap, np.maximum(peak_cap_kw(horizon, grid_kw), grid_kw))
+    all_held_back = table["curtailed_kw"] >= horizon.curtailable_of(horizon.flows) - TINY_KW
+    usual_floor = np.minimum(horizon.grid_floor_kw, np.where(all_held_back, cap_kw, grid_kw))
+    columns: Table = {
+        "import_cap_kw": cap_kw,
+        "fixed_cap_kw": fixed_cap,
+        "grid_floor_kw": np.where((table["curtailed_kw"] > TINY_KW) & ~all_held_back, grid_kw, usual_floor),
+    }
+    for part, worth in batteries:
+        columns |= battery_orders(horizon, table, cap_kw, part, worth)
+    return columns
+
+
+def peak_cap_kw(horizon: Horizon, grid_kw: Floats) -> Floats:
+    """Return the peak to defend in each step: the planned one, or the one that is paid for already."""
+    cap = np.full(horizon.steps, np.inf)
+    for charge in horizon.rates.demand:
+        level = max(peak_price(charge, horizon).free_kw, charge.peak_kw(grid_kw))
+        cap[charge.covers] = np.minimum(cap[charge.covers], level)
+    return cap
+
+
+def fixed_cap_kw(horizon: Horizon, grid_kw: Floats) -> Floats:
+    """Return the cap that holds whatever peak the day has reached: the limit, the band and demand response."""
+    microgrid, cap = horizon.microgrid, horizon.import_limit_kw
+    if microgrid.import_band and microgrid.import_band.max_kw is not None:
+        cap = np.minimum(cap, microgrid.import_band.max_kw)
+    for window in microgrid.demand_response:
+        if window.cap_kw is not None:
+            cap = np.where(window.touches(horizon.timeline), np.minimum(cap, window.cap_kw), cap)
+    return np.maximum(cap, grid_kw)
+
+
+def battery_orders(horizon: Horizon, table: Table, cap_kw: Floats, part: BatteryPart, worth: Floats) -> Table:
+    battery = part.asset
+    power, soc = table[battery.column], table[f"{battery.name}_soc"]
+    left_kw = table["grid_kw"] - table["curtailed_kw"]  # the net load that the battery leaves to others
+    charging, discharging = power < -TINY_KW, power > TINY_KW
+    importing, exporting = left_kw > TINY_KW, left_kw < -TINY_KW
+    at_cap = table["grid_kw"] > cap_kw - TINY_KW
+
+    # Where the plan is silent, prices decide: is a kWh worth more in the cells, or at the meter?
+    margin = 1e-3 * horizon.price_scale
+    use_pays = horizon.buy_price * battery.discharge_efficiency - part.wear.store_price[0] > worth - margin
+    keeping_pays = worth * battery.charge_efficiency > horizon.rates.export_price - margin
+    supplies = np.where(discharging, ~(at_cap & importing), use_pays & ~importing) | horizon.outage
+    absorbs = charging | (keeping_pays & ~exporting) | horizon.outage
+    mode = np.select(
+        [charging & importing, discharging & exporting, supplies & absorbs, supplies, absorbs],
+        ["charge", "discharge", "follow", "serve", "store"],
+        "hold",
+    )
+
+    kept = _kept_for_cap(horizon, table, cap_kw, part)
+    as_planned = (charging & importing) | (discharging & (importing | exporting))
+    reserve = np.where(as_planned, soc, np.minimum(np.maximum(kept, part.floor_soc), soc))
+    return {
+        f"{battery.name}_mode": mode,
+        f"{battery.name}_reserve_soc": np.clip(reserve, 0, 1),
+        f"{battery.name}_ceiling_soc": np.where(charging & exporting, soc, battery.soc_max),
+    }
+
+
+def _kept_for_cap(horizon: Horizon, table: Table, cap_kw: Floats, part: BatteryPart) -> Floats:
+    """Return the charge needed after each step to defend the cap from then on, and to end as required."""
+    battery, soc = part.asset, table[f"{part.asset.name}_soc"]
+    if battery.soc_end is None and np.isinf(cap_kw).all():
+        return np.full(horizon.steps, battery.soc_min)
+    unaided_kw = (table["grid_kw"] - table["curtailed_kw"] + table[battery.column])[None]
+    if horizon.outlook.scenario_count:
+        unaided_kw = unaided_kw + horizon.net_of(horizon.scenario_flows) - horizon.net_kw
+    # It is refilled no faster than the plan has it charge.
+    power = np.clip(unaided_kw - cap_kw, np.minimum(table[battery.column], 0), battery.discharge_kw)
+    drop = np.where(power > 0, power / battery.discharge_efficiency, power * battery.charge_efficiency)
+    drop *= horizon.hours / part.capacity_kwh
+    ahead = np.cumsum(drop, axis=1)
+    needed = np.maximum.accumulate(ahead[:, ::-1], axis=1)[:, ::-1] - ahead + battery.soc_min
+    if battery.soc_end is not None:
+        last = horizon.plan_steps - 1
+        needed[:, : last + 1] = np.maximum(needed, soc[last] + ahead[:, [last]] - ahead)[:, : last + 1]
+    return np.asarray(np.quantile(needed, DEFENDED_SHARE, axis=0))

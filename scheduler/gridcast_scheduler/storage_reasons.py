@@ -1,0 +1,98 @@
+"""Why a battery charges and discharges when it does."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from gridcast_scheduler.arrays import TINY_KW, Floats, runs
+from gridcast_scheduler.assets.battery import BatteryPart
+from gridcast_scheduler.findings import Reason, amount
+from gridcast_scheduler.ledger import LONGEST_PAUSE_HOURS, Ledger
+from gridcast_scheduler.model.piece import Solved
+
+
+def storage_reasons(part: BatteryPart, ledger: Ledger, solved: Solved) -> Iterator[Reason]:
+    draw_kw, worth = ledger.draw_of(part), part.stored_price(solved)
+    for block in _one_way(ledger, draw_kw):
+        yield _charging(part, ledger, block, draw_kw, worth)
+    for block in _one_way(ledger, -draw_kw):
+        yield _discharging(part, ledger, block, -draw_kw, part.cycle_wear(solved), worth)
+
+
+def _one_way(ledger: Ledger, power_kw: Floats) -> Iterator[slice]:
+    """Yield the blocks of one direction. A short rest does not end a block, but a turn does."""
+    for stretch in runs(power_kw > -10 * TINY_KW):
+        yield from ledger.blocks(ledger.only(stretch, power_kw), LONGEST_PAUSE_HOURS)
+
+
+def _charging(part: BatteryPart, ledger: Ledger, block: slice, draw_kw: Floats, worth: Floats) -> Reason:
+    horizon, table = ledger.horizon, ledger.table
+    power_kw = ledger.only(block, draw_kw)
+    energy_kwh = power_kw.sum() * horizon.hours
+    bought = np.minimum(power_kw, table["grid_kw"].clip(0)).sum() / power_kw.sum()
+    source = (
+        "from the grid" if bought > 0.9 else "of surplus" if bought < 0.1 else "of surplus and grid energy"
+    )
+    change = ledger.difference(-power_kw)
+    price = ledger.price(-change.energy / energy_kwh)
+    if change.energy > 0.005:
+        deal = f"gaining {ledger.money(change.energy)} at {price} a kWh"
+    elif bought < 0.1:
+        deal = f"giving up {ledger.money(-change.energy)} of export at {price} a kWh"
+        deal = deal if change.energy < -0.005 else "which would earn nothing otherwise"
+    else:
+        deal = f"paying {ledger.money(-change.energy)} at {price} a kWh"
+    words = (
+        f"charges {amount(energy_kwh)} kWh {source}, {deal}, {_purpose(part, ledger, block, draw_kw, worth)}"
+    )
+    return ledger.reason(part, "charge", block, energy_kwh, change.total, words)
+
+
+def _purpose(part: BatteryPart, ledger: Ledger, block: slice, draw_kw: Floats, worth: Floats) -> str:
+    horizon, battery = ledger.horizon, part.asset
+    soc = ledger.table[f"{battery.name}_soc"]
+    if soc[block.stop - 1] <= (battery.backup_soc or battery.soc_min) + 1e-6:
+        return "to get back to its reserve"
+    # The use is all discharge until the next charge, or until the charge of this block is spent.
+    later_kw = np.where(np.arange(horizon.steps) >= block.stop, -draw_kw, 0).clip(0)
+    delivered_kwh = draw_kw[block].sum() * battery.charge_efficiency * battery.discharge_efficiency
+    use_kw = np.diff(np.minimum(later_kw.cumsum(), delivered_kwh), prepend=0.0)
+    if use_kw.sum() > 0.2 * delivered_kwh:
+        first = int((use_kw > TINY_KW).argmax())
+        use, when = ledger.difference(use_kw), horizon.timeline.clock(first)
+        if horizon.outage[use_kw > TINY_KW].any():
+            return "to be ready for the outage"
+        if use.why:
+            return f"to hold import down from {when}" + (
+                f", where it saves {ledger.money(use.total)}" * (use.total > 0)
+            )
+        return f"for use from {when} at {ledger.price(use.total / (use_kw.sum() * horizon.hours))} a kWh"
+    if battery.soc_end is not None:
+        return f"to end at {battery.soc_end:.0%}"
+    price = ledger.price(worth[block].mean() * battery.charge_efficiency)
+    purpose = "to have in hand" if horizon.outlook.scenario_count else "to keep for the next day"
+    return f"{purpose}, which is worth {price} a kWh"
+
+
+def _discharging(
+    part: BatteryPart, ledger: Ledger, block: slice, supply_kw: Floats, wear: Floats, worth: Floats
+) -> Reason:
+    hours, power_kw = ledger.horizon.hours, ledger.only(block, supply_kw)
+    energy_kwh = power_kw.sum() * hours
+    sold = np.minimum(power_kw, (-ledger.table["grid_kw"]).clip(0)).sum() / power_kw.sum()
+    target = (
+        "to the grid" if sold > 0.9 else "to the building" if sold < 0.1 else "to the building and the grid"
+    )
+    change = ledger.difference(power_kw)
+    words = f"discharges {amount(energy_kwh)} kWh {target}"
+    if not change.why:
+        words += f" at {ledger.price(change.energy / energy_kwh)} a kWh"
+    words += ledger.gain(change, ledger.marginal_price @ power_kw * hours)
+    if wear[block].sum() >= 0.005:
+        words += f", for {ledger.money(wear[block].sum())} of wear"
+    kept_price = np.average(worth[block], weights=power_kw[block].clip(0)) / part.asset.discharge_efficiency
+    if kept_price < 0:
+        words += "; it makes room for energy that the site is paid to take"
+    elif not change.why and kept_price < change.energy / energy_kwh - 0.0005:
+        words += f"; kept, a kWh would be worth {ledger.price(kept_price)}"
+    return ledger.reason(part, "discharge", block, energy_kwh, change.total - wear[block].sum(), words)
