@@ -26,11 +26,13 @@ def orders(horizon: Horizon, table: Table, batteries: Sequence[tuple[BatteryPart
     grid_kw, fixed_cap = table["grid_kw"], fixed_cap_kw(horizon, table["grid_kw"])
     cap_kw = np.minimum(fixed_cap, np.maximum(peak_cap_kw(horizon, grid_kw), grid_kw))
     all_held_back = table["curtailed_kw"] >= horizon.curtailable_of(horizon.flows) - TINY_KW
-    usual_floor = np.minimum(horizon.grid_floor_kw, np.where(all_held_back, cap_kw, grid_kw))
+    held_floor = np.where(all_held_back, np.clip(horizon.grid_floor_kw, grid_kw, cap_kw), grid_kw)
     columns: Table = {
         "import_cap_kw": cap_kw,
         "fixed_cap_kw": fixed_cap,
-        "grid_floor_kw": np.where((table["curtailed_kw"] > TINY_KW) & ~all_held_back, grid_kw, usual_floor),
+        "grid_floor_kw": np.where(
+            table["curtailed_kw"] > TINY_KW, held_floor, np.minimum(horizon.grid_floor_kw, grid_kw)
+        ),
     }
     for part, worth in batteries:
         columns |= battery_orders(horizon, table, cap_kw, part, worth)
@@ -70,9 +72,15 @@ def battery_orders(horizon: Horizon, table: Table, cap_kw: Floats, part: Battery
     use_pays = horizon.buy_price * battery.discharge_efficiency - part.wear.store_price[0] > worth - margin
     keeping_pays = worth * battery.charge_efficiency > horizon.rates.export_price - margin
     supplies = np.where(discharging, ~(at_cap & importing), use_pays & ~importing) | horizon.outage
-    absorbs = charging | (keeping_pays & ~exporting) | horizon.outage
+    absorbs = charging | ((keeping_pays | horizon.outage) & ~exporting)
     mode = np.select(
-        [charging & importing, discharging & exporting, supplies & absorbs, supplies, absorbs],
+        [
+            charging & importing,
+            discharging & (exporting | (table["curtailed_kw"] > TINY_KW)),
+            supplies & absorbs,
+            supplies,
+            absorbs,
+        ],
         ["charge", "discharge", "follow", "serve", "store"],
         "hold",
     )
