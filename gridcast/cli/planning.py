@@ -1,3 +1,104 @@
+"""The commands that make a plan: demo, plan and schedule."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
+from typer import Argument, Option
+
+from gridcast.cli.options import Cluster, Day, IssuedAt, Out, SiteFile, Soc, Workers
+from gridcast_core.errors import UserError
+
+if TYPE_CHECKING:
+    from gridcast.jobs.day_plan import DayPlan
 
 app = typer.Typer()
+
+MOST_REASONS = 12
+
+PeakKw = Annotated[
+    float | None, Option(help="The billing month's highest import so far.", show_default="from the history")
+]
+StateFile = Annotated[
+    Path | None,
+    Option(metavar="FILE", help="An earlier plan's state.json. For several sites, the earlier --out."),
+]
+
+
+@app.command()
+def demo(out: Out = Path("out/demo")) -> None:
+    """Plan tomorrow for a simulated office. It needs no files and no network."""
+    from gridcast.jobs.demo import demo as run
+
+    _finish(run(out), out)
+
+
+@app.command()
+def plan(
+    site_files: Annotated[list[Path], Argument(metavar="SITE...", help="One site file, or several.")],
+    day: Day = None,
+    issued_at: IssuedAt = None,
+    soc: Soc = None,
+    peak_kw: PeakKw = None,
+    state: StateFile = None,
+    out: Out = Path("out/plan"),
+    workers: Workers = None,
+    cluster: Cluster = None,
+) -> None:
+    """Forecast and plan from the issue time to the end of a day, training first if needed."""
+    import gridcast
+
+    if len(site_files) == 1 and not cluster:
+        site = gridcast.load_site(site_files[0])
+        _finish(gridcast.plan(site, day, issued_at=issued_at, soc=soc, peak_kw=peak_kw, state=state), out)
+        return
+    if peak_kw is not None:
+        raise UserError("--peak-kw suits one site. Several take their peaks from their histories or states.")
+    results = gridcast.plan_sites(
+        site_files, out, day, issued_at=issued_at, soc=soc, states=state, workers=workers, cluster=cluster
+    )
+    for name, result in results.items():
+        if isinstance(result, Exception):
+            print(f"{name}: {result if isinstance(result, UserError) else repr(result)}", file=sys.stderr)
+        else:
+            _summarise(result, out / name, reasons=0)
+    if failed := [name for name, result in results.items() if isinstance(result, Exception)]:
+        raise UserError(f"{len(failed)} of {len(results)} sites have no new plan: {', '.join(failed)}.")
+
+
+@app.command()
+def schedule(
+    site_file: SiteFile,
+    outlook: Annotated[Path, Argument(help="A table of load_kw, any generation, and prices.")],
+    soc: Soc = None,
+    peak_kw: PeakKw = None,
+    state: StateFile = None,
+    out: Out = Path("out/schedule"),
+) -> None:
+    """Plan for a load and generation that you give, with no forecast."""
+    import gridcast
+
+    site = gridcast.load_site(site_file)
+    _finish(gridcast.schedule(site, outlook, soc=soc, peak_kw=peak_kw, state=state), out)
+
+
+def _finish(result: "DayPlan", out: Path) -> None:
+    result.save(out)
+    _summarise(result, out, MOST_REASONS)
+
+
+def _summarise(result: "DayPlan", out: Path, reasons: int) -> None:
+    from gridcast.report.plan import headline, span
+
+    plan = result.plan
+    print(f"{result.site.name}, {span(plan)}", headline(plan), sep="\n")
+    for reason in plan.reasons[:reasons]:
+        print(f"  {reason.sentence}")
+    if 0 < reasons < len(plan.reasons):
+        print(f"  The report gives {len(plan.reasons) - reasons} more.")
+    for warning in (*(shortfall.sentence for shortfall in plan.shortfalls), *result.warnings):
+        print(f"Warning: {warning}")
+    for note in result.notes if reasons else ():
+        print(f"Note: {note}")
+    print(f"Wrote {out / 'report.html'}")

@@ -1,0 +1,60 @@
+from .forecast.calendar import Place
+from .forecast.fitting import fit
+from .forecast.forecaster import Forecaster
+from .forecast.settings import ForecastSettings
+from .jobs.backtest import backtest
+from .jobs.day_plan import DayPlan
+from .jobs.demo import demo
+from .jobs.explain import explain
+from .jobs.forecasting import forecast_day, train
+from .jobs.life import life
+from .jobs.many_sites import plan_sites
+from .jobs.node import export_node
+from .jobs.node_link import check_node, push_node
+from .jobs.plan import plan
+from .jobs.public_sites import fetch_dataset, list_datasets
+from .jobs.reading import init_site, read
+from .jobs.schedule import schedule
+from .jobs.simulate import simulate
+from .jobs.tune import compare_optimizers, tune
+from .reexports import Readings, State, UserError, age_log, control
+from .site import Site, load_site
+from .tuning import Choice, Float, Integer, minimize
+
+__all__ = [
+    "Choice",
+    "DayPlan",
+    "Float",
+    "ForecastSettings",
+    "Forecaster",
+    "Integer",
+    "Place",
+    "Readings",
+    "Site",
+    "State",
+    "UserError",
+    "age_log",
+    "backtest",
+    "check_node",
+    "compare_optimizers",
+    "control",
+    "demo",
+    "explain",
+    "export_node",
+    "fetch_dataset",
+    "fit",
+    "forecast_day",
+    "init_site",
+    "life",
+    "list_datasets",
+    "load_site",
+    "minimize",
+    "plan",
+    "plan_sites",
+    "push_node",
+    "read",
+    "schedule",
+    "simulate",
+    "train",
+    "tune",
+]

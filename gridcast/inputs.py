@@ -1,0 +1,198 @@
+"""A site's data, and the part of it that was known at an issue time.
+
+Forecasts and plans see data only through `Known`, which makes looking ahead hard.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import pandas as pd
+
+from gridcast.site import Site
+from gridcast.times import now
+from gridcast_core.days import HOUR, step_of, steps_between
+from gridcast_core.errors import UserError
+from gridcast_core.names import column_name
+from gridcast_datasets.quality import Finding, screen
+from gridcast_datasets.reader import Reading, read_files, tidy
+from gridcast_datasets.settings import Source
+from gridcast_datasets.steps import onto
+from gridcast_datasets.weather import CREDIT, Weather, WeatherUnavailable
+
+WEATHER = ("temp_c", "ghi_wm2")
+LOOK_BACK_DAYS = 140
+DAY = 24 * HOUR
+LIVE_WITHIN = 3 * HOUR
+"""An issue time this close to now gets the newest weather forecast, and an older one the archive's."""
+OBSERVED = "Observed weather stands in for the weather forecast, which flatters the result."
+
+
+@dataclass(frozen=True)
+class Known:
+    """What could be known at an issue time."""
+
+    past: pd.DataFrame
+    """The steps that had ended by then, with bad stretches as NaN."""
+    ahead: pd.DataFrame
+    """The known-ahead columns, from the issue time on."""
+    findings: list[Finding] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def issued_at(self) -> pd.Timestamp:
+        return pd.Timestamp(self.ahead.index[0])
+
+
+class Inputs:
+    """A site's history, its `future` file and its weather service. `load_inputs` makes one."""
+
+    def __init__(self, site: Site, history: Reading, future: Reading | None = None) -> None:
+        self.site, self.reading, self.future = site, history, future
+        self.step = step_of(history.frame.index)
+        self.notes = [*history.notes, *(future.notes if future else ())]
+        """How the files were understood."""
+        self._service = None
+        if site.weather and site.latitude is not None and site.longitude is not None:
+            self._service = Weather(site.weather, site.latitude, site.longitude)
+        self._failures: dict[str, str] = {}
+
+    @cached_property
+    def history(self) -> pd.DataFrame:
+        """Every reading as it is, less the loads that the plan manages, with the service's past weather."""
+        history = self.site.without_managed_loads(self.reading.frame)
+        own = history.reindex(columns=list(self._weather_columns))
+        holes, service = own.index[own.isna().any(axis=1)], self._service
+        if service is None or holes.empty:
+            return history
+        index = steps_between(holes[0], holes[-1] + self.step, self.step)
+        weather = self._ask("past", lambda: service.past(index))
+        return history if weather is None else history.assign(**dict(own.fillna(weather).items()))
+
+    @cached_property
+    def known_ahead(self) -> tuple[str, ...]:
+        """The columns whose values may be used before their time: weather, prices and those declared."""
+        have = {*self.history, *(self.future.frame if self.future else ())}
+        have |= set(self._weather_columns if self._service else ())
+        if absent := [name for name in self.site.data.known_ahead if name not in have]:
+            raise UserError(
+                f"data.known_ahead lists '{absent[0]}', but the data has only: {', '.join(sorted(have))}. "
+                "Correct the name."
+            )
+        wanted = (*self._weather_columns, *map(column_name, self.site.columns), *self.site.data.known_ahead)
+        return tuple(name for name in dict.fromkeys(wanted) if name in have)
+
+    def before(self, time: pd.Timestamp) -> pd.DataFrame:
+        """Return all steps that had ended by `time`. Bad stretches, judged on them alone, are NaN."""
+        return self.screened(time)[0]
+
+    def screened(self, time: pd.Timestamp, days: int | None = None) -> tuple[pd.DataFrame, list[Finding]]:
+        """Return `before(time)`, or its last `days` with a load reading, and what is wrong with it."""
+        past = self.history.loc[: time - self.step]
+        if days is not None and len(past):
+            last = past["load_kw"].last_valid_index() if "load_kw" in past else None
+            past = past.loc[(last if isinstance(last, pd.Timestamp) else past.index[-1]) - days * DAY :]
+        return screen(past, self.site.latitude, self.site.longitude, time)
+
+    def known_at(self, issued_at: pd.Timestamp, end: pd.Timestamp, beyond: pd.Timedelta = 0 * HOUR) -> Known:
+        """Return what a forecast or plan for [issued_at, end) may use.
+
+        `beyond` adds a look-ahead. The history does not stand in there, since the prices of a later
+        day are not yet published: what is not in the `future` file or the weather forecast repeats
+        the day before.
+        """
+        past, findings = self.screened(issued_at, LOOK_BACK_DAYS)
+        index, names = steps_between(issued_at, end + beyond, self.step), list(self.known_ahead)
+        ahead = pd.DataFrame(index=index, columns=names, dtype=float)
+        if self.future:
+            ahead = ahead.fillna(onto(self.future.frame, index))
+        notes: list[str] = []
+        if self._service and ahead[list(self._weather_columns)].isna().any(axis=None):
+            ahead, notes = self._with_weather_forecast(ahead, self._service)
+        recorded = self.history.loc[issued_at : end - self.step].reindex(index=index, columns=names)
+        if (ahead.isna() & recorded.notna()).filter(items=self._weather_columns).any(axis=None):
+            notes.append(OBSERVED)
+        return Known(past, _repeat_after(end, ahead.fillna(recorded), past), findings, notes)
+
+    def require_weather(self, known: Known, end: pd.Timestamp) -> list[str]:
+        """Refuse a hole in the known-ahead inputs that the site supplies. Say which it has no source for."""
+        notes = []
+        for name in dict.fromkeys((*self._weather_columns, *self.site.data.known_ahead)):
+            if name not in known.past or known.past[name].isna().all():
+                continue
+            missing = known.ahead.index[known.ahead[name].isna() & (known.ahead.index < end)]
+            if missing.empty:
+                continue
+            supplied = (self.future is not None and name in self.future.frame) or (
+                self.history.loc[known.issued_at :, name].notna().any()
+            )
+            way_out = "Give it in the file that data.future names"
+            if name in self._weather_columns:
+                way_out += ", or add a [weather] table to fetch it"
+            if self._service and name in self._weather_columns:
+                notes.append(f"The forecast lacks {name} for {len(missing)} steps, so its band is wider.")
+            elif supplied:
+                raise UserError(
+                    f"{self._files()}: {name} has no value for {missing[0]:%Y-%m-%d %H:%M}"
+                    f"{f' and {len(missing) - 1} more steps' if len(missing) > 1 else ''}. {way_out}."
+                )
+            else:
+                notes.append(f"There is no {name} for the days ahead, so the band is wider. {way_out}.")
+        return notes
+
+    @property
+    def _weather_columns(self) -> tuple[str, ...]:
+        windy = self._service and "wind_kw" in self.reading.frame
+        return (*WEATHER, "wind_speed_ms") if windy else WEATHER
+
+    def _with_weather_forecast(self, ahead: pd.DataFrame, service: Weather) -> tuple[pd.DataFrame, list[str]]:
+        index = pd.DatetimeIndex(ahead.index)
+        if now(self.site.timezone) - index[0] < LIVE_WITHIN + self.step:
+            kind, weather = "forecast", self._ask("forecast", lambda: service.forecast(index))
+        else:
+            kind, weather = "archive", self._ask("archive", lambda: service.archived(index, index[0]))
+        notes = [self._failures[asked] for asked in ("past", kind) if asked in self._failures]
+        return (ahead, notes) if weather is None else (ahead.fillna(weather), [*notes, CREDIT])
+
+    def _ask(self, kind: str, request: Callable[[], pd.DataFrame]) -> pd.DataFrame | None:
+        """Return the service's answer. After one failure it is left alone, or a replay would crawl."""
+        if kind not in self._failures:
+            try:
+                return request()
+            except WeatherUnavailable as error:
+                self._failures[kind] = str(error)
+        return None
+
+    def _files(self) -> str:
+        sources = (*self.site.data.future, *self.site.data.history)
+        return " and ".join(source.path.name for source in sources) or "The data"
+
+
+def load_inputs(
+    site: Site, history: pd.DataFrame | None = None, future: pd.DataFrame | None = None
+) -> Inputs:
+    """Read the site's files. A table given here replaces the file of the same name."""
+    reading = read_source("history", history, site.data.history, site.timezone)
+    if reading is None:
+        raise UserError('The site has no history. Add history = "meter.csv" under [data] in the site file.')
+    return Inputs(site, reading, read_source("future", future, site.data.future, site.timezone))
+
+
+def read_source(
+    name: str, table: pd.DataFrame | None, sources: Sequence[Source], timezone: str
+) -> Reading | None:
+    """Read a caller's table, or else the site's files, if it names any."""
+    if table is not None:
+        return tidy(table, timezone, name=name)
+    return read_files(sources, timezone) if sources else None
+
+
+def _repeat_after(end: pd.Timestamp, ahead: pd.DataFrame, past: pd.DataFrame) -> pd.DataFrame:
+    """Fill the holes from `end` on with the values of 24 hours before."""
+    later = ahead.index >= end
+    if not ahead[later].isna().any(axis=None):
+        return ahead
+    known = pd.concat([past.loc[end - DAY :].reindex(columns=ahead.columns), ahead])
+    for _ in range(-((end - ahead.index[-1]) // DAY) or 1):
+        known = known.fillna(known.shift(freq=DAY).loc[end:])
+    return known.reindex(ahead.index)

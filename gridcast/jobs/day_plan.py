@@ -1,0 +1,66 @@
+"""What `plan` and `schedule` return, and the files that it makes."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pandas as pd
+
+from gridcast.site import Site
+from gridcast_core.files import csv_text, json_text, write_files
+from gridcast_scheduler.costs import Cost
+from gridcast_scheduler.plan import Plan
+from gridcast_scheduler.state import State
+
+
+@dataclass(frozen=True)
+class DayPlan:
+    site: Site = field(repr=False)
+    plan: Plan = field(repr=False)
+    """The scheduler's checked plan, with its reasons, limit costs, shortfalls and risk."""
+    forecast: pd.DataFrame | None = field(default=None, repr=False)
+    """forecast.csv: `load_kw_q10`, `load_kw_q50` and so on. `schedule` has none."""
+    warnings: tuple[str, ...] = ()
+    """What to check before following the plan."""
+    notes: tuple[str, ...] = ()
+    """How the files were read, and what the plan rests on."""
+    data_faults: tuple[str, ...] = ()
+    """Gaps and bad stretches in the history."""
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """plan.csv: a row for each step."""
+        return self.plan.table
+
+    @property
+    def cost(self) -> Cost:
+        return self.plan.cost
+
+    @property
+    def saving(self) -> float:
+        """Against no battery and no management, after wear, counting what is left in store."""
+        return self.plan.saving
+
+    @property
+    def next_state(self) -> State:
+        """state.json: give it to the next plan, or to a new plan for the same day."""
+        return self.plan.next_state
+
+    def save(self, folder: Path | str) -> None:
+        """Write plan.csv, plan.json, state.json, report.html and, if there is one, forecast.csv."""
+        from gridcast.report.plan import plan_page
+
+        summary = self.plan.summary() | {
+            "site": self.site.name,
+            "warnings": self.warnings,
+            "notes": self.notes,
+            "data_faults": self.data_faults,
+        }
+        files = {
+            "plan.csv": csv_text(self.table),
+            "plan.json": json_text(summary),
+            "state.json": self.next_state.text(),
+            "report.html": plan_page(self),
+        }
+        if self.forecast is not None:
+            files["forecast.csv"] = csv_text(self.forecast)
+        write_files(Path(folder), files)

@@ -1,0 +1,35 @@
+"""What the scheduler is fed: forecasts and prices, on steps as fine as the prices change."""
+
+import numpy as np
+import pandas as pd
+
+from gridcast.inputs import Inputs, Known
+from gridcast.jobs.forecasting import SiteForecast, SiteForecaster
+from gridcast.price_steps import at_price_step
+from gridcast_core.days import HOUR, step_of
+from gridcast_scheduler.outlook import Outlook
+
+
+def known_for_plan(inputs: Inputs, issued_at: pd.Timestamp, end: pd.Timestamp) -> Known:
+    """Return what a plan for [issued_at, end) may use, with the look-ahead that the site asks for."""
+    return inputs.known_at(issued_at, end, inputs.site.planning.look_ahead_hours * HOUR)
+
+
+def outlook_at(
+    inputs: Inputs, forecaster: SiteForecaster, issued_at: pd.Timestamp, end: pd.Timestamp
+) -> tuple[Outlook, SiteForecast, Known]:
+    """Forecast from what was known at the issue time, as `plan` does."""
+    known = known_for_plan(inputs, issued_at, end)
+    forecast = forecaster.predict(known)
+    return outlook_of(inputs, known, forecast, end), forecast, known
+
+
+def outlook_of(inputs: Inputs, known: Known, forecast: SiteForecast, end: pd.Timestamp) -> Outlook:
+    """Join a forecast's medians and scenarios with the prices."""
+    frame = known.ahead.assign(**{name: table["q50"] for name, table in forecast.quantiles.items()})
+    recorded = {name: prices.loc[prices.index < end] for name, prices in inputs.reading.finer.items()}
+    coming = {**dict(inputs.future.frame.items()), **inputs.future.finer} if inputs.future else {}
+    frame = at_price_step(frame, inputs.site, [coming, recorded])
+    parts = inputs.step // step_of(frame.index)
+    scenarios = {name: np.repeat(paths, parts, axis=1) for name, paths in forecast.scenarios.items()}
+    return Outlook(frame, scenarios, end, data_step=inputs.step, past=known.past)

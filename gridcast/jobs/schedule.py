@@ -1,0 +1,62 @@
+"""Plan for a load and generation that the user gives. No forecaster, and so no torch, is loaded."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from gridcast.inputs import Inputs, read_source
+from gridcast.jobs.day_plan import DayPlan
+from gridcast.present import present_state
+from gridcast.price_steps import at_price_step
+from gridcast.site import Site
+from gridcast_core.days import step_of
+from gridcast_core.names import column_name
+from gridcast_datasets.reader import Reading, read_files, read_table, tidy
+from gridcast_datasets.settings import ReadOptions
+from gridcast_datasets.steps import onto
+from gridcast_scheduler.outlook import Outlook
+from gridcast_scheduler.scheduler import Scheduler
+from gridcast_scheduler.state import State
+
+
+def schedule(
+    site: Site,
+    outlook: pd.DataFrame | Path | str,
+    *,
+    soc: float | None = None,
+    peak_kw: float | None = None,
+    state: State | Path | str | None = None,
+    options: ReadOptions | None = None,
+) -> DayPlan:
+    """Plan the steps of `outlook`: a table or file of `load_kw`, any generation, and prices.
+
+    Prices that it lacks come from the site's `future` file. The site's history is read only for a
+    charge or a peak that is not given. `options` say how to read the outlook.
+    """
+    if isinstance(outlook, pd.DataFrame):
+        reading = tidy(outlook, site.timezone, options, name="outlook")
+    else:
+        reading = read_table(outlook, site.timezone, options)
+    frame = _with_prices(site, reading)
+    lacks_peak = peak_kw is None and site.required_tariff().has_demand_charge
+    lacks_charge = soc is None and state is None and site.battery
+    history = (
+        read_source("history", None, site.data.history, site.timezone) if lacks_peak or lacks_charge else None
+    )
+    inputs = history and Inputs(site, history)
+    present, warnings = present_state(site, frame.index[0], inputs, state, soc, peak_kw)
+    checked = Scheduler(site).plan(Outlook(frame, data_step=step_of(reading.frame.index)), present)
+    return DayPlan(site, checked, warnings=(*warnings, *checked.notes), notes=reading.notes)
+
+
+def _with_prices(site: Site, reading: Reading) -> pd.DataFrame:
+    frame, finer = reading.frame, {}
+    lacking = [name for name in map(column_name, site.columns) if name not in frame]
+    if lacking and site.data.future:
+        future = read_files(site.data.future, site.timezone)
+        found = future.frame.filter(items=lacking)
+        frame = frame.assign(
+            **{str(name): values for name, values in onto(found, pd.DatetimeIndex(frame.index)).items()}
+        )
+        finer = {name: future.finer.get(name, found[name]) for name in lacking if name in found}
+    return at_price_step(frame, site, [reading.finer, finer])

@@ -1,0 +1,88 @@
+"""The operator's page: what will happen, when, and what it costs."""
+
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from gridcast.report.page import money, number, percent, render
+from gridcast.report.plan_charts import PlanCharts
+from gridcast_core.days import step_of
+from gridcast_scheduler.plan import Plan
+
+if TYPE_CHECKING:
+    from gridcast.jobs.day_plan import DayPlan
+
+
+def plan_page(day: "DayPlan") -> str:
+    plan, site = day.plan, day.site
+    batteries = {battery.name for battery in site.battery}
+    charts = PlanCharts(plan, day.forecast)
+    return render(
+        "plan.html.j2",
+        title=f"{site.name}: plan for {plan.index[-1]:%A} {plan.index[-1].day} {plan.index[-1]:%B %Y}",
+        span=span(plan),
+        step_minutes=step_of(plan.index) // pd.Timedelta(minutes=1),
+        day=day,
+        plan=plan,
+        site=site,
+        currency=site.required_tariff().currency,
+        alternative=_alternative(plan),
+        cards=_cards(plan, charts),
+        charts=charts,
+        cost_rows=_cost_rows(plan),
+        warnings=[*(shortfall.sentence for shortfall in plan.shortfalls), *day.warnings],
+        battery_reasons=[reason for reason in plan.reasons if reason.asset in batteries],
+        device_reasons=[reason for reason in plan.reasons if reason.asset not in batteries],
+    )
+
+
+def span(plan: Plan) -> str:
+    """Say which time the plan covers."""
+    end = plan.index[-1] + step_of(plan.index)
+    return f"{plan.index[0]:%a %Y-%m-%d %H:%M} to {end:%a %Y-%m-%d %H:%M}"
+
+
+def headline(plan: Plan) -> str:
+    """Say what the plan costs and saves."""
+    currency = plan.microgrid.required_tariff().currency
+    return (
+        f"It costs {money(plan.cost.total, currency)}, against {money(plan.baseline.total, currency)} with "
+        f"{_alternative(plan)}. Counting what is left in store, it saves {money(plan.saving, currency)}."
+    )
+
+
+def _alternative(plan: Plan) -> str:
+    site = plan.microgrid
+    return "no plan" if not site.battery else "no battery or plan" if site.devices else "no battery"
+
+
+def _cards(plan: Plan, charts: PlanCharts) -> list[tuple[str, str, str, str]]:
+    table, currency, alternative = plan.table, plan.microgrid.required_tariff().currency, _alternative(plan)
+    peak_detail = f"{number(max(plan.baseline_grid_kw.max(), 0))} kW with {alternative}"
+    cards = [
+        (
+            "Saving, after wear",
+            money(plan.saving, currency),
+            f"against {alternative}",
+            "good" if plan.saving >= 0.005 else "bad" if plan.saving <= -0.005 else "",
+        ),
+        ("Cost", money(plan.cost.total, currency), f"{money(plan.baseline.total)} with {alternative}", ""),
+        ("Highest import", f"{number(max(table['grid_kw'].max(), 0))} kW", peak_detail, ""),
+    ]
+    if plan.microgrid.battery:
+        delivered_kwh = table["battery_kw"].clip(lower=0).sum() * charts.hours
+        charge = f"{percent(charts.start_soc)} → {percent(table['soc'].iloc[-1])}"
+        cards.append(("State of charge", charge, f"delivers {number(delivered_kwh)} kWh", ""))
+    return cards
+
+
+def _cost_rows(plan: Plan) -> list[list[str]]:
+    parts = [
+        ("Energy", plan.cost.energy, plan.baseline.energy),
+        ("Demand charge added", plan.cost.demand, plan.baseline.demand),
+        ("Battery wear", plan.cost.wear, plan.baseline.wear),
+    ]
+    if plan.cost.other or plan.baseline.other:
+        parts.append(("Fixed charges, fuel and the rest", plan.cost.other, plan.baseline.other))
+    parts.append(("Total", plan.cost.total, plan.baseline.total))
+    return [[name, money(ours), money(theirs), money(theirs - ours)] for name, ours, theirs in parts]

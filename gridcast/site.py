@@ -1,0 +1,86 @@
+"""The site file: a microgrid, its place, its data and how to forecast it."""
+
+import tomllib
+from pathlib import Path
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from gridcast.forecast.settings import ForecastSettings
+from gridcast_core.errors import UserError
+from gridcast_core.files import read_text
+from gridcast_datasets.settings import DataSettings, WeatherSettings
+from gridcast_scheduler.assets.renewables import Pv
+from gridcast_scheduler.microgrid import Microgrid
+
+FORMAT_VERSION = 1
+FLOWS = ("load_kw", "pv_kw", "wind_kw", "other_generation_kw")
+"""The columns that a plan forecasts."""
+
+
+class PvArray(Pv):
+    """The PV array. Its size and direction are needed only while it has no history."""
+
+    size_kwp: float | None = Field(default=None, gt=0)
+    """The modules' rated power."""
+    tilt_deg: float = Field(default=30, ge=0, le=90)
+    """The modules' angle from the horizontal."""
+    azimuth_deg: float | None = Field(default=None, ge=0, le=360)
+    """The way they face: east is 90, south 180 and west 270. By default towards the equator."""
+
+
+class Site(Microgrid):
+    """Everything in a site file. `load_site` reads one, and `Site.parse` takes a dictionary."""
+
+    format_version: int = Field(default=FORMAT_VERSION, ge=1)
+    """The version of the site file's format."""
+    name: str = "Site"
+    """Shown in reports."""
+    country: str | None = None
+    """Whose public holidays apply: a code such as "DE", or "DE-HE" with the region."""
+    latitude: float | None = Field(default=None, ge=-90, le=90)
+    """Degrees north."""
+    longitude: float | None = Field(default=None, ge=-180, le=180)
+    """Degrees east."""
+    data: DataSettings = DataSettings()
+    """The site's files."""
+    weather: WeatherSettings | None = None
+    """Fetch weather from a service."""
+    forecast: ForecastSettings = Field(default={}, validate_default=True)
+    """How to forecast, and where to keep models."""
+    pv: PvArray = PvArray()
+    """The PV array."""
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> Self:
+        if self.format_version > FORMAT_VERSION:
+            raise ValueError(f"format_version {self.format_version} is from a newer gridcast. Upgrade it.")
+        if (self.latitude is None) != (self.longitude is None):
+            raise ValueError("latitude and longitude go together. Give both.")
+        for needs_place, name in ((self.weather, "[weather]"), (self.pv.size_kwp, "pv.size_kwp")):
+            if needs_place and self.latitude is None:
+                raise ValueError(f"{name} needs the site's place. Add latitude and longitude at the top.")
+        if measured := set(self.data.known_ahead) & {*FLOWS, "grid_kw", "import_kw", "export_kw", "soc"}:
+            raise ValueError(
+                f"data.known_ahead lists {min(measured)}, which is measured and never known ahead. "
+                "Remove it. To plan on a load that you know, use `gridcast schedule`."
+            )
+        return self
+
+
+def load_site(path: Path | str) -> Site:
+    """Read a site file. The paths in it are relative to the file."""
+    path = Path(path)
+    text = read_text(path).replace("\r\n", "\n").replace("\r", "\n")
+    try:
+        site = Site.parse(tomllib.loads(text), path)
+    except tomllib.TOMLDecodeError as error:
+        raise UserError(
+            f'{path} is not valid TOML: {error}. Text and times take straight quotes, as in "07:00"; '
+            "numbers take a decimal point and no unit; paths take forward slashes."
+        ) from None
+    if "folder" in site.forecast.model_fields_set:
+        return site
+    # Site files that share a folder must not replace each other's models.
+    forecast = site.forecast.model_copy(update={"folder": site.forecast.folder / path.stem})
+    return site.model_copy(update={"forecast": forecast})
