@@ -6,7 +6,7 @@ Horizontal Irradiance Prediction". It gives the stages; the rules and thresholds
 
 import math
 from base64 import b64decode, b64encode
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -22,7 +22,7 @@ from gridcast.tuning.space import Integer, Space
 from gridcast.tuning.study import minimize
 from gridcast.tuning.transfer import inherit
 from gridcast.tuning.trials import Trial, Watch
-from gridcast.tuning.validation import PERCENT, ValidationLoss
+from gridcast.tuning.validation import ONE_AT_A_TIME, PERCENT, ValidationLoss
 from gridcast_core.errors import UserError
 from gridcast_core.files import json_text
 
@@ -46,7 +46,9 @@ def search_architecture(
     depth = space["layers"].decode(1)
     if trials is not None and trials < 2 + 2 * depth:
         raise UserError(f"TL-DSS over {depth} layers needs at least {2 + 2 * depth} trials, not {trials}.")
-    search = partial(minimize, tidy=without_unused_layers, effort=loss.effort, **options)
+    search: Callable[..., Search] = partial(
+        minimize, tidy=without_unused_layers, effort=loss.effort, **options
+    )
 
     def from_scratch(settings: Mapping[str, Any]) -> Search:
         whole = dict.fromkeys(space) | dict(settings)
@@ -60,7 +62,7 @@ def search_architecture(
     ends = np.cumsum([0, FIRST_CYCLES] + [LATER_CYCLES] * (depth - 1))
     for stage, (start, end) in enumerate(zip(ends[:-1] / ends[-1], ends[1:] / ends[-1], strict=True), 1):
         narrowed = stage_space(space, stage, incumbent.settings if incumbent else {})
-        carried = {}
+        carried: dict[str, Trial] = {}
         if incumbent:
             incumbent = replace(incumbent, settings=dict.fromkeys(narrowed) | incumbent.settings)
             carried[json_text(incumbent.settings)] = incumbent
@@ -128,10 +130,6 @@ class _Heir:
         incumbent = watch.incumbent or self.earlier_stage
         to_beat = incumbent.value if incumbent else math.inf
         settings = self.loss.settings_of(trial)
-        samples = self.loss.samples(settings)
-        network = build_network(samples, settings)
-        if incumbent:
-            inherit(network, safetensors.torch.load(b64decode(incumbent.legacy)))
 
         def curve_stop(run: Run) -> bool:
             watch(0, PERCENT * run.validation_loss)
@@ -140,7 +138,12 @@ class _Heir:
                 watch.stop()
             return has_stalled(run.losses)
 
-        value = PERCENT * train_network(network, samples, settings, curve_stop).best_loss
+        with ONE_AT_A_TIME:
+            samples = self.loss.samples(settings)
+            network = build_network(samples, settings)
+            if incumbent:
+                inherit(network, safetensors.torch.load(b64decode(incumbent.legacy)))
+            value = PERCENT * train_network(network, samples, settings, curve_stop).best_loss
         if value < to_beat:
             watch.legacy = b64encode(safetensors.torch.save(network.state_dict())).decode()
         return value

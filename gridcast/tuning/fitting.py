@@ -40,7 +40,9 @@ def evolve_weights(network: Network, samples: Samples, settings: ModelSettings, 
     part = samples.train[:: max(1, len(samples.train) // SCORED_SAMPLES)]
 
     def loss(genes: Array) -> float:
-        for weight, values, bound in zip(weights, torch.from_numpy(genes).split(sizes), reach, strict=True):
+        for weight, values, bound in zip(
+            weights, torch.split(torch.tensor(genes), sizes), reach, strict=True
+        ):
             weight.detach().copy_(bound * values.view_as(weight))
         return float(pinball(predict(network, part), part, settings.loss))
 

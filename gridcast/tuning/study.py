@@ -72,9 +72,9 @@ def minimize(
     if store is not None:
         from gridcast.tuning.store import Store
 
-        searched = identity or getattr(objective, "__qualname__", type(objective).__qualname__)
+        function = getattr(objective, "__qualname__", type(objective).__qualname__)
         label = {"optimizer": name, "seed": seed, "population": population, "first": first}
-        stored = Store(Path(store), space, {**label, "objective": searched})
+        stored = Store(Path(store), space, {**label, "objective": identity or function})
         study.resume(stored.load(), stored.add)
     resumed = len(study.finished)
     for _ in track(study.run(make, seed), f"Searching with {name}", trials and max(trials - resumed, 0)):

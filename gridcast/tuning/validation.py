@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from functools import lru_cache
 from importlib.metadata import version
+from threading import Lock
 from typing import Any, Self
 
 import pandas as pd
@@ -13,6 +14,7 @@ from gridcast.forecast.calendar import Place
 from gridcast.forecast.networks import build_network
 from gridcast.forecast.samples import Samples, prepare, usable_history
 from gridcast.forecast.settings import ForecastSettings
+from gridcast.forecast.training import Run
 from gridcast.tuning.fitting import select_nodes, train_as_set
 from gridcast.tuning.network_spaces import INPUT_SETTINGS, as_changes
 from gridcast.tuning.trials import Watch
@@ -20,6 +22,8 @@ from gridcast_core.files import json_text
 
 PERCENT = 100
 IRRELEVANT = {"folder", "stale_days", "scenarios", "members", "trees"}
+ONE_AT_A_TIME = Lock()
+"""PyTorch's random state belongs to the process, so trials on the threads of one worker take turns."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +50,7 @@ class ValidationLoss:
         place: Place,
         known_ahead: tuple[str, ...] = (),
     ) -> Self:
-        readings = usable_history(past, target, settings.history_days)
+        readings = usable_history(past, target, settings)
         described = [version("gridcast"), target, asdict(place), known_ahead, list(readings)]
         described += [str(readings.index[0]), settings.model_dump(exclude=IRRELEVANT)]
         rows = pd.util.hash_pandas_object(readings).to_numpy().tobytes()
@@ -66,14 +70,15 @@ class ValidationLoss:
 
     def __call__(self, trial: Mapping[str, Any], watch: Watch) -> float:
         settings = self.settings_of(trial)
-        samples = self.samples(settings)
-        run = train_as_set(
-            build_network(samples, settings),
-            samples,
-            settings,
-            lambda run: watch(run.epoch / run.epochs, PERCENT * run.validation_loss),
-        )
-        return PERCENT * run.best_loss
+
+        def report(run: Run) -> None:
+            watch(run.epoch / run.epochs, PERCENT * run.validation_loss)
+
+        with ONE_AT_A_TIME:
+            samples = self.samples(settings)
+            return (
+                PERCENT * train_as_set(build_network(samples, settings), samples, settings, report).best_loss
+            )
 
 
 @lru_cache(maxsize=1)

@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 import torch
@@ -7,7 +9,7 @@ from gridcast.forecast.calendar import Place
 from gridcast.forecast.networks import build_network
 from gridcast.forecast.settings import ForecastSettings
 from gridcast.forecast.training import predict, train_network
-from gridcast.tuning import Float, Integer
+from gridcast.tuning import Float, Integer, minimize
 from gridcast.tuning.architecture import extrapolate, has_stalled, search_architecture, stage_space
 from gridcast.tuning.network_spaces import PAPER_SPACES
 from gridcast.tuning.transfer import inherit
@@ -75,3 +77,10 @@ def test_the_search_deepens_by_stage_inherits_and_resumes(loss, optimizer, tmp_p
     again = search_architecture(loss, space, 18, None, **options)
     assert again.resumed == 18
     assert_frame_equal(outcomes(again), outcomes(search))
+
+
+def test_trials_on_the_threads_of_one_worker_do_not_share_random_draws(loss):
+    space = {"dropout": Float(0.2, 0.5)}
+    with ThreadPoolExecutor(4) as threads:
+        together = minimize(loss, space, trials=4, executor=threads)
+    assert_frame_equal(outcomes(together), outcomes(minimize(loss, space, trials=4)))

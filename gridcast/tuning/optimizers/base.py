@@ -156,7 +156,7 @@ class Optimizer(ABC):
 
     def ranks(self) -> Array:
         """Return each member's rank, 1 for the fittest."""
-        return self.order().argsort().astype(float) + 1
+        return np.asarray(self.order().argsort() + 1, dtype=float)
 
     def finite_costs(self) -> Array:
         """Return the costs with failures counted as the worst success, for use in a formula."""

@@ -18,7 +18,8 @@ class BuildingGenetic(Optimizer):
 
     def _child(self, parents: Array) -> Array:
         father, mother = self.rng.choice(parents, 2, replace=False)
-        child: Array = np.where(self.rng.random(self.dimensions) < self.rng.random(), father, mother)
+        from_father = self.rng.random(self.dimensions) < self.rng.uniform(0, 1)
+        child: Array = np.where(from_father, father, mother)
         gene, draw = self.rng.integers(self.dimensions), self.rng.uniform(-1, 1)
         child[gene] = draw if np.isinf(self.reach[gene]) else child[gene] + draw * self.reach[gene]
         return child

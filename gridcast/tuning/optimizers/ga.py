@@ -22,4 +22,4 @@ class Genetic(Optimizer):
 
     def _tournament(self) -> Array:
         one, other = self.rng.integers(self.size, size=(2, self.size))
-        return np.where((self.cost[one] <= self.cost[other])[:, None], self.x[one], self.x[other])
+        return self.x.take(np.where(self.cost[one] <= self.cost[other], one, other), axis=0)

@@ -1,0 +1,258 @@
+"""Search a network's settings for one site, and compare the optimizers that do so."""
+
+import os
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from datetime import date, timedelta
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import tomli_w
+
+from gridcast.executor import open_executor
+from gridcast.forecast.settings import NETWORKS, ForecastSettings
+from gridcast.inputs import Inputs, load_inputs
+from gridcast.jobs.backtest import backtest
+from gridcast.jobs.forecasting import _prices, place_of
+from gridcast.site import Site
+from gridcast.times import parse_day
+from gridcast.tuning.architecture import search_architecture
+from gridcast.tuning.comparison import Comparison, compare
+from gridcast.tuning.network_spaces import as_changes, as_trial, space_for, without_unused_layers
+from gridcast.tuning.optimizers import optimizer_name
+from gridcast.tuning.search import Search
+from gridcast.tuning.space import Space
+from gridcast.tuning.study import DEFAULT_TRIALS, minimize
+from gridcast.tuning.validation import ValidationLoss
+from gridcast_core.days import day_start
+from gridcast_core.errors import UserError
+from gridcast_core.files import csv_text, write_files
+from gridcast_core.names import column_name
+
+TEST_DAYS = 28
+
+
+@dataclass(frozen=True)
+class Tuning:
+    site: Site
+    """The site with the best settings in place."""
+    target: str
+    model: str
+    """The network whose settings were searched."""
+    optimizer: str
+    search: Search
+    """Values are validation pinball losses, in percent of the target's recent level."""
+    space: Space
+    validation: tuple[date, date]
+    """The first and last day that judged the trials."""
+    test: tuple[date, date] | None
+    test_scores: pd.DataFrame | None
+    """`backtest`'s metrics over the test days, in the rows `present` and `tuned`."""
+    notes: list[str]
+
+    @property
+    def trials(self) -> pd.DataFrame:
+        return self.search.trials
+
+    @property
+    def best(self) -> dict[str, Any]:
+        """The target's whole table in the site file, with the best settings."""
+        own = self.site.forecast.targets[self.target]
+        return own.model_dump(mode="json", exclude_unset=True, exclude_none=True)
+
+    @property
+    def toml(self) -> str:
+        advice = "# Add this to the end of the site file. If it has a table of this name, replace that one."
+        return f"\n{advice}\n{tomli_w.dumps({'forecast': {'targets': {self.target: self.best}}})}"
+
+    def save(self, folder: Path | str) -> None:
+        """Write trials.csv, best.toml and report.html."""
+        from gridcast.report.tuning import tuning_page
+
+        files = {
+            "trials.csv": csv_text(self.trials),
+            "best.toml": self.toml,
+            "report.html": tuning_page(self),
+        }
+        write_files(Path(folder), files)
+
+
+def tune(
+    site: Site,
+    target: str = "load_kw",
+    model: str | None = None,
+    *,
+    optimizer: str = "ggo",
+    trials: int | None = None,
+    minutes: float | None = None,
+    seed: int = 0,
+    population: int = 6,
+    space: str | Space | None = None,
+    tl_dss: bool = False,
+    test_start: str | date | None = None,
+    test_days: int | None = None,
+    store: Path | str | None = None,
+    workers: int | None = None,
+    cluster: str | None = None,
+    history: pd.DataFrame | None = None,
+) -> Tuning:
+    """Search the settings of `model`, by default the network that the site uses, starting from its own.
+
+    A blend that holds the network stays a blend. No trial sees the test days, by default the last 28.
+    Afterwards they score the present and the best settings once, and decide nothing. With a `store` file
+    the search resumes.
+    """
+    target, optimizer = column_name(target), optimizer_name(optimizer)
+    inputs = load_inputs(site, history)
+    start, days = _test_period(inputs, target, test_start, test_days)
+    loss = validation_loss(inputs, target, model, start)
+    space = space_for(loss.settings, space or ("nas" if tl_dss else None))
+    samples = loss.samples(loss.settings)
+    trials = DEFAULT_TRIALS if trials is None and minutes is None else trials
+    with _workers(workers, cluster, population) as executor:
+        options: dict[str, Any] = {"optimizer": optimizer, "seed": seed, "population": population}
+        options |= {"trials": trials, "minutes": minutes, "store": store, "executor": executor}
+        if tl_dss:
+            search = search_architecture(loss, space, **options)
+        else:
+            search = minimize(loss, space, **search_options(loss, space), **options)
+    network, changes = loss.settings.model, as_changes(search.best, loss.settings)
+    switched = network not in _models_in(site.forecast.for_target(target))
+    tuned = _with_changes(site, target, {"model": network, **changes} if switched else changes)
+    scores = None
+    if days:
+        present = _test_scores(site, target, start, days, history)
+        changed = (
+            _test_scores(tuned, target, start, days, history) if switched or search.winner.number else present
+        )
+        scores = pd.DataFrame({"present": present, "tuned": changed}).T
+    validation = samples.validation_start.date(), samples.readings.index[-1].date()
+    test = (start, start + timedelta(days - 1)) if days else None
+    notes = _notes(search, scores, trials, minutes is None and not tl_dss)
+    if switched:
+        was = site.forecast.for_target(target).model
+        notes.append(f"best.toml replaces the site's {was} by {network}. Only the test compares those two.")
+    return Tuning(tuned, target, network, optimizer, search, space, validation, test, scores, notes)
+
+
+def compare_optimizers(
+    site: Site,
+    optimizers: Sequence[str],
+    target: str = "load_kw",
+    model: str | None = None,
+    *,
+    seeds: int = 10,
+    trials: int = DEFAULT_TRIALS,
+    population: int = 6,
+    space: str | Space | None = None,
+    test_start: str | date | None = None,
+    store: Path | str | None = None,
+    workers: int | None = None,
+    cluster: str | None = None,
+    history: pd.DataFrame | None = None,
+) -> Comparison:
+    """Run `tune`'s search with each optimizer and seed, and test their validation losses for differences.
+
+    The test days stay unused. `tune` with the same `store` takes up any one of these searches and scores it.
+    """
+    target = column_name(target)
+    inputs = load_inputs(site, history)
+    loss = validation_loss(inputs, target, model, _test_period(inputs, target, test_start, None)[0])
+    space = space_for(loss.settings, space)
+    loss.samples(loss.settings)  # Unusable data is one clear error here, not a failure of every trial.
+    subject = f"{site.name}: validation pinball loss of {loss.settings.model} on {target}, in % of its level"
+    with _workers(workers, cluster, population) as executor:
+        options = search_options(loss, space) | {
+            "population": population,
+            "store": store,
+            "executor": executor,
+        }
+        return compare(loss, space, optimizers, seeds=seeds, trials=trials, subject=subject, **options)
+
+
+def _with_changes(site: Site, target: str, changes: dict[str, Any]) -> Site:
+    """Return the site with these settings in the target's own table."""
+    tables = {
+        column_name(name): own.model_dump(exclude_unset=True) for name, own in site.forecast.targets.items()
+    }
+    tables[target] = tables.get(target, {}) | changes
+    return site.model_copy(update={"forecast": site.forecast.changed("tune", targets=tables)})
+
+
+def _test_period(inputs: Inputs, target: str, start: str | date | None, days: int | None) -> tuple[date, int]:
+    """Return the first day that no trial may see, and how many whole days from then on are scored."""
+    if target not in inputs.history or inputs.history[target].isna().all():
+        raise UserError(
+            f"The history has no readings of '{target}'. It has: {', '.join(inputs.history.columns)}."
+        )
+    if days is not None and days < 0:
+        raise UserError(f"test_days is {days}. It must be zero or more.")
+    seen = inputs.history[target].dropna().index
+    end = (seen[-1] + inputs.step).date()
+    days = min(TEST_DAYS, (end - seen[0].date()).days // 5) if days is None else days
+    if start is None:
+        return (
+            (end - timedelta(min(days, (end - seen[0].date()).days)), days)
+            if days
+            else (end + timedelta(1), 0)
+        )
+    first = parse_day(start, inputs.site.timezone)
+    if days and first >= end:
+        raise UserError(f"The test days start on {first}, but {target} ends on {end}. Start them earlier.")
+    return first, min(days, max((end - first).days, 0))
+
+
+def validation_loss(inputs: Inputs, target: str, model: str | None, test_start: date) -> ValidationLoss:
+    """Return the objective that `tune` minimises, which holds no reading from `test_start` on."""
+    site = inputs.site
+    settings = site.forecast.for_target(target)
+    if model:
+        settings = settings.changed("--model", model=model)
+    network = next((name for name in _models_in(settings) if name in NETWORKS), None)
+    if network is None:
+        raise UserError(f"{settings.model} has no network to tune. Give --model: {', '.join(NETWORKS)}.")
+    past = inputs.before(day_start(test_start, site.timezone))
+    past = past.drop(columns=list(_prices(site) - {target}), errors="ignore")
+    return ValidationLoss.of(
+        past, target, settings.changed(model=network), place_of(site), inputs.known_ahead
+    )
+
+
+def _models_in(settings: ForecastSettings) -> Sequence[str]:
+    return settings.members if settings.model.startswith("blend") else (settings.model,)
+
+
+def search_options(loss: ValidationLoss, space: Space) -> dict[str, Any]:
+    """Return what `minimize` needs to know of that objective."""
+    first, identity = as_trial(loss.settings, space), {"data": loss.digest}
+    return {"first": first, "tidy": without_unused_layers, "effort": loss.effort, "identity": identity}
+
+
+def _workers(
+    workers: int | None, cluster: str | None, population: int
+) -> AbstractContextManager[Executor | None]:
+    """Start no more processes than one batch can keep busy, and none if that is one."""
+    count = min(workers or os.cpu_count() or 1, population)
+    return open_executor(count, cluster) if cluster or count > 1 else nullcontext()
+
+
+def _test_scores(site: Site, target: str, start: date, days: int, history: pd.DataFrame | None) -> Any:
+    return backtest(site, target, start, days, history=history).metrics.iloc[0]
+
+
+def _notes(search: Search, scores: pd.DataFrame | None, trials: int | None, to_the_end: bool) -> list[str]:
+    notes = []
+    if failed := [trial for trial in search.records if trial.state == "failed"]:
+        notes.append(f"{len(failed)} of the trials failed. Trial {failed[0].number}: {failed[0].error}.")
+    if to_the_end and trials and len(search.records) < trials:
+        notes.append(f"The search ended after {len(search.records)} trials, as it found nothing new to try.")
+    if search.winner.number == 0:
+        notes.append("No trial beat the first on the validation days, so best.toml repeats its settings.")
+    if scores is not None and scores["pinball"].diff().iloc[-1] > 0:
+        notes.append(
+            "best.toml did worse than the site's present settings on the test days. Consider keeping those."
+        )
+    return notes
