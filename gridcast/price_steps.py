@@ -17,7 +17,7 @@ FINEST = pd.Timedelta(minutes=5)
 def at_price_step(
     frame: pd.DataFrame, site: Site, sources: Sequence[Mapping[str, "pd.Series[float]"]]
 ) -> pd.DataFrame:
-    """Return the frame on the step of its finest price. `sources` hold columns at their own steps, best first."""
+    """Return the frame on its finest price's step. `sources` hold columns at their own steps, best first."""
     tariff, step = site.required_tariff(), step_of(frame.index)
     start, end = frame.index[0], frame.index[-1] + step
     prices = [

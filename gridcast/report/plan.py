@@ -29,6 +29,7 @@ def plan_page(day: "DayPlan") -> str:
         alternative=_alternative(plan),
         cards=_cards(plan, charts),
         charts=charts,
+        start=_start(plan),
         cost_rows=_cost_rows(plan),
         warnings=[*(shortfall.sentence for shortfall in plan.shortfalls), *day.warnings],
         battery_reasons=[reason for reason in plan.reasons if reason.asset in batteries],
@@ -63,7 +64,8 @@ def _cards(plan: Plan, charts: PlanCharts) -> list[tuple[str, str, str, str]]:
         (
             "Saving, after wear",
             money(plan.saving, currency),
-            f"against {alternative}",
+            f"against {alternative}"
+            + (f"; {money(plan.risk.mean_saving)} on average over scenarios" if plan.risk else ""),
             "good" if plan.saving >= 0.005 else "bad" if plan.saving <= -0.005 else "",
         ),
         ("Cost", money(plan.cost.total, currency), f"{money(plan.baseline.total)} with {alternative}", ""),
@@ -74,6 +76,16 @@ def _cards(plan: Plan, charts: PlanCharts) -> list[tuple[str, str, str, str]]:
         charge = f"{percent(charts.start_soc)} → {percent(table['soc'].iloc[-1])}"
         cards.append(("State of charge", charge, f"delivers {number(delivered_kwh)} kWh", ""))
     return cards
+
+
+def _start(plan: Plan) -> list[str]:
+    """Say which peaks the demand charges count from."""
+    tariff = plan.microgrid.required_tariff()
+    return [
+        f"The demand charge '{charge.name}' of {charge.period} counts from a peak so far of "
+        f"{number(charge.floor_kw(plan.state.peaks), 1)} kW, at {money(charge.price_per_kw, tariff.currency)} a kW."
+        for charge in tariff.demand_charges(plan.index)
+    ]
 
 
 def _cost_rows(plan: Plan) -> list[list[str]]:

@@ -1,0 +1,80 @@
+import json
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+
+import gridcast
+from gridcast_core.days import day_steps
+from gridcast_core.files import csv_text
+from tests.jobs.office import run
+
+LOSSLESS = """
+[[battery]]
+capacity_kwh = 1
+charge_kw = 4
+discharge_kw = 4
+charge_efficiency = 1
+discharge_efficiency = 1
+soc_min = 0
+soc_max = 1
+wear_cost_per_kwh = 0
+end_value_per_kwh = 0
+"""
+
+
+def write(folder, site, **tables):
+    (folder / "site.toml").write_text(f'timezone = "Europe/Berlin"\n{site}')
+    for name, table in tables.items():
+        (folder / f"{name}.csv").write_text(csv_text(table))
+    return folder / "site.toml", folder / "outlook.csv"
+
+
+def rows(minutes, **columns):
+    steps = len(next(iter(columns.values())))
+    index = pd.date_range("2025-06-18 07:00", periods=steps, freq=f"{minutes}min", tz="Europe/Berlin")
+    return pd.DataFrame(columns, index.rename("timestamp"))
+
+
+@pytest.mark.parametrize(("day", "steps", "cost"), [("2025-03-30", 92, 46.0), ("2025-10-26", 100, 50.0)])
+def test_a_clock_change_day_survives_saving_and_loading(tmp_path, day, steps, cost):
+    index = day_steps(pd.Timestamp(day).date(), "Europe/Berlin", pd.Timedelta(minutes=15))
+    site, outlook = write(
+        tmp_path, "[tariff]\nimport_price = 0.2", outlook=pd.DataFrame({"load_kw": 10.0}, index)
+    )
+    assert run("schedule", site, outlook, "--out", tmp_path) == 0
+    assert json.loads((tmp_path / "plan.json").read_text())["cost"]["total"] == pytest.approx(cost)
+    again = gridcast.schedule(gridcast.load_site(site), tmp_path / "plan.csv")
+    assert (len(again.table), again.cost.total) == (steps, pytest.approx(cost))
+
+
+def test_quarter_hour_prices_in_the_future_file_meet_an_hourly_load(tmp_path):
+    site, outlook = write(
+        tmp_path,
+        f'[data]\nfuture = "prices.csv"\n[tariff]\nimport_price = "Spot Price"\n{LOSSLESS}',
+        outlook=rows(60, load_kw=[4.0, 4.0]),
+        prices=rows(15, spot_price=[0.1, 0.1, 0.1, 0.5] * 2),
+    )
+    assert gridcast.schedule(gridcast.load_site(site), outlook, soc=0).cost.total == pytest.approx(2 * 0.40)
+
+
+def test_a_period_that_starts_within_a_step_is_planned_for(tmp_path):
+    period = '[[tariff.period]]\nstart = "07:45"\nend = "08:00"\nimport_price = 0.5'
+    site, _ = write(tmp_path, f"[tariff]\nimport_price = 0.1\n{period}\n{LOSSLESS}")
+    planned = gridcast.schedule(gridcast.load_site(site), rows(60, load_kw=[4.0, 4.0]), soc=0)
+    assert planned.cost.total == pytest.approx(8 * 0.1)
+
+
+def test_help_and_schedule_never_import_torch(tmp_path):
+    site, outlook = write(
+        tmp_path, f"[tariff]\nimport_price = 0.2\n{LOSSLESS}", outlook=rows(60, load_kw=[1, 2])
+    )
+    program = (
+        "import sys; from gridcast.cli.app import app; "
+        "app(['--help'], standalone_mode=False); app(sys.argv[1:], standalone_mode=False); "
+        "assert 'torch' not in sys.modules"
+    )
+    arguments = ["schedule", site, outlook, "--soc", "0", "--out", tmp_path]
+    subprocess.run([sys.executable, "-c", program, *arguments], check=True, capture_output=True)
+    assert (tmp_path / "plan.csv").exists()

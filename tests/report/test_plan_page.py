@@ -1,0 +1,60 @@
+import os
+import shutil
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+import gridcast
+from tests.jobs.office import DAY, history, office, settings
+
+TRICKY = '<img src=x onerror="document.title=1"></script>'
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    if not path:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not installed")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.fixture(scope="module")
+def planned(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("report")
+    site = office(
+        folder,
+        name=TRICKY,
+        battery=[settings()["battery"][0] | {"name": TRICKY}],
+        flexible_load=[{"name": "<b>pump</b>", "power_kw": 5, "hours": 2}],
+    )
+    result = gridcast.plan(site, DAY, soc=0.5, history=history())
+    result.save(folder)
+    return result, folder / "report.html"
+
+
+@pytest.mark.parametrize("width", [1280, 360])
+def test_the_page_shows_the_plan_offline_and_keeps_names_as_text(browser, planned, width):
+    result, path = planned
+    page = browser.new_page(viewport={"width": width, "height": 800}, offline=True)
+    requests, errors = [], []
+    page.on("request", lambda request: requests.append(request.url))
+    page.on("pageerror", lambda error: errors.append(error))
+    page.goto(path.as_uri())
+    page.wait_for_function("[...document.querySelectorAll('.chart')].every(c => c.querySelector('.trace'))")
+
+    assert (requests, errors) == ([path.as_uri()], [])
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    assert page.title().startswith(TRICKY)
+    assert page.locator("img").count() == 0
+    legends = page.locator(".legendtext").all_text_contents()
+    assert {"Charging", "State of charge", "Import price", "Load", "PV", "<b>pump</b>"} <= set(legends)
+    assert page.locator("#battery").bounding_box()["y"] < 600
+
+    drawn = page.evaluate(
+        "document.querySelector('#battery .chart').data.find(t => t.name == 'Discharging').y"
+    )
+    assert drawn[:-1] == pytest.approx(result.table.battery_kw.clip(lower=0).tolist(), abs=1e-4)
+    for label, part in (("Energy", "energy"), ("Demand", "demand"), ("Battery wear", "wear")):
+        cells = page.locator("#cost tr", has_text=label).locator("td").all_text_contents()
+        assert cells[1:3] == [f"{getattr(cost, part):z,.2f}" for cost in (result.cost, result.plan.baseline)]
