@@ -85,7 +85,7 @@ def simulate_office(first: date, last: date, seed: int = 0) -> pd.DataFrame:
     load_noise, pv_noise = np.random.default_rng(seed).normal(size=(len(index), 2)).T
 
     days_off = holidays.country_holidays("US", years=range(first.year, last.year + 1))
-    working = (index.dayofweek < 5) & ~pd.Index(index.date).isin(list(days_off))
+    working = (index.day_of_week < 5) & ~pd.Index(index.date).isin(list(days_off))
     present = np.interp(index.hour, [5, 8, 11, 12, 14, 17, 20, 22], [0, 0.85, 1, 0.9, 1, 0.85, 0.3, 0])
     occupancy = present * np.where(working, 1, 0.1)
     felt_c = weather["temp_c"].ewm(halflife=2).mean()  # the walls lag behind the air
@@ -100,7 +100,7 @@ def simulate_office(first: date, last: date, seed: int = 0) -> pd.DataFrame:
 def _typical_weather(index: pd.DatetimeIndex) -> pd.DataFrame:
     year, _ = pvlib.iotools.read_tmy3(files("pvlib") / "data" / "723170TYA.CSV")
     standard = index.tz_convert("Etc/GMT+5")  # the file's rows are the hours of a year on standard time
-    day = standard.dayofyear - 1 - (standard.is_leap_year & (standard.dayofyear > 59))
+    day = standard.day_of_year - 1 - (standard.is_leap_year & (standard.day_of_year > 59))
     rows = year.iloc[day * 24 + standard.hour]
     columns = {"temp_c": rows["temp_air"].to_numpy(float), "ghi_wm2": rows["ghi"].to_numpy(float)}
     return pd.DataFrame(columns, index=index)

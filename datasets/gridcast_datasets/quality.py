@@ -135,7 +135,7 @@ def _silent_array(values: Values, index: pd.DatetimeIndex, per_hour: float, lati
     faults: list[Fault] = []
     for first, stop in _stretches(values <= 0) if np.nanmax(values) > 0 else ():
         if stop - first >= SILENT_PV_HOURS * per_hour:
-            declination = 23.45 * np.sin(2 * np.pi * (index[first:stop].dayofyear.to_numpy() - 81) / 365)
+            declination = 23.45 * np.sin(2 * np.pi * (index[first:stop].day_of_year.to_numpy() - 81) / 365)
             if np.mean(90 - np.abs(latitude - declination)) > 30:
                 what = "shows no output {when}. That stretch is left out; check the inverter and its meter."
                 faults.append(("stuck", first, stop, what))

@@ -106,8 +106,8 @@ class ReadOptions(Settings):
     """Whether to keep the numeric columns that are none of the above, such as sensors."""
     ignore: Names = ()
     """Headers to leave out."""
-    unit: str | None = None
-    """The unit of named columns whose header gives none."""
+    unit: Names = ()
+    """The unit of columns whose header gives none, or one of each kind, as in ["kWh", "EUR/MWh"]."""
     counter: bool | None = None
     """Whether the energy columns are cumulative meter readings."""
     time: Names = ()
@@ -129,7 +129,12 @@ class ReadOptions(Settings):
     encoding: str | None = None
     """The text encoding, where it is neither Unicode nor Western European."""
 
-    _check_unit = field_validator("unit")(_known_unit)
+    @field_validator("unit")
+    @classmethod
+    def _check_units(cls, units: tuple[str, ...]) -> tuple[str, ...]:
+        for unit in units:
+            _known_unit(unit)
+        return units
 
     @field_validator("clock")
     @classmethod

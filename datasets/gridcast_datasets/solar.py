@@ -49,7 +49,7 @@ def pv_power(
     clear = pvlib.clearsky.haurwitz(sun["apparent_zenith"])["ghi"].to_numpy().reshape(-1, parts)
     shape = clear / np.maximum(clear.mean(axis=1, keepdims=True), 1e-9)
     ghi = (weather["ghi_wm2"].clip(lower=0).to_numpy()[:, None] * shape).ravel()
-    zenith, days = sun["apparent_zenith"].to_numpy(), pd.DatetimeIndex(sun.index).dayofyear.to_numpy()
+    zenith, days = sun["apparent_zenith"].to_numpy(), pd.DatetimeIndex(sun.index).day_of_year.to_numpy()
     split = pvlib.irradiance.erbs(ghi, zenith, days)
     on_panel = pvlib.irradiance.get_total_irradiance(
         tilt,

@@ -53,7 +53,7 @@ _ROLES = {
     "series": "What tells apart the registers or devices of a long table.",
 }
 _LAYOUT = {
-    "unit": (str, "The unit of columns whose header has none: W, kW, MW, Wh, kWh, EUR/MWh, ..."),
+    "unit": (list[str], "The unit of columns whose header has none: W, kW, MW, Wh, kWh, EUR/MWh, ..."),
     "counter": (bool, "Whether energy columns are cumulative meter readings."),
     "stamp": (str, "Which end of its interval a stamp marks: start or end."),
     "clock": (str, "The zone of the file's stamps if it is not the site's: UTC, +01:00, ..."),

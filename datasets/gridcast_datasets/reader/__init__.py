@@ -42,6 +42,8 @@ class Reading:
     """The columns whose own step is finer than the frame's, at that step."""
     inferred: dict[str, Any] = field(default_factory=dict)
     """The read options that state what was inferred about the first file."""
+    unplaced: tuple[str, ...] = ()
+    """Headers in a unit of power or energy that are none of gridcast's flows."""
 
 
 def read_table(path: Path | str, timezone: str, options: ReadOptions | None = None) -> Reading:
@@ -114,7 +116,7 @@ def _understand(table: Table, context: Context) -> Reading:
             f"Stamps were taken to mark the start of their interval. If they mark its end, set {option('stamp', 'end')}.",
             stamp="assumed",
         )
-    return Reading(frame, tuple(context.notes), inferred=context.inferred)
+    return Reading(frame, tuple(context.notes), inferred=context.inferred, unplaced=tuple(context.unplaced))
 
 
 def _describe(name: str, tracks: list[Track], context: Context) -> None:
@@ -156,7 +158,8 @@ def _align(readings: list[Reading], names: list[str]) -> Reading:
         columns[name] = onto(joined, index)[name]
         if step_of(joined.index) < step:
             finer[name] = joined[name]
-    return Reading(pd.DataFrame(columns, index), tuple(notes), finer, readings[0].inferred)
+    unplaced = tuple(header for reading in readings for header in reading.unplaced)
+    return Reading(pd.DataFrame(columns, index), tuple(notes), finer, readings[0].inferred, unplaced)
 
 
 def _join(name: str, pieces: list[tuple[str, pd.DataFrame]], notes: list[str]) -> pd.DataFrame:
@@ -181,8 +184,7 @@ def _join(name: str, pieces: list[tuple[str, pd.DataFrame]], notes: list[str]) -
 
 
 def _finish(reading: Reading, source: str, options: Sequence[ReadOptions]) -> Reading:
-    stated = any(given.grid or given.grid_import for given in options)
-    frame, notes = with_load(reading.frame, source, stated)
+    frame, notes = with_load(reading.frame, source, reading.unplaced, options)
     ordered = [name for name in OPTIONS if name in frame] + [name for name in frame if name not in OPTIONS]
     inferred = {key: value for key, value in reading.inferred.items() if value != "assumed"}
     return replace(

@@ -1,74 +1,75 @@
 """The load of a site that meters only its grid connection, its generation and its battery."""
 
-import re
+from collections.abc import Sequence
 
 import pandas as pd
 
 from gridcast_core.errors import UserError
-from gridcast_datasets.reader.context import option
+from gridcast_datasets.reader.context import listed, option
+from gridcast_datasets.settings import ReadOptions
 
 GENERATION = ("pv_kw", "wind_kw", "other_generation_kw")
-_UNPLACED = re.compile(
-    r"(chp|bhkw|diesel|gen|hydro|fuel|batt|akku|stor|pv|solar|wind|grid|import|export).*_k?wh?$"
+SURPLUS = (
+    "No generation is metered, so load_kw is what the site drew and pv_kw is the surplus that it fed in. "
+    "Their difference is right, which is what a plan needs."
 )
-_PLACED = {
-    *GENERATION,
-    "grid_kw",
-    "import_kw",
-    "export_kw",
-    "battery_kw",
-    "battery_charge_kw",
-    "battery_discharge_kw",
-}
 
 
-def with_load(frame: pd.DataFrame, source: str, stated: bool) -> tuple[pd.DataFrame, list[str]]:
-    """Add load_kw = grid + generation + battery where there is none, and say how.
-
-    `stated` means that options name the flows, so that a column which they leave out is not in doubt.
-    """
+def with_load(
+    frame: pd.DataFrame, source: str, unplaced: Sequence[str], options: Sequence[ReadOptions]
+) -> tuple[pd.DataFrame, list[str]]:
+    """Add load_kw = grid + generation + battery where there is none, and say how."""
+    notes = []
+    if not any(given.load for given in options) and _load_is_import(frame):
+        frame = frame.rename(columns={"load_kw": "import_kw"})
+        notes.append("The consumption is nil whenever the site exports, so it is what the grid supplied.")
     if "load_kw" in frame or not {"grid_kw", "import_kw"} & set(frame):
         return frame, []
-    if not stated and (
-        unplaced := [name for name in frame if name not in _PLACED and _UNPLACED.search(name)]
-    ):
+    if unplaced and not any(given.grid or given.grid_import for given in options):
         raise UserError(
-            f"{source}: the load must be derived from the other flows, and it is unclear whether '{unplaced[0]}' "
-            f"is one. Name each flow, as with {option('grid', 'COLUMN')} and {option('other_generation', 'COLUMN')}."
+            f"{source}: no column is plainly the load, and to derive it the role of {listed(unplaced)} must "
+            f"be known. Set {option('load', 'COLUMN')}, or name each flow, as with {option('grid', 'COLUMN')} "
+            f"and {option('other_generation', 'COLUMN')}, or set {option('ignore', 'COLUMN')}."
         )
-    signs = {"grid_kw": 1} if "grid_kw" in frame else {"import_kw": 1, "export_kw": -1}
-    signs |= (
+    terms, formula = _terms(frame)
+    load = terms.sum(axis=1, skipna=False)
+    if set(GENERATION) & set(frame):
+        _check_signs(load, terms, formula, source)
+        return frame.assign(load_kw=load), [*notes, f"load_kw is derived as {formula}."]
+    if set(terms) == {"import_kw", "export_kw"}:  # a step can hold both
+        load, surplus = terms["import_kw"], 0.0 - terms["export_kw"].fillna(0 * terms["import_kw"])
+    else:
+        load, surplus = load.clip(lower=0), (0.0 - load).clip(lower=0)
+    if (surplus > 0).any():
+        return frame.assign(load_kw=load, pv_kw=surplus), [*notes, SURPLUS]
+    return frame.assign(load_kw=load), [*notes, f"load_kw is {formula}."]
+
+
+def _load_is_import(frame: pd.DataFrame) -> bool:
+    """A utility's "consumption" is what it sold, while a building uses power even as it exports."""
+    if not {"load_kw", "export_kw"} <= set(frame) or {"grid_kw", "import_kw"} & set(frame):
+        return False
+    exporting = frame["export_kw"] > 0.5 * frame["export_kw"].max()
+    return bool(frame["load_kw"][exporting].median() < 0.02 * frame["load_kw"].mean())
+
+
+def _terms(frame: pd.DataFrame) -> tuple[pd.DataFrame, str]:
+    """Return the flows, signed so that they add up to the load, and that sum in words."""
+    grid = {"grid_kw": 1} if "grid_kw" in frame else {"import_kw": 1, "export_kw": -1}
+    battery = (
         {"battery_kw": 1} if "battery_kw" in frame else {"battery_discharge_kw": 1, "battery_charge_kw": -1}
     )
-    signs = {name: sign for name, sign in (signs | dict.fromkeys(GENERATION, 1)).items() if name in frame}
+    signs = {
+        name: sign for name, sign in (grid | dict.fromkeys(GENERATION, 1) | battery).items() if name in frame
+    }
     terms = frame[list(signs)] * pd.Series(signs)
-    for one, other in (("import_kw", "export_kw"), ("battery_charge_kw", "battery_discharge_kw")):
-        if one in terms and other in terms:  # a meter may leave the idle direction empty
-            pair = terms[[one, other]]
-            terms[[one, other]] = pair.mask(pair.isna().mul(pair.abs().sum(axis=1) > 0, axis=0), 0)
+    for pair in (list(grid), list(battery)):
+        if len(pair) == 2 and set(pair) <= set(terms):  # a meter may leave the idle direction empty
+            terms.loc[terms[pair].abs().sum(axis=1) > 0, pair] = terms[pair].fillna(0)
     if "pv_kw" in terms:
         terms["pv_kw"] = terms["pv_kw"].mask(_asleep(terms["pv_kw"]), 0)
-    load = terms.sum(axis=1, skipna=False)
-    formula = " ".join(f"{'+' if sign > 0 else '-'} {name}" for name, sign in signs.items()).removeprefix(
-        "+ "
-    )
-    if any(name in frame for name in GENERATION):
-        _check_signs(load, terms, formula, source)
-        return frame.assign(load_kw=load), [f"load_kw is derived as {formula}."]
-    if set(signs) == {"import_kw", "export_kw"}:
-        load, surplus = (
-            frame["import_kw"].fillna(terms["import_kw"]),
-            frame["export_kw"].fillna(0 * frame["import_kw"]),
-        )
-    else:
-        load, surplus = load.clip(lower=0), (-load).clip(lower=0)
-    if not (surplus > 0).any():
-        return frame.assign(load_kw=load), [f"load_kw is {formula}."]
-    note = (
-        "No generation is metered, so load_kw is what the site drew and pv_kw is the surplus that it fed in. "
-        "Their difference is right, which is what a plan needs."
-    )
-    return frame.assign(load_kw=load, pv_kw=surplus), [note]
+    formula = " ".join(f"{'+' if sign > 0 else '-'} {name}" for name, sign in signs.items())
+    return terms, formula.removeprefix("+ ")
 
 
 def _check_signs(load: "pd.Series[float]", terms: pd.DataFrame, formula: str, source: str) -> None:

@@ -10,7 +10,13 @@ import pandas as pd
 from gridcast_core.names import column_name
 from gridcast_datasets.reader.context import Context, Table, listed, option, spread, words
 from gridcast_datasets.reader.header import BEYOND, UNNAMED
-from gridcast_datasets.reader.numbers import Numbers, decimal_marks, is_numeric, parse_numbers
+from gridcast_datasets.reader.numbers import (
+    Numbers,
+    decimal_marks,
+    is_numeric,
+    parse_numbers,
+    without_placeholders,
+)
 from gridcast_datasets.reader.stamps import Stamps
 from gridcast_datasets.steps import Values
 from gridcast_datasets.units import Unit, parse_unit, split_unit
@@ -21,10 +27,10 @@ _SERIES_HEADER = re.compile(
     r"(entity|statistic|sensor|device)( id| name)?|register|obis.*|series|metric|variable|field"
 )
 _IDENTIFIER = re.compile(
-    r"(.* )?(id|no|nr|number|nummer|code|ean|mpan|mprn|nmi|cups|pod|prm|serial|account|zahlpunkt|inverter|device|channel)"
+    r"(.* )?(id|no|nr|number|nummer|code|ean|mpan|mprn|nmi|cups|pod|prm|serial|account|zahlpunkt|inverter|device|channel|meter)"
 )
 _TITLE_UNIT = re.compile(
-    r"(?:\b(?:units?|uom|einheit|eenheid|in)\b[\s:=]*|[\[(])([kKM]?Wh?|\S+/[kM]Wh)(?![\w/])", re.I
+    r"(?:\b(?:units?|uom|einheit|eenheid|unit[eé]|in)\b[\s:=]*|[\[(])([kKM]?Wh?|\S+/[kM]Wh)(?![\w/])", re.I
 )
 
 
@@ -52,7 +58,7 @@ def find_channels(table: Table, stamps: Stamps, cells: pd.DataFrame, context: Co
             "export the file with semicolons.",
             (cells[beyond[0]] != "").idxmax(),
         )
-    labels = [name for name in names if _IDENTIFIER.fullmatch(words(name)) and not split_unit(name)[1]]
+    labels = [name for name in names if _is_label(name, cells[name])]
     keys = _series_keys(
         cells, [name for name in names if name not in numeric or name in labels], stamps, context
     )
@@ -91,12 +97,22 @@ def find_channels(table: Table, stamps: Stamps, cells: pd.DataFrame, context: Co
         for header, parsed in numbers.items():
             name = header if len(groups) == 1 else key if len(numbers) == 1 else f"{header} {key}"
             spelt = parsed.units if parsed.units is not None else unit_columns.get(header)
+            headed = split_unit(header)[1]
+            priced = headed and headed.kind == "price" and parsed.units is not None
             values, unit, foreign = _in_one_unit(parsed, rows, spelt, name, context)
-            unit = unit or split_unit(header)[1] or split_unit(key)[1] or (None if foreign else title_unit)
+            if priced and not (unit and unit.kind == "price"):  # "0.25 EUR" under "Price per kWh"
+                unit, foreign = None, ""
+            unit = unit or headed or split_unit(key)[1] or (None if foreign else title_unit)
             aliases = (name, key) if key and len(groups) == len(numbers) == 1 else (name,)
             misfit = parsed.misfit if parsed.misfit and parsed.misfit[0] in own_stamps.lines else None
             channels.append(Channel(f"{name} {foreign}".strip(), aliases, unit, values, own_stamps, misfit))
     return channels
+
+
+def _is_label(name: str, column: "pd.Series[Any]") -> bool:
+    """Whether a column identifies a meter or an account, though it may look like a number."""
+    long_numbers = all(re.fullmatch(r"['=\"]*\d{12,}\"?", str(cell)) for cell in spread(column, 5))
+    return bool(long_numbers or _IDENTIFIER.fullmatch(words(name))) and not split_unit(name)[1]
 
 
 def _is_unit_column(name: str, column: "pd.Series[Any]") -> bool:
@@ -116,7 +132,7 @@ def _in_one_unit(
     parsed: Numbers, rows: Any, spelt: "pd.Series[str] | None", name: str, context: Context
 ) -> tuple[Values, Unit | None, str]:
     """Return the values in the first of their rows' units, that unit, and any that gridcast does not read."""
-    values = parsed.values[rows]
+    values = without_placeholders(parsed.values[rows], name, context)
     if spelt is None:
         return values, None, ""
     codes, texts = pd.factorize(spelt.iloc[rows].where(~np.isnan(values), ""))

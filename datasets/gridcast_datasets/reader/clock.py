@@ -69,7 +69,9 @@ def to_instants(stamps: "Stamps", values: list[Values], context: Context) -> tup
         resolved = _resolve(wall, *readings, values, stamps.lines[local], context)
         instants[local] = np.where(resolved == ABSENT, ABSENT, resolved + shift)
         context.note(f"Times have no UTC offset and were read as {zone}.")
-    if marks is None and local.all() and _covers_days_by_ends(stamps.wall, step):
+    # Whole UTC days also run from one to midnight on a clock that is an hour ahead.
+    unexplained = local.all() or not (stamps.tidy or stamps.offset[0] == step)
+    if marks is None and unexplained and _covers_days_by_ends(stamps.wall, step):
         marks = "end"
         context.note(
             "It runs from a step past midnight to midnight, so stamps mark interval ends.", stamp="end"

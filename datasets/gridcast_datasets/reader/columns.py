@@ -1,5 +1,6 @@
 """Putting each channel on one regular grid, in gridcast's units."""
 
+import re
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -138,7 +139,7 @@ def _own_rhythm(track: Track, at_end: bool, context: Context) -> Track:
         if (
             size > times.step
             and not (local % size).any()
-            and np.mean(np.diff(stamps, append=stamps[-1] + size) == size) > 0.5
+            and np.mean(np.diff(stamps, append=stamps[-1] + size) == size) > 0.9
         ):
             context.note(
                 f"'{track.part.channel.name}' has a value every {size // MINUTE} minutes, which holds for that long."
@@ -196,6 +197,10 @@ def _as_means(track: Track, context: Context) -> Track:
     elif times.rhythm == "irregular" and unit.kind != "energy":
         # A logger that writes only changes is silent while the value rests at zero.
         times = replace(times, ends=np.minimum(times.ends, times.starts + np.where(values == 0, DAY, HOUR)))
+    elif unit.kind == "irradiance" and re.match(r"shortwave_radiation(?!_instant)", track.part.channel.name):
+        if context.options.stamp != "end":
+            context.note("Open-Meteo's radiation is a mean up to its stamp, and was moved a step back.")
+            times = replace(times, starts=2 * times.starts - times.ends, ends=times.starts)
     values = values * (unit.factor * track.part.sign) + unit.offset
     if unit.kind in ("energy", "irradiation"):
         values = values / ((times.ends - times.starts) / HOUR)

@@ -32,6 +32,8 @@ class Context:
     options: ReadOptions
     notes: list[str] = field(default_factory=list)
     inferred: dict[str, Any] = field(default_factory=dict)
+    unplaced: list[str] = field(default_factory=list)
+    """Headers in a unit of power or energy that were not recognised."""
 
     def note(self, sentence: str, **inferred: Any) -> None:
         """Say what was inferred, and keep the options that would state it."""

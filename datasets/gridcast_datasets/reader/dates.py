@@ -34,6 +34,7 @@ _MONTH_NAMES = (
     "nov",
     "dec|dez|dic|des",
 )
+_WEEKDAYS = "m[aeio]|t[hiou]|w[eo]|fr|s[aouø]|d[io]|l[ouø]|j[eu]|v[eir]|gi|z[ao]|on"
 _WORD = r"[^\W\d_]{2,}"
 _NUMERIC_DATE = r"\d{1,4}(?:-\d\d?-|/\d\d?/|\. ?\d\d?\. ?|_\d\d_|年\d\d?月)\d{1,4}"
 DATED = re.compile(
@@ -138,6 +139,8 @@ def _fields(text: str) -> tuple[tuple[int, int, int], tuple[str, ...]] | None:
     if compact := re.fullmatch(r"(\d{4})(\d\d)(\d\d)", text):
         return (int(compact[1]), int(compact[2]), int(compact[3])), ("ymd",)
     digits = re.findall(r"\d+", text)
+    if text[:1].isalpha() and not re.match("|".join((_WEEKDAYS, *_MONTH_NAMES)), words(text)):
+        return None  # "Created 2025-08-14"
     if len(digits) == 2:
         names = re.findall(r"[a-z]{3,}", words(text))
         months = [n for name in names for n, known in enumerate(_MONTH_NAMES, 1) if re.match(known, name)]

@@ -109,7 +109,7 @@ def _workbook(content: bytes, context: Context) -> Table:
     sheets = {
         name: [[_cell_text(cell) for cell in row] for row in rows]
         for name in book.sheet_names
-        if (rows := book.get_sheet_by_name(name).to_python(skip_empty_area=False))
+        if (rows := book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False))
     }
     if not sheets:
         raise context.error("the workbook is empty. Export it again.")
@@ -137,4 +137,4 @@ def _cell_text(cell: Any) -> str:
         return f"{minutes // 60:02}:{minutes % 60:02}:{seconds:02}"
     if isinstance(cell, float):  # the added zero tells 1.234 from a thousand and more
         return f"{cell:.0f}" if cell.is_integer() else re.sub(r"(\.\d{3})$", r"\g<1>0", repr(cell))
-    return str(cell).strip()
+    return re.sub("[\xa0\u202f]", " ", str(cell)).strip()

@@ -3,16 +3,19 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
-from itertools import groupby, zip_longest
+from itertools import groupby, pairwise, zip_longest
 
 import pandas as pd
 
 from gridcast_datasets.reader.context import Context
 from gridcast_datasets.reader.dates import CLOCK, DATED, EPOCH
-from gridcast_datasets.units import parse_unit
+from gridcast_datasets.units import parse_unit, split_unit
 
 HEAD_ROWS = 250
 """The header is looked for in this many rows."""
+SUMMARY = re.compile(
+    r"\b(total\w*|totaal|sum|summe|somme|gesamt\w*|min\w*|max\w*|avg|average|mean|mittel\w*)\b", re.I
+)
 UNNAMED = "unnamed column"
 BEYOND = "column beyond the header"
 
@@ -33,11 +36,11 @@ def is_data(row: list[str]) -> bool:
     filled = [cell for cell in row if cell]
     if not filled or filled[0].startswith("#"):
         return False
-    numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in filled)
+    numbers = sum(bool(_NUMBER.fullmatch(cell)) and cell.count(".") < 2 for cell in filled)
     dates = sum(bool(DATED.match(cell) or EPOCH.fullmatch(cell)) for cell in filled[:12])
     if not numbers and len(filled) > 2 and all(DATED.match(cell) for cell in row[1:] if cell):
         return bool(DATED.match(row[0]))
-    return bool(dates or (CLOCK.match(row[0]) and numbers) or (numbers == len(filled) > 2 and row[0]))
+    return bool(dates or (CLOCK.match(filled[0]) and numbers) or (numbers == len(filled) > 2 and row[0]))
 
 
 def find_header(rows: list[list[str]], context: Context) -> Header:
@@ -66,7 +69,16 @@ def find_header(rows: list[list[str]], context: Context) -> Header:
         context.note(
             f"The data begins after row {filled[at][0] + 1}; what stands above the header was skipped."
         )
-    return Header(names, filled[at][0] + 1, "\n".join(" ".join(row) for _, row in filled[:top]))
+    return Header(names, filled[at][0] + 1, _title([row for _, row in filled[:top]]))
+
+
+def _title(rows: list[list[str]]) -> str:
+    """Return the title rows, and a row of labels above a row of values as "label: value"."""
+    pairs = [
+        zip(upper, lower, strict=True) for upper, lower in pairwise(rows) if 2 < len(upper) == len(lower)
+    ]
+    labelled = [f"{label}: {value}" for pair in pairs for label, value in pair if label and value]
+    return "\n".join([*labelled, *map(" ".join, rows)])
 
 
 def _names(above: list[list[str]], first: list[str]) -> tuple[list[str], int]:
@@ -81,14 +93,24 @@ def _names(above: list[list[str]], first: list[str]) -> tuple[list[str], int]:
     unit_count = sum(bool(parse_unit(cell) or re.fullmatch(r"[\[(].*[\])]|-", cell)) for cell in lowest)
     if at and 2 * unit_count > len(lowest) <= len(over_values(above[at - 1])) and not is_data(above[at - 1]):
         at, units = at - 1, above[at]
+    if at and {cell.lower() for cell in over_values(above[at])} <= {"analog", "counter", "status"} and units:
+        at -= 1
     # Of stacked rows (device, serial number, channel, type), the one that tells the columns apart names them.
     block = [at]
     while block[-1] and len(over_values(above[block[-1] - 1])) >= len(over_values(above[at])) > 1:
         block.append(block[-1] - 1)
     if 2 * len(set(over_values(above[at]))) <= len(over_values(above[at])):
         at = max(block, key=lambda row: len(set(over_values(above[row]))))
-    names = [f"{name} {unit}" for name, unit in zip_longest(above[at], units, fillvalue="")]
+    names = [_with_unit(name, unit) for name, unit in zip_longest(above[at], units, fillvalue="")]
     return names, at
+
+
+def _with_unit(name: str, unit: str) -> str:
+    own = split_unit(name)[1]
+    adds_nothing = unit.strip("[]()") in ("", "-") or (
+        own and (own.kind == "price" or own == parse_unit(unit))
+    )
+    return name if adds_nothing else f"{name} {unit}"
 
 
 def under_header(cells: pd.DataFrame, names: list[str]) -> pd.DataFrame:
@@ -100,5 +122,5 @@ def under_header(cells: pd.DataFrame, names: list[str]) -> pd.DataFrame:
         name = name or UNNAMED
         seen[name.lower()] += 1
         distinct.append(name if seen[name.lower()] == 1 else f"{name} #{seen[name.lower()]}")
-    empty = {name: "" for name in names[cells.shape[1] :] if name.strip() and name not in distinct}
+    empty = {name.strip(): "" for name in names[cells.shape[1] :] if name.strip() not in ("", *distinct)}
     return cells.set_axis(distinct, axis=1).assign(**empty)

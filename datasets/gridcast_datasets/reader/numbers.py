@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from gridcast_datasets.reader.context import Context, option, spread
 from gridcast_datasets.steps import Values
 
-_MISSING = r"(?i)|[-–—?.*x]+|#?n/?[ae]\.?|n\.[av]\.|#nv|nan|nat|<na>|null|none|nil|unavailable|unknown|missing|no ?data"
+_MISSING = r"(?i)|[-–—?.*x]+|#?n/?[ae]\.?|n\.[av]\.|#nv|#[a-z/0]+[!?]|nan|nat|<na>|null|none|nil|unavailable|unknown|missing|no ?data"
 _UNIT_AFTER = r"^(.*\d) ?([A-Za-z°%€$£][^\d]*2?)$"
 _CLEANING = {
     r"""^['="]+|"$|[$€£]|[\s'’]|\x{00a0}|\x{202f}|\x{2009}|^\+""": "",
@@ -67,7 +67,7 @@ def parse_numbers(
             return _finite(plain.to_numpy(zero_copy_only=False), column)
     codes, distinct = pd.factorize(column)
     written = pd.Series(distinct)
-    text, units = _clean(written)
+    text, units = _clean(written.str.normalize("NFKC"))
     point, comma = _fits(text)
     unclear = point & comma & text.str.contains("[.,]")
     if unclear.any():
@@ -85,6 +85,18 @@ def parse_numbers(
         units.iloc[codes] if (units != "").any() else None,
         (column.index[row], column.iloc[row]) if misfits.any() else None,
     )
+
+
+def without_placeholders(values: Values, name: str, context: Context) -> Values:
+    """Loggers write -999 or -9999 for a missing value. It is one if nothing else comes near."""
+    lowest = np.fmin.reduce(values)
+    if (
+        lowest in (-999, -999.9, -9999, -9999.9, -99999)
+        and not ((values > lowest) & (values < lowest / 4)).any()
+    ):
+        context.note(f"{lowest:g} in '{name}' stands for a missing value.")
+        return np.where(values == lowest, np.nan, values)
+    return values
 
 
 def _finite(values: Values, column: "pd.Series[Any]") -> Numbers:

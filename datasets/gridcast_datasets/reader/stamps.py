@@ -2,7 +2,8 @@
 
 import re
 from dataclasses import dataclass, replace
-from datetime import tzinfo
+from contextlib import suppress
+from datetime import timedelta, timezone, tzinfo
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from gridcast_core.names import column_name
 from gridcast_datasets.reader.clock import slot_times
 from gridcast_datasets.reader.context import Context, Table, listed, spread, words
 from gridcast_datasets.reader.dates import ABSENT, CLOCK, DATED, EPOCH, YEARS, Moments, parse_moments
+from gridcast_datasets.reader.header import SUMMARY
 from gridcast_datasets.settings import clock_zone
 from gridcast_datasets.steps import DAY, HOUR, MINUTE, Times, microseconds
 
@@ -23,13 +25,18 @@ _SLOT_WORD = re.compile(
 )
 _END_WORD = re.compile(r"\b(end|ende|ending|eind\w*|fin|fine|to|bis|tot|til|till|until|hasta|he)\b|end ?time")
 _START_WORD = re.compile(r"start|\b(begin\w*|from|von|ab|van|fra|debut|inizio|desde)\b")
-_SUMMARY = re.compile(r"total|sum|gesamt|totaal|somme|\b(min|max|av|mean|mittel|durchschn)", re.I)
+_BOOKKEEPING = re.compile(r"revis|creat|modif|export|download|publish|issued|erstellt")
+_ZONE_HEADER = re.compile(r"time ?zone|tz|zeitzone|(utc|tz) offset")
 _PARTS = (
     "year|jahr|annee|jaar",
     "month|monat|mois|maand",
     "day|tag|jour|dag",
     "hour|stunde|heure|uur",
     "minutes?",
+)
+_ZONE_NAME = re.compile(
+    r"\b[A-Z][a-z]+/[A-Z]\w+|^[-+]\d\d:?\d\d"
+    r"|(?i:(?<![a-z])(?:(?P<european>CES?T|MES?Z)(?![a-z])|(utc|gmt)(?![a-z])( ?[-+]\d\d?(:?\d\d)?)?))"
 )
 _RANGE = r"^(.*\d:\d\d.*?)(?: +(?:-|to|bis|à) +| *[–—~] *)(.*\d:\d\d.*)$"
 _ISO_RANGE = r"^(.*\d:\d\d[^/]*)/(\d{4}-.*)$"
@@ -48,6 +55,8 @@ class Stamps:
     """The zone that the file names."""
     marks: str | None = None
     """Which end of an interval the file says that a stamp is: "start" or "end"."""
+    tidy: bool = False
+    """Whether the column has gridcast's own name."""
 
     def take(self, rows: Any) -> "Stamps":
         length = None if self.length is None else self.length[rows]
@@ -77,15 +86,18 @@ def read_stamps(table: Table, context: Context) -> tuple[Stamps, pd.DataFrame]:
     length = None if closing is None else (closing - moments.wall + MINUTE // 2) // MINUTE * MINUTE % DAY
     if length is not None:  # an end such as 00:59 is inclusive
         length = np.where(length % (5 * MINUTE) == 4 * MINUTE, length + MINUTE, length)
-    stamps = Stamps(lines, *moments, length, _named_zone(header, table.title), marks)
+    zone_columns = [str(name) for name in cells if _ZONE_HEADER.fullmatch(words(str(name)))]
+    zones = [f"time zone: {cells[name].iloc[0]}" for name in zone_columns if cells[name].nunique() == 1]
+    zone = _named_zone(header, "\n".join([*zones, table.title]))
+    stamps = Stamps(lines, *moments, length, zone, marks, column_name(header) == "timestamp")
     if (undated := stamps.wall == ABSENT).any():
         _check_undated(cells, undated, start, context)
         stamps, cells = stamps.take(~undated), cells[~undated]
     _check_years(stamps, cells, start, context)
-    if column_name(header) != "timestamp":
+    if not stamps.tidy:
         context.note(f"The time is in {' and '.join(f'{name!r}' for name in start)}.")
-    timed = [name for name, kind in kinds.items() if kind != "slot" or name in start]
-    return _midnight_closes_day(stamps), cells.drop(columns=timed)
+    timed = [name for name, kind in kinds.items() if kind not in ("slot", "epoch") or name in start + end]
+    return _midnight_closes_day(stamps), cells.drop(columns=timed + zone_columns)
 
 
 def _kind(name: str, sample: "pd.Series[Any]") -> str | None:
@@ -131,10 +143,12 @@ def _choose(kinds: dict[str, str], cells: pd.DataFrame, context: Context) -> tup
         return sorted(chosen, key=lambda name: kinds[name] in ("clock", "slot")), []
     sample = spread(cells)
     days = [name for name, kind in kinds.items() if kind in ("stamp", "date", "epoch")]
+    days = [name for name in days if not _BOOKKEEPING.search(words(name))] or days
     choices = [[name] for name in days]
     for name in (name for name, kind in kinds.items() if kind in ("clock", "slot") and days):
-        before = [day for day in days if list(kinds).index(day) < list(kinds).index(name)]
-        day = before[-1] if before else days[0]
+        dates = [day for day in days if kinds[day] == "date"] or days
+        before = [day for day in dates if list(kinds).index(day) < list(kinds).index(name)]
+        day = before[-1] if before else dates[0]
         if kinds[day] == "date" or sample[day].nunique() <= len(sample) / 2:
             choices.append([day, name])
     if not choices:
@@ -145,8 +159,8 @@ def _choose(kinds: dict[str, str], cells: pd.DataFrame, context: Context) -> tup
     choices = [
         choice for choice, count in zip(choices, distinct, strict=True) if count >= 0.9 * max(distinct)
     ]
-    choices = [choice for choice in choices if kinds[choice[-1]] != "date"] or choices
-    choices = [choice for choice in choices if kinds[choice[-1]] != "slot"] or choices
+    for last_resort in ("date", "slot", "epoch"):
+        choices = [choice for choice in choices if kinds[choice[-1]] != last_resort] or choices
 
     def preference(choice: list[str]) -> tuple[bool, bool, bool]:
         text, name = str(sample[choice[-1]].iloc[0]), words(choice[-1])
@@ -234,17 +248,15 @@ def _epoch(column: "pd.Series[Any]") -> Moments:
 
 def _named_zone(header: str, title: str) -> tzinfo | None:
     """Return the zone that the time column's header or a title row's "Time zone: ..." gives."""
-    stated = re.search(r"(?:time ?zone|zeitzone)\W+(.*)", title, re.I)
-    for text in (header.replace("_", " "), stated[1] if stated else ""):
-        if re.search(r"\b(CES?T|MES?Z)\b", text, re.I):
-            return clock_zone("Europe/Brussels")
-        if found := re.search(
-            r"\b[A-Z][a-z]+/[A-Z]\w+|(?i:(?<![a-z])(utc|gmt)(?![a-z])( ?[-+]\d\d?(:?\d\d)?)?)", text
-        ):
-            try:
-                return clock_zone(found[0])
-            except ValueError:
-                continue  # "Date/Time"
+    if fixed := re.search(
+        r"utc_offset_seconds: (-?[0-5]?\d{1,4})\b", title
+    ):  # Open-Meteo keeps one offset throughout
+        return timezone(timedelta(seconds=int(fixed[1])))
+    stated = re.search(r"(?:time ?zone|zeitzone)[^\w+-]+(.*)", title, re.I)
+    for text in (header, stated[1] if stated else ""):
+        for found in _ZONE_NAME.finditer(text):
+            with suppress(ValueError):  # "Date/Time"
+                return clock_zone("Europe/Brussels" if found["european"] else found[0])
     return None
 
 
@@ -255,7 +267,7 @@ def _check_undated(cells: pd.DataFrame, undated: Any, start: list[str], context:
     for line, row in cells[undated].astype("str").fillna("").iterrows():
         stamp = " ".join(row[start]).strip()
         has_values = any(re.fullmatch(r"[-+]?[\d.,]*\d", cell) for cell in row.drop(start))
-        if _SUMMARY.search(" ".join(row)) and not stamp[:1].isdigit():
+        if SUMMARY.search(" ".join(row)) and not stamp[:1].isdigit():
             skipped.append(line)
         elif (stamp[:1].isdigit() and (has_values or DATED.match(stamp))) or (
             has_values and line < last_dated

@@ -6,10 +6,10 @@ from collections import Counter
 from itertools import islice
 from typing import Any
 
-import charset_normalizer
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
+from charset_normalizer import from_bytes
 
 from gridcast_datasets.reader import nem12
 from gridcast_datasets.reader.context import Context, Table, option
@@ -17,7 +17,8 @@ from gridcast_datasets.reader.header import HEAD_ROWS, find_header, under_header
 
 MOST_COLUMNS = 2000
 HEAD_BYTES = 2**20
-ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252"]
+ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252", "latin_1"]
+"""In order of preference: any UTF-8 is valid Latin-1 too."""
 
 
 def _decode(content: bytes, context: Context) -> bytes:
@@ -27,14 +28,16 @@ def _decode(content: bytes, context: Context) -> bytes:
             return content.decode(encoding).removeprefix("\ufeff").encode()
         except (LookupError, UnicodeError) as error:
             raise context.error(f"it cannot be read as {encoding} ({error}). Correct `encoding`.") from error
-    best = charset_normalizer.from_bytes(content, cp_isolation=ENCODINGS, threshold=1).best()
-    text = "\0" if best is None else str(best)
+    fitting = (from_bytes(content, cp_isolation=[name], threshold=100).best() for name in ENCODINGS)
+    text = next((str(match) for match in fitting if match is not None), "\0")
     if re.search(r"[\x00-\x08\x0e-\x19]", text[:HEAD_BYTES]):
         raise context.error(
             "this is a binary file, not a table. Export CSV, Excel or Parquet, "
             f"or if it is text, set {option('encoding', 'NAME')}."
         )
-    return text.removeprefix("\ufeff").removesuffix("\x1a").encode()
+    return (
+        text.removeprefix("\ufeff").removesuffix("\x1a").replace("\xa0", " ").replace("\u202f", " ").encode()
+    )
 
 
 def text_table(content: bytes, context: Context) -> Table:

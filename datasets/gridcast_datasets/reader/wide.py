@@ -8,11 +8,11 @@ import pandas as pd
 
 from gridcast_datasets.reader.context import Context, Table
 from gridcast_datasets.reader.dates import CLOCK, DATED
-from gridcast_datasets.reader.header import BEYOND, UNNAMED
+from gridcast_datasets.reader.header import BEYOND, SUMMARY, UNNAMED
+from gridcast_datasets.reader.numbers import is_numeric
 from gridcast_datasets.units import split_unit
 
 _NUMBERED = re.compile(r"(\D*?)0*(\d{1,3})(\D*)")
-_TOTAL = re.compile(r"total|sum|gesamt|\b(min|max|av|mean)", re.I)
 SLOTS_A_DAY = (24, 25, 48, 50, 96, 100, 144, 288)
 
 
@@ -36,18 +36,28 @@ def to_long(table: Table, context: Context) -> Table:
         return table
     context.note(f"It has a row for each day and a column for each of {len(slots)} intervals.")
     spare = [name for name in names[names.index(slots[-1]) + 1 :] if name.startswith((BEYOND, UNNAMED))]
-    keys = [name for name in names if name not in slots + spare and not _TOTAL.search(name)]
+    others = [name for name in names if name not in slots + spare and not SUMMARY.search(name)]
+    # A number that is the same on every day, such as a postcode, is no series, and nor are a slot's flags.
+    keys = [
+        name
+        for name in others
+        if not is_numeric(cells[name]) or cells[name].nunique() > 1 or DATED.match(str(cells[name].iloc[0]))
+    ]
+    keys = [name for name in keys if len(keys) < 24 or not _NUMBERED.fullmatch(name)]
     return replace(table, cells=_melt(cells, keys, slots, labels, spare, context))
 
 
 def _numbered(names: list[str], cells: pd.DataFrame) -> list[str]:
     """Return headers such as H1 to H24, provided that the rows are days and these are not 24 sensors."""
     found = [match for name in names if (match := _NUMBERED.fullmatch(name))]
-    family = [match for match in found if (match[1], match[3]) == (found[-1][1], found[-1][3])]
+    if len(found) < min(SLOTS_A_DAY):
+        return []
+    model = next((match for match in found if int(match[2]) == 2 and is_numeric(cells[match[0]])), found[-1])
+    family = [match for match in found if (match[1], match[3]) == (model[1], model[3])]
     numbers = [int(match[2]) for match in family]
     in_order = len(family) in SLOTS_A_DAY and numbers == list(range(numbers[0], numbers[0] + len(family)))
     timed = any(
-        re.search(r"(?<![\d:+-])(0?[1-9]|1\d|2[0-3]):\d\d", str(cell))
+        re.search(r"^1[5-9]\d{8}$|(?<![\d:+-])(0?[1-9]|1\d|2[0-3]):\d\d", str(cell))
         for cell in cells.head(5).to_numpy().ravel()
     )
     return [match[0] for match in family] if in_order and numbers[0] <= 1 and not timed else []

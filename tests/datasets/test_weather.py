@@ -1,0 +1,200 @@
+"""Open-Meteo, played by a server on loopback."""
+
+import json
+import os
+import threading
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler
+from types import SimpleNamespace
+from urllib.parse import parse_qsl, urlsplit
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from gridcast.inputs import load_inputs
+from gridcast.site import Site
+from gridcast_core.days import day_steps
+from gridcast_datasets import weather
+from gridcast_datasets.settings import WeatherSettings
+from gridcast_datasets.weather import Weather, WeatherUnavailable
+from tests.datasets.helpers import BERLIN, HOUR, QUARTER, load, serving
+
+TOMORROW = day_steps((pd.Timestamp.now(BERLIN) + 24 * HOUR).date(), BERLIN, HOUR)
+JUNE = day_steps(pd.Timestamp("2025-06-13").date(), BERLIN, HOUR)
+
+
+def reply_to(query):
+    """Each variable is its stamp's UTC hour, and radiation is ten times that."""
+    today = pd.Timestamp.now("UTC").normalize()
+    first = query.get("start_date") or today - 24 * HOUR * int(query["past_days"])
+    last = query.get("end_date") or today + 24 * HOUR * (int(query["forecast_days"]) - 1)
+    stamps = pd.date_range(
+        pd.to_datetime(first, utc=True), pd.to_datetime(last, utc=True) + 23 * HOUR, freq="h"
+    )
+    hourly = {
+        name: (stamps.hour * (10 if "radiation" in name else 1)).tolist()
+        for name in query["hourly"].split(",")
+    }
+    return {
+        "utc_offset_seconds": 0,
+        "hourly": {"time": [int(stamp.timestamp()) for stamp in stamps], **hourly},
+    }
+
+
+@pytest.fixture
+def service(tmp_path, monkeypatch):
+    """`script` holds what the next requests get instead of a good reply."""
+    state = SimpleNamespace(queries=[], script=[], done=threading.Event())
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            state.queries.append(query := dict(parse_qsl(urlsplit(self.path).query)))
+            action = state.script.pop(0) if state.script else None
+            if action == "hang":
+                state.done.wait(10)
+                return
+            content = reply_to(query)
+            if callable(action):
+                action(content["hourly"])
+            if isinstance(action, int):
+                content = {"error": True, "reason": f"No good: {query.get('apikey')}"}
+            self.send_response(action if isinstance(action, int) else 200)
+            self.end_headers()
+            while action == "drip" and not state.done.wait(0.02):
+                with suppress(OSError):
+                    self.wfile.write(b" ")
+            with suppress(OSError):
+                self.wfile.write(action if isinstance(action, bytes) else json.dumps(content).encode())
+
+        def log_message(self, *_):
+            pass
+
+    monkeypatch.setattr(weather, "FIRST_PAUSE_SECONDS", 0)
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    with serving(Handler) as url:
+        state.settings = {"url": url, "cache": tmp_path / "cache"}
+        state.open = lambda **more: Weather(WeatherSettings(**state.settings, **more), 50, 10)
+        yield state
+        state.done.set()
+
+
+def test_instants_are_averaged_and_radiation_belongs_to_the_hour_before_its_stamp(service):
+    frame = service.open().forecast(TOMORROW)
+    hour = TOMORROW[10].tz_convert("UTC").hour
+    assert frame.iloc[10].to_dict() == {
+        "temp_c": hour + 0.5,
+        "ghi_wm2": 10 * (hour + 1),
+        "wind_speed_ms": hour + 0.5,
+    }
+    assert frame.notna().all(axis=None)
+    assert {"timezone": "GMT", "timeformat": "unixtime", "wind_speed_unit": "ms"}.items() <= service.queries[
+        0
+    ].items()
+
+
+@pytest.mark.parametrize(("day", "hours"), [("2025-03-30", 23), ("2025-10-26", 25)])
+def test_a_clock_change_day_gets_each_of_its_hours(service, day, hours):
+    index = day_steps(pd.Timestamp(day).date(), BERLIN, HOUR)
+    ghi = service.open().past(index)["ghi_wm2"]
+    assert len(ghi) == hours
+    assert ghi.tolist() == [10 * ((time.hour + 1) % 24) for time in index.tz_convert("UTC")]
+
+
+def test_quarter_hours_follow_the_sun_and_keep_the_hours_mean(service):
+    morning = pd.date_range("2025-06-13 08:00", periods=4, freq=QUARTER, tz=BERLIN)
+    ghi = service.open().past(morning)["ghi_wm2"]
+    assert ghi.mean() == pytest.approx(70)
+    assert (np.diff(ghi) > 0).all()
+
+
+@pytest.mark.parametrize(("hours_before", "suffix"), [(12, "day2"), (0, "day2"), (36, "day3"), (-12, "day1")])
+def test_an_archived_forecast_is_older_than_the_issue_time(service, hours_before, suffix):
+    service.open().archived(JUNE[max(0, -hours_before) :], JUNE[0] - hours_before * HOUR)
+    assert all(name.endswith(f"_previous_{suffix}") for name in service.queries[0]["hourly"].split(","))
+
+
+def test_nulls_are_gaps_and_only_nulls_are_no_weather(service):
+    service.script = [lambda hourly: hourly.update(temperature_2m=[None] * len(hourly["time"]))]
+    frame = service.open().forecast(TOMORROW)
+    assert frame["temp_c"].isna().all() and frame["ghi_wm2"].notna().all()
+    service.script = [
+        lambda hourly: hourly.update({name: [None] * len(hourly["time"]) for name in list(hourly)[1:]})
+    ]
+    with pytest.raises(WeatherUnavailable, match="no values"):
+        service.open().past(JUNE)
+
+
+@pytest.mark.parametrize(
+    ("answer", "cause", "requests"),
+    [
+        (400, r"HTTP 400 \(No good", 1),
+        (429, "HTTP 429", 3),
+        (503, "HTTP 503", 3),
+        ("hang", "did not answer", 3),
+        ("drip", "did not answer", 3),
+        (b"<html>Sign in</html>", "not a table", 1),
+        (b'{"hourly": {"time": []}}', "not a table", 1),
+    ],
+)
+def test_failures_name_their_cause_after_bounded_retries(service, answer, cause, requests):
+    service.script = [answer] * 9
+    with pytest.raises(WeatherUnavailable, match=cause):
+        service.open(timeout_seconds=0.5 if isinstance(answer, str) else 10).forecast(TOMORROW)
+    assert len(service.queries) == requests
+
+
+def test_a_rate_limit_that_passes_is_ridden_out(service):
+    service.script = [429, 429]
+    assert service.open().forecast(TOMORROW).notna().all(axis=None)
+
+
+def age_cache(service, hours):
+    for path in service.settings["cache"].iterdir():
+        os.utime(path, (then := path.stat().st_mtime - 3600 * hours, then))
+
+
+def test_the_cache_keeps_the_past_and_renews_a_forecast(service):
+    for hours in (0.5, 2, 0):
+        service.open().past(JUNE)
+        service.open().forecast(TOMORROW)
+        age_cache(service, hours)
+    assert ["start_date" in query for query in service.queries] == [True, False, False]
+
+
+def test_a_recent_forecast_stands_by_for_a_failure_but_an_old_one_does_not(service):
+    fresh = service.open().forecast(TOMORROW)
+    service.script = [400, 400]
+    age_cache(service, 6)
+    assert service.open().forecast(TOMORROW).equals(fresh)
+    age_cache(service, 7)
+    with pytest.raises(WeatherUnavailable):
+        service.open().forecast(TOMORROW)
+
+
+def test_the_key_is_sent_but_never_shown(service, monkeypatch):
+    monkeypatch.setenv("WEATHER_KEY", "s3cret")
+    service.script = [400]
+    with pytest.raises(WeatherUnavailable) as failure:
+        service.open(api_key_env="WEATHER_KEY").forecast(TOMORROW)
+    assert service.queries[0]["apikey"] == "s3cret"
+    assert "s3cret" not in str(failure.value)
+
+
+def test_a_site_goes_on_without_weather_and_says_so(service):
+    site = Site.parse(
+        {"timezone": BERLIN, "latitude": 50, "longitude": 10, "weather": service.settings}, "test"
+    )
+    service.script = [400] * 9
+    known = load_inputs(site, load(step=HOUR).to_frame()).known_at(JUNE[0] + 72 * HOUR, JUNE[0] + 96 * HOUR)
+    assert known.ahead.isna().all(axis=None)
+    assert any("HTTP 400" in note for note in known.notes)
+
+
+@pytest.mark.real_data
+def test_a_recorded_reply_in_local_time(service, data_folder):
+    service.script = [recorded := (data_folder / "open-meteo" / "forecast_hourly_mean.json").read_bytes()]
+    hourly = json.loads(recorded)["hourly"]
+    noon = service.open().past(day_steps(pd.Timestamp("2026-03-02").date(), BERLIN, HOUR)).iloc[12]
+    assert noon["ghi_wm2"] == hourly["shortwave_radiation"][13]
+    assert noon["wind_speed_ms"] == pytest.approx(np.mean(hourly["wind_speed_10m"][12:14]) / 3.6)
