@@ -15,7 +15,7 @@ from tuning import site_of, tested
 
 from gridcast.inputs import load_inputs
 from gridcast.jobs.tune import search_options, validation_loss
-from gridcast.tuning import minimize
+from gridcast.tuning import Watch, minimize
 from gridcast.tuning.architecture import search_architecture
 from gridcast.tuning.network_spaces import PAPER_SPACES, as_changes
 
@@ -40,6 +40,7 @@ def run(optimizer, seed, trials, memory, folder):
     history, own = read(CASE)[[CASE.target]], SETTINGS | {"seed": seed}
     inputs = load_inputs(site_of(CASE, **own), history)
     loss = validation_loss(inputs, CASE.target, None, date.fromisoformat(CASE.start))
+    loss({"epochs": 1}, Watch())  # so that neither search pays for imports or samples
     options = {"optimizer": optimizer, "seed": seed, "store": folder / "study.db"}
     searches = {
         # The paper's plain search stops no trial for lagging behind the others, so `watch` is withheld.

@@ -1,7 +1,6 @@
 """Search a network's settings for one site, and compare the optimizers that do so."""
 
-import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from datetime import date, timedelta
 from pathlib import Path
 from typing import Any
 
+import loky
 import pandas as pd
 import tomli_w
 
@@ -33,6 +33,7 @@ from gridcast_core.files import csv_text, write_files
 from gridcast_core.names import column_name
 
 TEST_DAYS = 28
+WORSE = "best.toml did worse than the site's present settings on the test days. Consider keeping those."
 
 
 @dataclass(frozen=True)
@@ -122,16 +123,19 @@ def tune(
     network, changes = loss.settings.model, as_changes(search.best, loss.settings)
     switched = network not in _models_in(site.forecast.for_target(target))
     tuned = _with_changes(site, target, {"model": network, **changes} if switched else changes)
-    scores = None
+    notes, scores, test = _notes(search, trials if minutes is None and not tl_dss else None), None, None
     if days:
-        present = _test_scores(site, target, start, days, history)
-        changed = (
-            _test_scores(tuned, target, start, days, history) if switched or search.winner.number else present
+        contenders = (
+            {"present": site, "tuned": tuned} if switched or search.winner.number else {"present": site}
         )
-        scores = pd.DataFrame({"present": present, "tuned": changed}).T
+        try:
+            scores = _test_scores(contenders, target, start, days, history)
+        except UserError as error:  # The search is still worth having.
+            notes.append(f"The test days could not be scored. {error}")
+        else:
+            test = start, start + timedelta(days - 1)
+            notes += [WORSE] if scores["pinball"].diff().iloc[-1] > 0 else []
     validation = samples.validation_start.date(), samples.readings.index[-1].date()
-    test = (start, start + timedelta(days - 1)) if days else None
-    notes = _notes(search, scores, trials, minutes is None and not tl_dss)
     if switched:
         was = site.forecast.for_target(target).model
         notes.append(f"best.toml replaces the site's {was} by {network}. Only the test compares those two.")
@@ -192,13 +196,10 @@ def _test_period(inputs: Inputs, target: str, start: str | date | None, days: in
         raise UserError(f"test_days is {days}. It must be zero or more.")
     seen = inputs.history[target].dropna().index
     end = (seen[-1] + inputs.step).date()
-    days = min(TEST_DAYS, (end - seen[0].date()).days // 5) if days is None else days
+    span = (end - seen[0].date()).days
+    days = min(TEST_DAYS, span // 5) if days is None else min(days, span)
     if start is None:
-        return (
-            (end - timedelta(min(days, (end - seen[0].date()).days)), days)
-            if days
-            else (end + timedelta(1), 0)
-        )
+        return end - timedelta(days or -1), days
     first = parse_day(start, inputs.site.timezone)
     if days and first >= end:
         raise UserError(f"The test days start on {first}, but {target} ends on {end}. Start them earlier.")
@@ -235,24 +236,29 @@ def _workers(
     workers: int | None, cluster: str | None, population: int
 ) -> AbstractContextManager[Executor | None]:
     """Start no more processes than one batch can keep busy, and none if that is one."""
-    count = min(workers or os.cpu_count() or 1, population)
+    count = min(workers or loky.cpu_count(), population)
     return open_executor(count, cluster) if cluster or count > 1 else nullcontext()
 
 
-def _test_scores(site: Site, target: str, start: date, days: int, history: pd.DataFrame | None) -> Any:
-    return backtest(site, target, start, days, history=history).metrics.iloc[0]
+def _test_scores(
+    sites: Mapping[str, Site], target: str, start: date, days: int, history: pd.DataFrame | None
+) -> pd.DataFrame:
+    """Return the rows `present` and `tuned`. With no tuned site, the second repeats the first."""
+    rows = {
+        name: backtest(site, target, start, days, history=history).metrics.iloc[0]
+        for name, site in sites.items()
+    }
+    if not rows["present"]["steps"]:
+        raise UserError(f"They hold no reading of {target}. Choose others with --test-start.")
+    return pd.DataFrame(dict.fromkeys(("present", "tuned"), rows["present"]) | rows).T
 
 
-def _notes(search: Search, scores: pd.DataFrame | None, trials: int | None, to_the_end: bool) -> list[str]:
+def _notes(search: Search, expected_trials: int | None) -> list[str]:
     notes = []
     if failed := [trial for trial in search.records if trial.state == "failed"]:
-        notes.append(f"{len(failed)} of the trials failed. Trial {failed[0].number}: {failed[0].error}.")
-    if to_the_end and trials and len(search.records) < trials:
+        notes.append(f"{len(failed)} of the trials failed. Trial {failed[0].number}: {failed[0].error}")
+    if expected_trials and len(search.records) < expected_trials:
         notes.append(f"The search ended after {len(search.records)} trials, as it found nothing new to try.")
     if search.winner.number == 0:
         notes.append("No trial beat the first on the validation days, so best.toml repeats its settings.")
-    if scores is not None and scores["pinball"].diff().iloc[-1] > 0:
-        notes.append(
-            "best.toml did worse than the site's present settings on the test days. Consider keeping those."
-        )
     return notes

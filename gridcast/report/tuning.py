@@ -102,9 +102,9 @@ def _effect(tuning: "Tuning", name: str) -> Markup:
     if isinstance(dimension, Choice):
         figure = _dots(tuning, values.map(_cell)).update_xaxes(type="category")
     else:
-        figure = _dots(tuning, values).update_xaxes(type="log" if dimension.log else "linear")
-    if not isinstance(dimension, Choice) and dimension.log and dimension.high > 10 * dimension.low:
-        figure.update_xaxes(dtick=1 if dimension.high > 100 * dimension.low else "D2")
+        figure = _dots(tuning, values)
+        if dimension.log and dimension.high > 10 * dimension.low:
+            figure.update_xaxes(type="log", dtick=1)
     return chart(figure.update_layout(showlegend=False), 190)
 
 

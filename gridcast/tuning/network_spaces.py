@@ -13,7 +13,7 @@ from gridcast.tuning.space import Choice, Dimension, Float, Integer, Space
 from gridcast_core.errors import UserError
 
 RECURRENT = ("rnn", "lstm", "gru")
-NETWORK_SETTINGS = ("units", "activation", "dropout", "kernel", "blocks", "edge_threshold", "ggo")
+NETWORK_SETTINGS = ("units", "activation", "dropout", "kernel", "blocks", "edge_threshold")
 TRAINING_SETTINGS = ("loss", "optimizer", "learning_rate", "schedule", "weight_decay", "batch_size")
 LENGTH_SETTINGS = ("epochs", "epoch_batches", "patience")
 INPUT_SETTINGS = ("inputs", "window_hours", "frif", "impute", "max_sensors")

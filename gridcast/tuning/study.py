@@ -203,6 +203,11 @@ def _outcomes(
             "A worker process died, perhaps for lack of memory. Run again with fewer workers: "
             "a stored study keeps its finished trials."
         ) from error
+    except Exception as error:  # The objective's own errors never get here.
+        raise UserError(
+            f"The workers could not run a trial ({error!r}). Check that they are alive and have the same "
+            "packages, then run again: a stored study keeps its finished trials."
+        ) from error
     finally:
         for future in futures:
             future.cancel()

@@ -153,3 +153,11 @@ def test_every_space_starts_from_the_networks_own_settings_and_is_valid_at_its_c
 def test_mistakes_are_named(quick, options, message):
     with pytest.raises(UserError, match=message):
         quick(**options)
+
+
+def test_test_days_without_readings_do_not_cost_the_search(quick, office):
+    history = office.copy()
+    history.loc["2024-05-08":"2024-05-10", "load_kw"] = float("nan")
+    tuning = quick(history, trials=1, test_start="2024-05-09", test_days=1)
+    assert tuning.test_scores is None
+    assert "could not be scored" in tuning.notes[-1]
