@@ -11,14 +11,14 @@ import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from itertools import chain, pairwise
 from typing import Any, Literal
 
 import numpy as np
 
-from gridcast_core.errors import import_extra
+from gridcast_core.errors import UserError, import_extra
 from gridcast_mcu.model import HEADROOM, Affine, Array, Model
 from gridcast_mcu.project import c_initialiser
 from gridcast_mcu.reference import FloatArithmetic, State, step, zero_states
@@ -87,7 +87,7 @@ class LiteModel:
 /* One step of a {shape} for TFLite Micro ({self.precision} inside; every input and output is a float).
  *
  * Keep the state in an array of your own, since tensors share memory, and start it at zeros. For each of the
- * LAGS readings, oldest first: set input 0 to (reading - CENTRE) / HALF_RANGE, limited to +-{HEADROOM},
+ * LAGS readings, oldest first: set inputs[0] to (reading - CENTRE) / HALF_RANGE, limited to +-{HEADROOM},
  * and any others to the runtime's gc_clock over 8192; copy the state in; invoke; copy the next state out.
  * After the last reading, each forecast is CENTRE + HALF_RANGE * output, limited to [LOWEST, HIGHEST].
  */
@@ -148,6 +148,12 @@ class _TensorFlowArithmetic(FloatArithmetic):
 
 
 def _one_step(tf: Any, model: Model) -> Any:
+    # Training leaves the head's two biases equal. The converter would share one tensor between them, at a
+    # 16x8 scale that is wrong for one, so they are added up first.
+    *layers, skip, head = model.maps
+    ends = skip._replace(bias=np.zeros_like(skip.bias)), head._replace(bias=skip.bias + head.bias)
+    model = replace(model, maps=(*layers, *ends))
+
     def one_step(inputs: Any, state: Any) -> dict[str, Any]:
         layout = zero_states(model, 1, np.float32)
         edges = np.cumsum([0, *(part.shape[1] for part in chain(*layout))])
@@ -188,7 +194,13 @@ def _describe(content: bytes) -> tuple[tuple[str, ...], dict[str, int]]:
 
 def _micro(content: bytes) -> Any:
     runtime = import_extra("tflite_micro.python.tflite_micro.runtime", "tflite")
-    return runtime.Interpreter.from_bytes(content, arena_size=ARENA_BYTES)
+    try:
+        return runtime.Interpreter.from_bytes(content, arena_size=ARENA_BYTES)
+    except RuntimeError as error:
+        raise UserError(
+            f"TFLite Micro does not load the converted model ({error}). "
+            "Try another seed, or export with --no-tflite."
+        ) from error
 
 
 class _Desktop:

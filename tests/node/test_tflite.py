@@ -24,6 +24,7 @@ def windows(shape):
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
 def test_tflite_micro_answers_as_the_model_does(shape, precision, share_of_range):
     model, inputs = random_model(shape), windows(shape)
+    model.maps[-1].bias[:] = model.maps[-2].bias  # as after training
     lite = tflite.convert(model, precision, inputs)
     expected = reference.predict(model, inputs)
     np.testing.assert_allclose(lite.predict(inputs), expected, rtol=0, atol=share_of_range * SIGNAL.range)

@@ -4,6 +4,8 @@
 
 #define UART ((volatile uint8_t *)0x10000000)
 #define UART_INTERRUPTS 1
+#define UART_FIFO 2
+#define UART_LINE 3
 #define UART_STATUS 5
 #define UART_HAS_BYTE 0x01
 #define UART_HAS_ROOM 0x20
@@ -76,11 +78,21 @@ static char receive(void)
     return (char)UART[0];
 }
 
+static void start_uart(void)
+{
+    UART[UART_LINE] = 0x83; /* opens the divisor, which sets how long a part-filled FIFO waits */
+    UART[0] = 1;
+    UART[UART_LINE] = 0x03;
+    UART[UART_FIFO] = 0xC1; /* without it, QEMU's UART is many times slower */
+    (void)UART[0];          /* QEMU looks for more input only after a read */
+    UART[UART_INTERRUPTS] = 1;
+}
+
 int main(void)
 {
     PLIC_PRIORITY[UART_IRQ] = 1;
     PLIC_ENABLE = 1u << UART_IRQ;
-    UART[UART_INTERRUPTS] = 1;
+    start_uart();
     gc_node_start();
     for (;;)
         gc_node_receive(receive());
