@@ -78,7 +78,8 @@ def measure(read, path, style):
 
 def main(years):
     print(
-        "| File | Rows | pandas, CPU s | gridcast, CPU s | Ratio | Peak GB, pandas / gridcast |\n|---|---|---|---|---|---|"
+        "| File | Rows | pandas, CPU s | gridcast, CPU s | Ratio | Peak GB, pandas / gridcast |\n"
+        "|---|---|---|---|---|---|"
     )
     with (
         TemporaryDirectory() as folder,

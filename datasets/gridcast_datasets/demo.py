@@ -73,7 +73,7 @@ def demo_files(today: date, now: pd.Timestamp | None = None) -> dict[str, str]:
     now = min(max(now or pd.Timestamp.now(TIMEZONE), midnight), day_end(today, TIMEZONE))
     return {
         "site.toml": SITE,
-        "history.csv": csv_text(office[office.index + HOUR <= now]),
+        "history.csv": csv_text(office[office.index <= now - HOUR]),
         "future.csv": csv_text(office.loc[office.index >= midnight, ["temp_c", "ghi_wm2"]]),
     }
 
@@ -85,7 +85,7 @@ def simulate_office(first: date, last: date, seed: int = 0) -> pd.DataFrame:
     load_noise, pv_noise = np.random.default_rng(seed).normal(size=(len(index), 2)).T
 
     days_off = holidays.country_holidays("US", years=range(first.year, last.year + 1))
-    working = (index.day_of_week < 5) & ~pd.Index(index.date).isin(list(days_off))
+    working = (index.day_of_week < 5) & np.array([day not in days_off for day in index.date])
     present = np.interp(index.hour, [5, 8, 11, 12, 14, 17, 20, 22], [0, 0.85, 1, 0.9, 1, 0.85, 0.3, 0])
     occupancy = present * np.where(working, 1, 0.1)
     felt_c = weather["temp_c"].ewm(halflife=2).mean()  # the walls lag behind the air

@@ -122,7 +122,8 @@ SITES = {
             "honda_offenbach",
             "A German research campus with PV, CHP, weather and, from 2021, prices. Hourly, 2018-2023.",
             "Honda Research Institute Europe (Engel et al. 2025, doi:10.5061/dryad.73n5tb363), CC0. "
-            "Prices: Bundesnetzagentur | SMARD.de, reported as CC BY 4.0. Both come from third parties' copies.",
+            "Prices: Bundesnetzagentur | SMARD.de, reported as CC BY 4.0. "
+            "Both come from third parties' copies.",
             *("Europe/Berlin", "DE-HE", 50.09, 8.84, "EUR", 500, "2023-08-14", _honda),
         ),
         PublicSite(
@@ -146,7 +147,8 @@ SITES = {
         PublicSite(
             "belgium_home_sensors",
             "A house's appliances and lights, with 18 room sensors and weather. 10 minutes, 2016.",
-            "Candanedo et al. 2017, UCI Machine Learning Repository, from a third party's copy. Licence not verified.",
+            "Candanedo et al. 2017, UCI Machine Learning Repository, from a third party's copy. "
+            "Licence not verified.",
             *("Europe/Brussels", "BE", 50.5, 3.8, "EUR", 5, "2016-05-17", _belgium_home),
         ),
         PublicSite(

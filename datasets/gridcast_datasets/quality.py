@@ -191,8 +191,8 @@ def _off_the_sun(values: Values, index: pd.DatetimeIndex, per_hour: float, longi
         if abs(late) > SUN_TOLERANCE_MINUTES:
             first = faults.pop()[1] if faults and faults[-1][2] == rows[0] else int(rows[0])
             what = (
-                f"runs about {abs(late):.0f} minutes {'behind' if late > 0 else 'ahead of'} the sun {{when}}. "
-                "Check timezone and longitude, and the file's options `clock` and `stamp`."
+                f"runs about {abs(late):.0f} minutes {'behind' if late > 0 else 'ahead of'} the sun "
+                "{when}. Check timezone and longitude, and the file's options `clock` and `stamp`."
             )
             faults.append(("sun", first, int(rows[-1]) + 1, what))
     return faults

@@ -20,6 +20,12 @@ def microseconds(index: pd.Index) -> Times:
     return pd.DatetimeIndex(index).as_unit("us").to_numpy(dtype="datetime64[us]").view(np.int64)
 
 
+def edges_of(index: pd.Index) -> Times:
+    """Return the starts of a regular index's intervals, and the end of the last."""
+    starts = microseconds(index)
+    return np.append(starts, starts[-1] + step_of(index) // pd.Timedelta(microseconds=1))
+
+
 def overlap(starts: Times, ends: Times, means: Values, edges: Times) -> tuple[Values, Values]:
     """Return, for each cell between `edges`, the sum of mean times share covered, and the share covered.
 
@@ -52,12 +58,10 @@ def onto(frame: pd.DataFrame, index: pd.DatetimeIndex) -> pd.DataFrame:
     own, step = step_of(frame.index), step_of(index)
     if own == step and (index[0] - frame.index[0]) % step == pd.Timedelta(0):
         return frame.reindex(index)
-    tick = pd.Timedelta(microseconds=1)
-    starts, edges = microseconds(frame.index), microseconds(index)
-    edges = np.append(edges, edges[-1] + step // tick)
+    bounds, edges = edges_of(frame.index), edges_of(index)
     means = {}
     for name, column in frame.items():
-        total, covered = overlap(starts, starts + own // tick, column.to_numpy(float), edges)
+        total, covered = overlap(bounds[:-1], bounds[1:], column.to_numpy(float), edges)
         means[name] = np.where(covered > 1 - 1e-9, total, np.nan)
     return pd.DataFrame(means, index=index)
 

@@ -54,7 +54,8 @@ _SPELT_OUT = {
 _HUNDREDTHS = r"ct|cts|cents?|c|¢|p|pence|rp|rappen|øre|öre|ore|snt|gr|eurocents?|ceur|c€"
 _MONEY = r"eur|euros?|usd|gbp|chf|nok|sek|dkk|pln|czk|huf|ron|aud|cad|nzd|inr|jpy|zar|brl|kr|[€$£]"
 _PRICE = re.compile(
-    rf"(?<![a-z])(?:(?P<money>{_HUNDREDTHS}|{_MONEY})\.? ?(?:/|per |pro |je | )|/|per ) ?(?P<per>[km])wh(?![a-z])"
+    rf"(?<![a-z])(?:(?P<money>{_HUNDREDTHS}|{_MONEY})\.? ?(?:/|per |pro |je | )|/|per )"
+    r" ?(?P<per>[km])wh(?![a-z])"
 )
 _PRICE_WORD = re.compile(r"price|preis|prix|prijs|pris|prezzo|precio|spot|\blmp\b")
 _SYMBOL = re.compile(r"(?<![a-z0-9])((?:[km]?(?:wh?|j))/c?m2|[kmg]?wh?|[cfk])(?![a-z0-9])|%")

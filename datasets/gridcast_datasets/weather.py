@@ -118,7 +118,7 @@ class Weather:
 
     def _on(self, index: pd.DatetimeIndex, hourly: pd.DataFrame) -> pd.DataFrame:
         """Turn instants, and radiation that is stamped at its hour's end, into interval means."""
-        hourly = hourly.sort_index().asfreq(HOUR)
+        hourly = hourly.sort_index().asfreq("h")
         step = step_of(index)
         middles, stamps = microseconds(index + step / 2), microseconds(hourly.index)
         sunlight = hourly[["ghi_wm2"]].shift(-1, freq=HOUR)

@@ -1,8 +1,6 @@
 """The commands that bring data in: read, init and datasets."""
 
-import inspect
 import shlex
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -10,6 +8,8 @@ import typer
 from typer import Argument, Option
 
 from gridcast.cli.options import Out
+from gridcast.cli.read_options import with_read_options
+from gridcast_core.errors import UserError
 
 if TYPE_CHECKING:
     from gridcast.jobs.reading import History
@@ -18,8 +18,6 @@ app = typer.Typer()
 datasets = typer.Typer(help="Public measurements of real sites.", no_args_is_help=True)
 app.add_typer(datasets, name="datasets")
 
-COLUMNS = "Columns (repeat one to add several up; a leading minus sign reverses one)"
-LAYOUT = "How to read the file (needed only when asked for)"
 SITE = "The site (what is left out becomes a labelled example)"
 ZONE_HELP = "The site's time zone, such as Europe/Berlin."
 
@@ -33,58 +31,9 @@ Longitude = Annotated[
     float | None, Option(min=-180, max=180, help="Degrees east, to check PV against the sun.")
 ]
 
-_ROLES = {
-    "load": "The building's consumption.",
-    "pv": "PV generation.",
-    "wind": "Wind generation.",
-    "other_generation": "Generation that the plan does not control, such as CHP.",
-    "grid": "Grid exchange, positive on import.",
-    "grid_import": "What is drawn from the grid.",
-    "grid_export": "What is fed into the grid.",
-    "battery": "Battery power, positive on discharge.",
-    "battery_charge": "What goes into the battery.",
-    "battery_discharge": "What comes out of the battery.",
-    "soc": "The battery's state of charge.",
-    "price": "The energy price.",
-    "temperature": "Outdoor temperature.",
-    "irradiance": "Global horizontal irradiance.",
-    "ignore": "A column to leave out.",
-    "time": "The time stamps, or twice: the date and the time.",
-    "series": "What tells apart the registers or devices of a long table.",
-}
-_LAYOUT = {
-    "unit": (list[str], "The unit of columns whose header has none: W, kW, MW, Wh, kWh, EUR/MWh, ..."),
-    "counter": (bool, "Whether energy columns are cumulative meter readings."),
-    "stamp": (str, "Which end of its interval a stamp marks: start or end."),
-    "clock": (str, "The zone of the file's stamps if it is not the site's: UTC, +01:00, ..."),
-    "day_first": (bool, "Whether 01/02/2025 is the first of February."),
-    "decimal": (str, "The decimal mark."),
-    "step_minutes": (int, "The step to bring the file to."),
-    "sheet": (str, "The sheet of a workbook, or the file within a zip archive."),
-    "encoding": (str, "The text encoding, if it is neither Unicode nor Western European."),
-    "other_columns": (bool, "Whether to keep further numeric columns as sensors."),
-}
-
-
-def _with_read_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Spell out a command's `**options` for typer, so that `read` and `init` take the same ones."""
-    kinds: dict[str, tuple[Any, Any]] = {
-        name: (list[str], Option(metavar="COLUMN", help=text, rich_help_panel=COLUMNS))
-        for name, text in _ROLES.items()
-    } | {name: (kind, Option(help=text, rich_help_panel=LAYOUT)) for name, (kind, text) in _LAYOUT.items()}
-    added = [
-        inspect.Parameter(
-            name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind | None, option]
-        )
-        for name, (kind, option) in kinds.items()
-    ]
-    own = list(inspect.signature(command).parameters.values())[:-1]
-    command.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
-    return command
-
 
 @app.command()
-@_with_read_options
+@with_read_options
 def read(
     files: Files,
     timezone: Annotated[str, Option(metavar="ZONE", help=ZONE_HELP)],
@@ -96,7 +45,6 @@ def read(
 ) -> None:
     """Show how a file is understood, and write it as a tidy history.csv."""
     from gridcast.jobs import reading
-    from gridcast_core.errors import UserError
 
     if (out / "history.csv").resolve() in [path.resolve() for path in (*files, *(also or ()))]:
         raise UserError(f"{out / 'history.csv'} is the file being read. Name another folder with --out.")
@@ -111,7 +59,7 @@ def read(
 
 
 @app.command()
-@_with_read_options
+@with_read_options
 def init(
     files: Files,
     timezone: Annotated[str | None, Option(metavar="ZONE", help=ZONE_HELP)] = None,

@@ -2,12 +2,13 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 from gridcast.cli.options import Cluster, Day, IssuedAt, Out, SiteFile, Soc, Workers
+from gridcast.cli.read_options import read_options, with_read_options
 from gridcast_core.errors import UserError
 
 if TYPE_CHECKING:
@@ -68,6 +69,7 @@ def plan(
 
 
 @app.command()
+@with_read_options
 def schedule(
     site_file: SiteFile,
     outlook: Annotated[Path, Argument(help="A table of load_kw, any generation, and prices.")],
@@ -75,12 +77,16 @@ def schedule(
     peak_kw: PeakKw = None,
     state: StateFile = None,
     out: Out = Path("out/schedule"),
+    **options: Any,
 ) -> None:
     """Plan for a load and generation that you give, with no forecast."""
     import gridcast
 
     site = gridcast.load_site(site_file)
-    _finish(gridcast.schedule(site, outlook, soc=soc, peak_kw=peak_kw, state=state), out)
+    result = gridcast.schedule(
+        site, outlook, soc=soc, peak_kw=peak_kw, state=state, options=read_options(options)
+    )
+    _finish(result, out)
 
 
 def _finish(result: "DayPlan", out: Path) -> None:

@@ -159,8 +159,8 @@ def _sources(paths: Paths, also: Paths, options: dict[str, Any]) -> list[dict[st
 def _no_load(path: Path, frame: pd.DataFrame) -> UserError:
     return UserError(
         f"{path.name}: no header says clearly that it is the load. Name it with --load COLUMN, and add "
-        "--unit kW or kWh if its header has none. For a site with generation, name the flows instead, as with "
-        f"--grid-import, --grid-export and --pv. The columns are: {', '.join(frame)}."
+        "--unit kW or kWh if its header has none. For a site with generation, name the flows instead, "
+        f"as with --grid-import, --grid-export and --pv. The columns are: {', '.join(frame.columns)}."
     )
 
 

@@ -11,9 +11,10 @@ import tomli_w
 from gridcast.site import FORMAT_VERSION
 
 EXAMPLE = "# an example: enter yours"
-EXAMPLE_REMARK = (
-    "The site file's battery or tariff is an example. Enter the real ones before acting on a plan."
-)
+EXAMPLE_REMARK = """\
+# Reports repeat this. Delete it once the examples are gone.
+remarks = ["The battery or the tariff is an example. Enter the real ones before acting on a plan."]
+"""
 
 
 @dataclass(frozen=True)
@@ -58,12 +59,13 @@ name = {_toml(self.name)}
 # Paths are relative to this file. "meter-*.csv" reads every export that matches.
 history = [
 {sources}]
-# future = "tomorrow.csv"  # what is known ahead: prices, and temp_c and ghi_wm2 from a weather forecast
+# future = "tomorrow.csv"  # known ahead: prices, and a forecast of temp_c and ghi_wm2
 """
 
     def _tariff(self) -> str:
         if self.import_price is None and self.has_prices:
-            buying = f'import_price = "price_per_kwh"  # the data\'s column\nimport_adder_per_kwh = 0.12  {EXAMPLE}'
+            fees = _given_or_example("import_adder_per_kwh", None, 0.12)
+            buying = f'import_price = "price_per_kwh"  # the column of that name, plus these fees\n{fees}'
         else:
             buying = _given_or_example("import_price", self.import_price, 0.16)
         example_hours = self.import_price is None and not self.has_prices
@@ -72,11 +74,7 @@ history = [
         )
         period = f"[[tariff.period]]  {EXAMPLE}\n{period}\n"
         stated = None not in (self.import_price, self.export_price, self.battery_kwh)
-        remark = (
-            ""
-            if stated
-            else f"# Reports repeat this. Delete it once the examples are gone.\nremarks = [{_toml(EXAMPLE_REMARK)}]\n"
-        )
+        remark = "" if stated else EXAMPLE_REMARK
         return f"""\
 [tariff]
 {_line("currency", self.currency, "EUR")}
@@ -129,7 +127,8 @@ def _toml(value: Any) -> str:
     """Format a value on one line, which `tomli_w` does only for the simple ones."""
     if isinstance(value, Mapping):
         keys = [key if key.isidentifier() and key.isascii() else json.dumps(key) for key in value]
-        return f"{{ {', '.join(f'{key} = {_toml(item)}' for key, item in zip(keys, value.values(), strict=True))} }}"
+        pairs = [f"{key} = {_toml(item)}" for key, item in zip(keys, value.values(), strict=True)]
+        return f"{{ {', '.join(pairs)} }}"
     if isinstance(value, list | tuple):
         return _toml(value[0]) if len(value) == 1 else f"[{', '.join(map(_toml, value))}]"
     whole = isinstance(value, float) and value.is_integer()

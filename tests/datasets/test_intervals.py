@@ -220,7 +220,8 @@ def test_a_utilitys_consumption_is_its_supply():
 def test_open_meteo_s_own_csv_keeps_one_offset_and_stamps_radiation_at_the_end(tmp_path):
     text = (
         "latitude,longitude,utc_offset_seconds,timezone\n52.5,13.4,3600,Europe/Berlin\n\n"
-        "time,temperature_2m (°C),shortwave_radiation (W/m²)\n2025-06-13T10:00,20,500\n2025-06-13T11:00,21,600\n"
+        "time,temperature_2m (°C),shortwave_radiation (W/m²)\n"
+        "2025-06-13T10:00,20,500\n2025-06-13T11:00,21,600\n"
     )
     assert read(tmp_path, text).frame.loc["2025-06-13 11:00"].tolist() == [20, 600]
 

@@ -75,16 +75,38 @@ def test_a_path_that_is_no_file(tmp_path, name, cause):
 
 QUESTIONS = {
     "unit": ("time,load\n2025-06-13 00:00,2\n2025-06-13 00:15,1\n", {"unit": "kWh"}, "2025-06-13 00:00", 8),
-    "day_first": ("time,kW\n03/04/2025 00:00,2\n03/04/2025 00:15,1\n", {"day_first": False}, "2025-03-04 00:00", 2),
-    "decimal": ("time;W\n2025-06-13 00:00;1.023\n2025-06-13 00:15;987\n", {"decimal": ","}, "2025-06-13 00:00", 1.023),
-    "clock": ("time,kW\n2025-03-30 01:00,2\n2025-03-30 02:00,1\n2025-03-30 03:00,1\n", {"clock": "utc"}, "2025-03-30 03:00", 2),
+    "day_first": (
+        "time,kW\n03/04/2025 00:00,2\n03/04/2025 00:15,1\n",
+        {"day_first": False},
+        "2025-03-04 00:00",
+        2,
+    ),
+    "decimal": (
+        "time;W\n2025-06-13 00:00;1.023\n2025-06-13 00:15;987\n",
+        {"decimal": ","},
+        "2025-06-13 00:00",
+        1.023,
+    ),
+    "clock": (
+        "time,kW\n2025-03-30 01:00,2\n2025-03-30 02:00,1\n2025-03-30 03:00,1\n",
+        {"clock": "utc"},
+        "2025-03-30 03:00",
+        2,
+    ),
     "load": ("time,Usage kW,Demand kW\n2025-06-13 00:00,2,3\n", {"load": "demand"}, "2025-06-13 00:00", 3),
     "counter": (
         "time,kWh\n" + "".join(f"2025-06-13 {hour:02}:00,{5 + 2 * hour}\n" for hour in range(12)),
-        {"counter": True}, "2025-06-13 00:00", 2,
+        {"counter": True},
+        "2025-06-13 00:00",
+        2,
     ),
-    "grid": ("time,Net kW,CHP kW\n2025-06-13 00:00,2,3\n", {"grid": "Net kW", "other_generation": "CHP"}, "2025-06-13 00:00", 5),
-}  # fmt: skip
+    "grid": (
+        "time,Net kW,CHP kW\n2025-06-13 00:00,2,3\n",
+        {"grid": "Net kW", "other_generation": "CHP"},
+        "2025-06-13 00:00",
+        5,
+    ),
+}
 
 
 @pytest.mark.parametrize("option", QUESTIONS)

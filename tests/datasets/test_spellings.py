@@ -10,8 +10,18 @@ import pytest
 
 from gridcast_datasets.reader import read_table, tidy
 from tests.datasets.helpers import (
-    AUTUMN, BERLIN, HOUR, QUARTER, SPRING, SUMMER, assert_same, comma, load, read, rows,
-)  # fmt: skip
+    AUTUMN,
+    BERLIN,
+    HOUR,
+    QUARTER,
+    SPRING,
+    SUMMER,
+    assert_same,
+    comma,
+    load,
+    read,
+    rows,
+)
 
 DAYS = pytest.mark.parametrize("start", [SPRING, SUMMER, AUTUMN])
 
@@ -86,51 +96,131 @@ LAYOUTS = {
     "trailing separators": ("timestamp;load_kw;;", lambda t, kw: f"{t.isoformat()};{comma(kw)};;"),
     "row numbers": (",load_kw,timestamp", lambda t, kw: f"{t.day},{kw},{t.isoformat()}"),
     "watts": ("time,Consumption (W)", lambda t, kw: f"{t.isoformat()},{kw * 1000:.0f}"),
-    "megawatts": ("time,Demand MW", lambda t, kw: f"{t.isoformat()},{kw / 1000:.2e}".replace(f"{kw / 1000:.2e}", f"{kw / 1000:.6e}")),
+    "megawatts": ("time,Demand MW", lambda t, kw: f"{t.isoformat()},{kw / 1000:.6e}"),
     "watt hours": ("time,energy_wh", lambda t, kw: f"{t.isoformat()},{kw * 250:.0f}"),
     "thousands": ("time,Load (W)", lambda t, kw: f'{t.isoformat()},"{kw * 1000:,.1f}"'),
-    "german thousands": ("time;Last in W", lambda t, kw: f"{t.isoformat()};{kw * 1000:,.0f},0".replace(",", ".", 1)),
+    "german thousands": (
+        "time;Last in W",
+        lambda t, kw: f"{t.isoformat()};{kw * 1000:,.0f},0".replace(",", ".", 1),
+    ),
     "swiss thousands": ("time;Load (W)", lambda t, kw: f"{t.isoformat()};{kw * 1000:,.0f}".replace(",", "'")),
-    "french thousands": ("time;Consommation (W)", lambda t, kw: f"{t.isoformat()};{kw * 1000:,.0f}".replace(",", "\u202f")),
-    "units in cells": ("Time,Power", lambda t, kw: f"{t.isoformat()},{f'{kw} kW' if kw > 9 else f'{kw * 1000:.0f} W'}"),
+    "french thousands": (
+        "time;Consommation (W)",
+        lambda t, kw: f"{t.isoformat()};{kw * 1000:,.0f}".replace(",", "\u202f"),
+    ),
+    "units in cells": (
+        "Time,Power",
+        lambda t, kw: f"{t.isoformat()},{f'{kw} kW' if kw > 9 else f'{kw * 1000:.0f} W'}",
+    ),
     "units row": ("Datum;Verbrauch\n;kWh", lambda t, kw: f"{t:%d.%m.%Y %H:%M};{comma(kw / 4)}"),
-    "unit in the title": ("Zählpunkt;DE0001\nEinheit;kWh\nVon;01.01.2025\n\nZeit;Wert", lambda t, kw: f"{t:%d.%m.%Y %H:%M};{comma(kw / 4)}"),
-    "comments": ("# Exported 2025-11-01 10:00\n# by the portal\ntimestamp,load_kw", lambda t, kw: f"{t.isoformat()},{kw}"),
-    "units column": ("Date,Start,End,Usage,Units", lambda t, kw: f"{t:%m/%d/%Y},{twelve(t)},{t + QUARTER - HOUR / 60:%H:%M},{kw / 4},kWh"),
-    "start and end": ("Consumption (kwh), Start, End", lambda t, kw: f"{kw / 4}, {t.isoformat()}, {(t + QUARTER).isoformat()}"),
-    "end before start": ("Bis;Von;kWh", lambda t, kw: f"{t + QUARTER:%d.%m.%Y %H:%M};{t:%d.%m.%Y %H:%M};{comma(kw / 4)}"),
+    "unit in the title": (
+        "Zählpunkt;DE0001\nEinheit;kWh\nVon;01.01.2025\n\nZeit;Wert",
+        lambda t, kw: f"{t:%d.%m.%Y %H:%M};{comma(kw / 4)}",
+    ),
+    "comments": (
+        "# Exported 2025-11-01 10:00\n# by the portal\ntimestamp,load_kw",
+        lambda t, kw: f"{t.isoformat()},{kw}",
+    ),
+    "units column": (
+        "Date,Start,End,Usage,Units",
+        lambda t, kw: f"{t:%m/%d/%Y},{twelve(t)},{t + QUARTER - HOUR / 60:%H:%M},{kw / 4},kWh",
+    ),
+    "start and end": (
+        "Consumption (kwh), Start, End",
+        lambda t, kw: f"{kw / 4}, {t.isoformat()}, {(t + QUARTER).isoformat()}",
+    ),
+    "end before start": (
+        "Bis;Von;kWh",
+        lambda t, kw: f"{t + QUARTER:%d.%m.%Y %H:%M};{t:%d.%m.%Y %H:%M};{comma(kw / 4)}",
+    ),
     "only the end": ("Interval End,kW", lambda t, kw: f"{t + QUARTER:%Y-%m-%d %H:%M},{kw}"),
-    "midnight under the old date": ("Datum;Uhrzeit;kW", lambda t, kw: f"{t:%d.%m.%Y};{wall(t) + QUARTER:%H:%M};{comma(kw)}"),
-    "date once a day": ("Date,Time,kW", lambda t, kw: f"{f'{t:%Y-%m-%d}' * (t == t.normalize())},{t:%H:%M},{kw}"),
-    "clock ranges": ("Data;Ora;Consumo kWh", lambda t, kw: f"{t:%d/%m/%Y};{t:%H:%M}-{t + QUARTER:%H:%M};{comma(kw / 4)}"),
-    "numbered periods": ("Date,Period,kW", lambda t, kw: f"{t:%Y%m%d},{(t - t.normalize()) // QUARTER + 1},{kw}"),
-    "parts": ("Year,Month,Day,Hour,Minute,Load kW", lambda t, kw: f"{t.year},{t.month},{t.day},{t.hour},{t.minute},{kw}"),
+    "midnight under the old date": (
+        "Datum;Uhrzeit;kW",
+        lambda t, kw: f"{t:%d.%m.%Y};{wall(t) + QUARTER:%H:%M};{comma(kw)}",
+    ),
+    "date once a day": (
+        "Date,Time,kW",
+        lambda t, kw: f"{f'{t:%Y-%m-%d}' * (t == t.normalize())},{t:%H:%M},{kw}",
+    ),
+    "clock ranges": (
+        "Data;Ora;Consumo kWh",
+        lambda t, kw: f"{t:%d/%m/%Y};{t:%H:%M}-{t + QUARTER:%H:%M};{comma(kw / 4)}",
+    ),
+    "numbered periods": (
+        "Date,Period,kW",
+        lambda t, kw: f"{t:%Y%m%d},{(t - t.normalize()) // QUARTER + 1},{kw}",
+    ),
+    "parts": (
+        "Year,Month,Day,Hour,Minute,Load kW",
+        lambda t, kw: f"{t.year},{t.month},{t.day},{t.hour},{t.minute},{kw}",
+    ),
     "utc in the header": ("datetime_utc,load_kw", lambda t, kw: f"{t.tz_convert('UTC'):%Y-%m-%d %H:%M},{kw}"),
-    "zone in the title": ("Time zone: UTC+01:00\ntime,load_kw", lambda t, kw: f"{t.tz_convert('Etc/GMT-1'):%Y-%m-%d %H:%M},{kw}"),
-    "local beside utc": ("Local time,Time (UTC),kW", lambda t, kw: f"{t:%Y-%m-%d %H:%M},{t.tz_convert('UTC'):%Y-%m-%d %H:%M},{kw}"),
-    "export time first": ("Created,Meter ID,Read time,kW,Status", lambda t, kw: f"2025-11-01 10:00,1700000001,{t.isoformat()},{kw},ok"),
-    "phases": ("time,Load L1 (W),Load L2 (W),Load L3 (W)", lambda t, kw: f"{t.isoformat()},1000,{kw * 1000 - 1500:.0f},500"),
-    "reactive beside it": ("time;Wirkleistung Bezug (kW);Blindleistung Bezug (kvar)", lambda t, kw: f"{t.isoformat()};{comma(kw)};1,5"),
-    "tariff label": ("time,Tariff,Usage kWh", lambda t, kw: f"{t.isoformat()},{'peak' if 7 < t.hour < 20 else 'night'},{kw / 4}"),
+    "zone in the title": (
+        "Time zone: UTC+01:00\ntime,load_kw",
+        lambda t, kw: f"{t.tz_convert('Etc/GMT-1'):%Y-%m-%d %H:%M},{kw}",
+    ),
+    "local beside utc": (
+        "Local time,Time (UTC),kW",
+        lambda t, kw: f"{t:%Y-%m-%d %H:%M},{t.tz_convert('UTC'):%Y-%m-%d %H:%M},{kw}",
+    ),
+    "export time first": (
+        "Created,Meter ID,Read time,kW,Status",
+        lambda t, kw: f"2025-11-01 10:00,1700000001,{t.isoformat()},{kw},ok",
+    ),
+    "phases": (
+        "time,Load L1 (W),Load L2 (W),Load L3 (W)",
+        lambda t, kw: f"{t.isoformat()},1000,{kw * 1000 - 1500:.0f},500",
+    ),
+    "reactive beside it": (
+        "time;Wirkleistung Bezug (kW);Blindleistung Bezug (kvar)",
+        lambda t, kw: f"{t.isoformat()};{comma(kw)};1,5",
+    ),
+    "tariff label": (
+        "time,Tariff,Usage kWh",
+        lambda t, kw: f"{t.isoformat()},{'peak' if 7 < t.hour < 20 else 'night'},{kw / 4}",
+    ),
     "zone column": ("Date,Time,Time Zone,kW", lambda t, kw: f"{t.tz_convert('UTC'):%Y-%m-%d,%H:%M},UTC,{kw}"),
-    "zone in the header": ("Time (America/New_York),kW", lambda t, kw: f"{t.tz_convert('America/New_York'):%Y-%m-%d %H:%M},{kw}"),
-    "revision date between": ("USAGE_DATE,REVISION_DATE,START_TIME,USAGE_KWH", lambda t, kw: f"{t:%m/%d/%Y},11/20/2025,{t:%H:%M},{kw / 4}"),
-    "labels above values": ("PRM;Type;Unité\n12345678901234;Courbe;W\nHorodate;Valeur", lambda t, kw: f"{t.isoformat()};{kw * 1000:.0f}"),
-    "no-break spaces": ("Period,Usage (K Wh)", lambda t, kw: f"{t:%Y-%m-%d %H:%M}\xa0to {t + QUARTER:%Y-%m-%d %H:%M},{kw / 4}"),
-    "energy beside its peak": ("Start,Usage (kWh),Peak Demand (kW)", lambda t, kw: f"{t.isoformat()},{kw / 4},{kw * 2}"),
-    "home beside its flows": ("Time,Home (kW),Solar (kW),Powerwall (kW),Grid (kW)", lambda t, kw: f"{t.isoformat()},{kw},1,2,{kw - 3}"),
+    "zone in the header": (
+        "Time (America/New_York),kW",
+        lambda t, kw: f"{t.tz_convert('America/New_York'):%Y-%m-%d %H:%M},{kw}",
+    ),
+    "revision date between": (
+        "USAGE_DATE,REVISION_DATE,START_TIME,USAGE_KWH",
+        lambda t, kw: f"{t:%m/%d/%Y},11/20/2025,{t:%H:%M},{kw / 4}",
+    ),
+    "labels above values": (
+        "PRM;Type;Unité\n12345678901234;Courbe;W\nHorodate;Valeur",
+        lambda t, kw: f"{t.isoformat()};{kw * 1000:.0f}",
+    ),
+    "no-break spaces": (
+        "Period,Usage (K Wh)",
+        lambda t, kw: f"{t:%Y-%m-%d %H:%M}\xa0to {t + QUARTER:%Y-%m-%d %H:%M},{kw / 4}",
+    ),
+    "energy beside its peak": (
+        "Start,Usage (kWh),Peak Demand (kW)",
+        lambda t, kw: f"{t.isoformat()},{kw / 4},{kw * 2}",
+    ),
+    "home beside its flows": (
+        "Time,Home (kW),Solar (kW),Powerwall (kW),Grid (kW)",
+        lambda t, kw: f"{t.isoformat()},{kw},1,2,{kw - 3}",
+    ),
     "net consumption": ("Time,Net consumption (kW),PV (kW)", lambda t, kw: f"{t.isoformat()},{kw - 9},9"),
-    "obis codes": ("Zeit;OBIS;Wert;Einheit", lambda t, kw: f"{t.isoformat()};1-1:1.29.0;{kw / 4};kWh\n{t.isoformat()};1-1:2.29.0;0;kWh"),
+    "obis codes": (
+        "Zeit;OBIS;Wert;Einheit",
+        lambda t, kw: f"{t.isoformat()};1-1:1.29.0;{kw / 4};kWh\n{t.isoformat()};1-1:2.29.0;0;kWh",
+    ),
     "long form": (
         "MPRN,Read Value,Read Type,Read Date and End Time",
-        lambda t, kw: f"1000,{kw},Active Import Interval (kW),{t + QUARTER:%d-%m-%Y %H:%M}\n"
-        f"1000,0,Active Export Interval (kW),{t + QUARTER:%d-%m-%Y %H:%M}",
+        lambda t, kw: (
+            f"1000,{kw},Active Import Interval (kW),{t + QUARTER:%d-%m-%Y %H:%M}\n"
+            f"1000,0,Active Export Interval (kW),{t + QUARTER:%d-%m-%Y %H:%M}"
+        ),
     ),
     "long form with units": (
         "time,quantity,value,unit",
         lambda t, kw: f"{t:%Y-%m-%d %H:%M},consumption,{kw / 4},kWh\n{t:%Y-%m-%d %H:%M},reactive,3,kVArh",
     ),
-}  # fmt: skip
+}
 
 
 @DAYS
@@ -165,9 +255,13 @@ SAVINGS = {
     "totals": lambda text: text + "\nSumme;1234,5;\nErstellt am 01.11.2025\n",
     "newest first": lambda text: reordered(text, reversed),
     "each row twice": lambda text: reordered(text, lambda lines: [line for line in lines for _ in "12"]),
-    "overlapping exports": lambda text: reordered(text, lambda lines: [*lines[:200], text.split("\n")[0], *lines[80:]]),
-    "sorted by the clock": lambda text: reordered(text, lambda lines: sorted(lines, key=lambda line: line[:16])),
-}  # fmt: skip
+    "overlapping exports": lambda text: reordered(
+        text, lambda lines: [*lines[:200], text.split("\n")[0], *lines[80:]]
+    ),
+    "sorted by the clock": lambda text: reordered(
+        text, lambda lines: sorted(lines, key=lambda line: line[:16])
+    ),
+}
 
 
 @DAYS

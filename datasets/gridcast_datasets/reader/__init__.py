@@ -2,7 +2,7 @@
 
 It infers what a file leaves in no doubt, says so, and otherwise asks by naming the option to set. The
 stages are files, text and header (cells), wide (one row an interval), stamps and dates (the clock),
-channels and numbers (series), roles (their meaning), clock, timeline, counters and columns (a regular
+channels and numbers (series), roles (their meaning), clock, timeline, counters, tracks and columns (a regular
 grid), and balance (the load).
 """
 
@@ -16,13 +16,15 @@ import pandas as pd
 
 from gridcast_core.days import step_of
 from gridcast_core.errors import UserError
+from gridcast_core.names import column_name
 from gridcast_datasets.reader.balance import with_load
 from gridcast_datasets.reader.channels import find_channels
-from gridcast_datasets.reader.columns import MOST_STEPS, Track, build_frame
+from gridcast_datasets.reader.columns import MOST_STEPS, build_frame
 from gridcast_datasets.reader.context import Context, Table, option
 from gridcast_datasets.reader.files import frame_table, load_table
 from gridcast_datasets.reader.roles import AS_IS, OPTIONS, assign
 from gridcast_datasets.reader.stamps import read_stamps
+from gridcast_datasets.reader.tracks import Track, make_tracks
 from gridcast_datasets.reader.wide import to_long
 from gridcast_datasets.settings import ReadOptions, Source
 from gridcast_datasets.steps import grid_over, onto, to_step
@@ -101,7 +103,9 @@ def _understand(table: Table, context: Context) -> Reading:
     columns = assign(find_channels(table, stamps, cells, context), context)
     if not columns:
         raise context.error("no column with values is left to read. Check the file and its options.")
-    frame, tracks = build_frame(columns, context)
+    made = iter(make_tracks([part for parts in columns.values() for part in parts], context))
+    tracks = {name: [next(made) for _ in parts] for name, parts in columns.items()}
+    frame = build_frame(tracks, context)
     for name, parts in tracks.items():
         _describe(name, parts, context)
     energies = {
@@ -110,10 +114,11 @@ def _understand(table: Table, context: Context) -> Reading:
     if len(energies) == 1:
         context.inferred["counter"] = energies.pop()
     metered = any(name in OPTIONS and not track.counter for name, parts in tracks.items() for track in parts)
-    is_tidy = "timestamp" in map(str.lower, table.cells) and bool(set(OPTIONS) & set(map(str.lower, cells)))
+    is_tidy = stamps.tidy and any(column_name(str(header)) in OPTIONS for header in cells)
     if metered and not (is_tidy or stamps.marks or context.options.stamp or "stamp" in context.inferred):
         context.note(
-            f"Stamps were taken to mark the start of their interval. If they mark its end, set {option('stamp', 'end')}.",
+            "Stamps were taken to mark the start of their interval. "
+            f"If they mark its end, set {option('stamp', 'end')}.",
             stamp="assumed",
         )
     return Reading(frame, tuple(context.notes), inferred=context.inferred, unplaced=tuple(context.unplaced))
@@ -123,7 +128,8 @@ def _describe(name: str, tracks: list[Track], context: Context) -> None:
     """Say where a column came from, unless it has kept its name and unit."""
     headers = [("-" if track.part.sign < 0 else "") + track.part.channel.name for track in tracks]
     unit, counter = tracks[0].part.unit, tracks[0].counter
-    if [header.lower() for header in headers] == [name] or (unit is AS_IS and name not in OPTIONS):
+    unchanged = tracks[0].part.sign * unit.factor == 1 and list(map(column_name, headers)) == [name]
+    if unchanged or (unit is AS_IS and name not in OPTIONS):
         return
     how = (
         f"a counter in {unit.label}"
@@ -152,7 +158,7 @@ def _align(readings: list[Reading], names: list[str]) -> Reading:
     index = grid_over(start, end, step)
     notes = [note for reading in readings for note in reading.notes]
     columns, finer = {}, {}
-    for name in dict.fromkeys(name for frame in frames for name in frame):
+    for name in dict.fromkeys(str(name) for frame in frames for name in frame):
         pieces = [(file, frame[[name]]) for file, frame in zip(names, frames, strict=True) if name in frame]
         joined = _join(name, pieces, notes)
         columns[name] = onto(joined, index)[name]
@@ -174,8 +180,8 @@ def _join(name: str, pieces: list[tuple[str, pd.DataFrame]], notes: list[str]) -
         differing = int((shared & ~np.isclose(joined, later, rtol=0.01)).sum())
         if name.endswith("_kw") and differing > 0.5 * min(joined.count(), later.count()):
             raise UserError(
-                f"{file} and an earlier file both give {name} for the same times, with other values. Say what each "
-                'holds, as in { path = "...", pv = "COLUMN" }, or leave one out.'
+                f"{file} and an earlier file both give {name} for the same times, with other values. "
+                'Say what each holds, as in { path = "...", pv = "COLUMN" }, or leave one out.'
             )
         if differing:
             notes.append(f"{file}: it replaces {differing} value(s) of {name} from an earlier file.")

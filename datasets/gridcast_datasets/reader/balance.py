@@ -28,8 +28,9 @@ def with_load(
     if unplaced and not any(given.grid or given.grid_import for given in options):
         raise UserError(
             f"{source}: no column is plainly the load, and to derive it the role of {listed(unplaced)} must "
-            f"be known. Set {option('load', 'COLUMN')}, or name each flow, as with {option('grid', 'COLUMN')} "
-            f"and {option('other_generation', 'COLUMN')}, or set {option('ignore', 'COLUMN')}."
+            f"be known. Set {option('load', 'COLUMN')}, or name each flow, as with "
+            f"{option('grid', 'COLUMN')} and {option('other_generation', 'COLUMN')}, or set "
+            f"{option('ignore', 'COLUMN')}."
         )
     terms, formula = _terms(frame)
     load = terms.sum(axis=1, skipna=False)
@@ -83,8 +84,8 @@ def _check_signs(load: "pd.Series[float]", terms: pd.DataFrame, formula: str, so
         if plausible and (negative > 0.05 or other.diff().abs().mean() < 0.6 * load.diff().abs().mean()):
             role, way = ("grid", "import") if name == "grid_kw" else ("battery", "discharge")
             raise UserError(
-                f"{source}: {formula} gives a plausible load only with {name} reversed. It must be positive on "
-                f"{way}: put a minus sign before its header, as in {option(role, '-COLUMN')}."
+                f"{source}: {formula} gives a plausible load only with {name} reversed. It must be "
+                f"positive on {way}: put a minus sign before its header, as in {option(role, '-COLUMN')}."
             )
     if negative > 0.05:
         raise UserError(

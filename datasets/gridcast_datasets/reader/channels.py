@@ -27,7 +27,8 @@ _SERIES_HEADER = re.compile(
     r"(entity|statistic|sensor|device)( id| name)?|register|obis.*|series|metric|variable|field"
 )
 _IDENTIFIER = re.compile(
-    r"(.* )?(id|no|nr|number|nummer|code|ean|mpan|mprn|nmi|cups|pod|prm|serial|account|zahlpunkt|inverter|device|channel|meter)"
+    r"(.* )?(id|no|nr|number|nummer|code|ean|mpan|mprn|nmi|cups|pod|prm|serial"
+    r"|account|zahlpunkt|inverter|device|channel|meter)"
 )
 _TITLE_UNIT = re.compile(
     r"(?:\b(?:units?|uom|einheit|eenheid|unit[eé]|in)\b[\s:=]*|[\[(])([kKM]?Wh?|\S+/[kM]Wh)(?![\w/])", re.I

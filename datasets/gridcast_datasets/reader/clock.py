@@ -83,7 +83,7 @@ def to_instants(stamps: "Stamps", values: list[Values], context: Context) -> tup
 
 def _usual_step(wall: Times) -> int:
     gaps = np.diff(np.unique(wall[:5000]))
-    return int(min(np.median(gaps), HOUR)) if len(gaps) else HOUR
+    return min(int(np.sort(gaps)[len(gaps) // 2]), HOUR) if len(gaps) else HOUR
 
 
 def _covers_days_by_ends(wall: Times, step: int) -> bool:
@@ -120,7 +120,7 @@ def _holds_values(values: list[Values], rows: Mask) -> Mask:
 def _fit(wall: Times, early: Times, late: Times, values: list[Values]) -> int:
     """Count the doubled times that a reading explains, less the values at times that it says never were."""
     _, counts = np.unique(wall[early != late], return_counts=True)
-    return int(np.sum(counts > 1) - np.sum(_holds_values(values, early == ABSENT)))
+    return int(np.sum(counts > 1)) - int(np.sum(_holds_values(values, early == ABSENT)))
 
 
 def _resolve(

@@ -1,11 +1,13 @@
 """Cumulative meter readings, with their resets and glitches."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 
 from gridcast_datasets.reader.context import Context, option, words
-from gridcast_datasets.steps import Times, Values
+from gridcast_datasets.reader.timeline import Timeline
+from gridcast_datasets.steps import HOUR, Values
 
 _COUNTER_WORD = re.compile(r"counter|cumul|kumul|stand\b|\bindex|today|daily|heute|tages|lifetime|\bodo")
 CHANGES_TO_TELL = 8
@@ -36,12 +38,12 @@ def is_counter(name: str, values: Values, context: Context) -> bool | None:
     )
 
 
-def rises(name: str, times: Times, readings: Values, context: Context) -> tuple[Times, Times, Values]:
+def rises(name: str, rows: Timeline, readings: Values, context: Context) -> tuple[Timeline, Values]:
     """Return the intervals between readings, and the energy counted in each."""
     known = ~np.isnan(readings)
-    times, readings = times[known], readings[known]
+    times, readings = rows.stamps[known], readings[known]
     if len(readings) < 2:
-        return times[:0], times[:0], readings[:0]
+        raise context.error(f"the counter '{name}' needs at least two readings. Export a longer period.")
     if (glitches := _glitches(readings)).any():
         context.note(f"{glitches.sum()} stray readings of the counter '{name}' were left out.")
         times, readings = times[~glitches], readings[~glitches]
@@ -52,7 +54,12 @@ def rises(name: str, times: Times, readings: Values, context: Context) -> tuple[
         reset = (fresh >= 0) & (fresh <= energy.max()) & (fresh <= 0.5 * readings[:-1])
         energy = np.where(falls, np.where(reset, fresh, np.nan), energy)
         context.note(f"The counter '{name}' starts anew {falls.sum()} time(s).")
-    return times[:-1], times[1:], energy
+    spread = (np.diff(times) > max(HOUR, 2 * rows.step)) & (energy > 0)
+    if spread.any() and rows.rhythm != "irregular":
+        context.note(
+            f"'{name}' lacks readings {spread.sum()} time(s). What it counted then is spread evenly."
+        )
+    return replace(rows, starts=times[:-1], ends=times[1:]), energy
 
 
 def _glitches(readings: Values) -> np.typing.NDArray[np.bool_]:

@@ -5,8 +5,9 @@ each distinct half is parsed once.
 """
 
 import re
+from contextlib import suppress
 from datetime import date, datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -39,13 +40,16 @@ _WORD = r"[^\W\d_]{2,}"
 _NUMERIC_DATE = r"\d{1,4}(?:-\d\d?-|/\d\d?/|\. ?\d\d?\. ?|_\d\d_|年\d\d?月)\d{1,4}"
 DATED = re.compile(
     rf"['=\"]*(?:\d\d?:\d\d\S*,? (?:[AaPp][Mm] )?)?(?:{_WORD}\.?,? )?(?:{_NUMERIC_DATE}(?![.,]?\d)"
-    rf"|\d\d?(?:st|nd|rd|th|\.)?[ /-]?(?:de )?[^\W\d_]{{3,9}}\.?,?[ /-]?(?:de )?\d\d|\d{{4}}[ /-]{_WORD}[ /-]\d"
+    rf"|\d\d?(?:st|nd|rd|th|\.)?[ /-]?(?:de )?[^\W\d_]{{3,9}}\.?,?[ /-]?(?:de )?\d\d"
+    rf"|\d{{4}}[ /-]{_WORD}[ /-]\d"
     rf"|[^\W\d_]{{3,9}}\.?[ -]+\d\d?(?:st|nd|rd|th)?,?[ -]\d\d"
     r"|(?:19|20)\d\d(?:0\d|1[0-2])[0-3]\d(?:[T :_]?\d\d|$))"
 )
 CLOCK = re.compile(r"\d\d?[AB]?[:h]\d\d(?![\d/])|\d\d? ?[AaPp][Mm]$|\d\d? ?[-–] ?\d\d?$")
 EPOCH = re.compile(r"[12]\d{9}(\d{3}){0,3}([.,]\d+)?|[345]\d{4}([.,]\d+)?")
 
+_ISO = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(Z|[-+]\d\d:\d\d)?"
+_ISO_LENGTH = len("2025-08-14T13:00:00")
 _COMPACT = r"^((?:19|20)\d\d)([01]\d)([0-3]\d)[T :_]?([0-2]\d)"
 _RESPELLINGS = {
     r"""^['="]+|"$""": "",
@@ -63,7 +67,8 @@ _RESPELLINGS = {
 }
 _HEAD = re.compile(r"(?P<date>.*?)(?:^|[\sT,_;-]+(?:at |um |klo |kl\.? )?)(?P<hour>\d\d?)[AB]?", re.I)
 _TAIL = re.compile(
-    r"(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:[.,]\d+)?))?\s*(?:(?P<half>[ap])\.? ?m\.?)?\s*(?:uhr|h|[ab*])?"
+    r"(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:[.,]\d+)?))?\s*(?:(?P<half>[ap])\.? ?m\.?)?"
+    r"\s*(?:uhr|h|[ab*])?"
     r"\s*(?:(?:utc|gmt)?(?P<sign>[-+−])(?P<hours>[01]?\d):?(?P<minutes>[0-5]\d)?)?"
     r"\s*[(\[]?(?P<zone>[a-z][a-z /_]*)?[)\]]?",
     re.I,
@@ -81,6 +86,9 @@ class Moments(NamedTuple):
 def parse_moments(text: "pd.Series[str]", context: Context, *, dated: bool = True) -> Moments:
     """Parse dates with optional times, or with `dated` off, times of day. What is neither is ABSENT."""
     sample = spread(text)
+    if dated and sample.str.fullmatch(_ISO).all():
+        with suppress(pa.ArrowInvalid):  # the common case, at Arrow's speed
+            return _iso(pa.array(text.array), has_offsets=len(sample.iloc[0]) > _ISO_LENGTH)
     for pattern, replacement in _RESPELLINGS.items():
         if not (respelt := sample.str.replace(pattern, replacement, regex=True)).equals(sample):
             text, sample = text.str.replace(pattern, replacement, regex=True), respelt
@@ -111,6 +119,18 @@ def parse_moments(text: "pd.Series[str]", context: Context, *, dated: bool = Tru
     wall[~timed] = days[len(matches) :][bare.indices.to_numpy()]
     offset[timed] = clocks[:, 2][tail_at]
     return Moments(wall, offset)
+
+
+def _iso(cells: Any, has_offsets: bool) -> Moments:
+    def instants(strings: Any, zone: str | None) -> Times:
+        return np.asarray(strings.cast(pa.timestamp("us", zone)).cast(pa.int64()))
+
+    if not has_offsets:
+        return Moments(instants(cells, None), np.full(len(cells), ABSENT))
+    wall = instants(
+        pc.binary_slice(cells.cast(pa.large_binary()), 0, _ISO_LENGTH).cast(pa.large_string()), None
+    )
+    return Moments(wall, wall - instants(cells, "UTC"))
 
 
 def _own_abbreviations(timezone: str) -> dict[str, float]:

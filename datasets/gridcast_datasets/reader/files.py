@@ -49,7 +49,7 @@ def frame_table(frame: pd.DataFrame, context: Context) -> Table:
     if isinstance(frame.index, pd.PeriodIndex):
         frame = frame.to_timestamp()
     counts_rows = frame.index.name is None and pd.api.types.is_integer_dtype(frame.index)
-    if not counts_rows and (name := frame.index.name or "timestamp") not in frame:
+    if not counts_rows and (name := str(frame.index.name or "timestamp")) not in frame:
         frame = frame.rename_axis(name).reset_index() if frame.index.nlevels == 1 else frame.reset_index()
     columns = {}
     for position, (_, column) in enumerate(frame.items()):
@@ -107,9 +107,9 @@ def _parquet(content: bytes, context: Context) -> Table:
 def _workbook(content: bytes, context: Context) -> Table:
     book = CalamineWorkbook.from_filelike(io.BytesIO(content))
     sheets = {
-        name: [[_cell_text(cell) for cell in row] for row in rows]
+        name: [[_cell_text(cell) for cell in row] for row in typed]
         for name in book.sheet_names
-        if (rows := book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False))
+        if (typed := book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False))
     }
     if not sheets:
         raise context.error("the workbook is empty. Export it again.")

@@ -13,7 +13,10 @@ import pyarrow.compute as pc
 from gridcast_datasets.reader.context import Context, option, spread
 from gridcast_datasets.steps import Values
 
-_MISSING = r"(?i)|[-–—?.*x]+|#?n/?[ae]\.?|n\.[av]\.|#nv|#[a-z/0]+[!?]|nan|nat|<na>|null|none|nil|unavailable|unknown|missing|no ?data"
+_MISSING = (
+    r"(?i)|[-–—?.*x]+|#?n/?[ae]\.?|n\.[av]\.|#nv|#[a-z/0]+[!?]"
+    r"|nan|nat|<na>|null|none|nil|unavailable|unknown|missing|no ?data"
+)
 _UNIT_AFTER = r"^(.*\d) ?([A-Za-z°%€$£][^\d]*2?)$"
 _CLEANING = {
     r"""^['="]+|"$|[$€£]|[\s'’]|\x{00a0}|\x{202f}|\x{2009}|^\+""": "",
@@ -43,7 +46,8 @@ def is_numeric(column: "pd.Series[Any]") -> bool:
     """Whether most of a column's filled cells are numbers."""
     if not pd.api.types.is_string_dtype(column):
         return pd.api.types.is_numeric_dtype(column)
-    sample = spread(column[column != ""] if (spread(column) == "").all() else column)
+    if ((sample := spread(column)) == "").all():
+        sample = spread(column[column != ""])
     sample = sample[~sample.str.fullmatch(_MISSING)]
     return len(sample) > 0 and 2 * sum(bool(_LOOKS_NUMERIC.fullmatch(cell)) for cell in sample) >= len(sample)
 
@@ -146,5 +150,6 @@ def _settle(
         return mark
     raise context.error(
         f"'{example}' in '{name}' is {example.replace(mark, '')} if '{mark}' separates thousands, and a "
-        f"thousandth of that if it is the decimal mark. Set {option('decimal', '.')} or {option('decimal', ',')}."
+        f"thousandth of that if it is the decimal mark. "
+        f"Set {option('decimal', '.')} or {option('decimal', ',')}."
     )

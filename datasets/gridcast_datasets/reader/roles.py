@@ -26,7 +26,7 @@ _KINDS = {
 """The kinds of unit that fit a column with this ending, and two examples."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Part:
     """A channel as it enters a column."""
 
@@ -113,7 +113,7 @@ def _unit(name: str, channel: Channel, own: Unit | None, context: Context) -> Un
     """Return the unit in which `channel` gives the column `name`. It is never guessed."""
     if name == "soc":
         is_percent = _has_values(channel) and np.nanmedian(channel.values) > 1.5
-        return own or (Unit("%", "share", 0.01) if is_percent else AS_IS)
+        return own or (Unit("%", "share", 0.01) if is_percent else Unit("0 to 1", "share"))
     ending = next((ending for ending in _KINDS if name.endswith(ending)), None)
     if ending is None:
         return AS_IS

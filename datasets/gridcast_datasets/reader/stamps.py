@@ -1,8 +1,8 @@
 """Finding the columns that hold the time, and what each row's clock showed."""
 
 import re
-from dataclasses import dataclass, replace
 from contextlib import suppress
+from dataclasses import dataclass, replace
 from datetime import timedelta, timezone, tzinfo
 from typing import Any
 
@@ -134,7 +134,7 @@ def _from_parts(cells: pd.DataFrame, parts: list[str]) -> pd.DataFrame:
 def _choose(kinds: dict[str, str], cells: pd.DataFrame, context: Context) -> tuple[list[str], list[str]]:
     """Return the columns of each interval's stamp, and those of its end if there are any."""
     if context.options.time:
-        by_name = {column_name(name): name for name in cells}
+        by_name = {column_name(name): name for name in cells.columns}
         chosen = [by_name.get(column_name(name), name) for name in context.options.time]
         if len(chosen) > 2 or not all(name in kinds for name in chosen):
             raise context.error(

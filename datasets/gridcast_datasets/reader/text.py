@@ -20,6 +20,9 @@ HEAD_BYTES = 2**20
 ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252", "latin_1"]
 """In order of preference: any UTF-8 is valid Latin-1 too."""
 
+_ONE_QUOTED_CELL = r'"(?=[^,;\t]*[,;\t])(?:[^"]|"")*"'
+_SPACES_BETWEEN_CELLS = rb"(?<=\S) +(?=[^\s\[(])(?!\d\d?:\d\d|[AaPp][Mm]\b)"
+
 
 def _decode(content: bytes, context: Context) -> bytes:
     """Return the text as UTF-8."""
@@ -41,43 +44,50 @@ def _decode(content: bytes, context: Context) -> bytes:
 
 
 def text_table(content: bytes, context: Context) -> Table:
+    """Read delimited text, whatever its encoding and separator."""
     content = _decode(content, context) if content else content
-    lines = content[:HEAD_BYTES].splitlines(keepends=True)[: 4 * HEAD_ROWS]
-    head = [line.decode(errors="ignore") for line in lines]
-    start = "".join(head[:50]).lstrip()
+    start = "".join(_head(content)[:50]).lstrip()
     if not start:
         raise context.error("the file is empty. Export it again.")
     if re.match(r'%PDF|<[?!a-zA-Z]|\{\s*"|\[\s*[{\[]', start):
-        raise context.error(
-            "this is a PDF, XML, HTML or JSON document. Export CSV, Excel or Parquet instead."
-        )
+        raise context.error("this is a PDF, XML, HTML or JSON document. Export CSV, Excel or Parquet.")
     if re.match(r"100,NEM12|200,\w+,.*\n300,", start):
         return nem12.table(content.decode().splitlines(), context)
-    filled = [line.strip() for line in head if line.strip()]
-    if all(re.fullmatch(r'"([^"]|"")*[,;\t]([^"]|"")*"', line) for line in filled[-20:-1] or filled):
-        content = re.sub(rb'(?m)^"(.*)"(?=\r?$)', lambda whole: whole[1].replace(b'""', b'"'), content)
-        if content[:HEAD_BYTES].splitlines(keepends=True)[: 4 * HEAD_ROWS] != lines:
-            return text_table(content, context)  # a spreadsheet had taken each line for one cell
-    separator = _separator(filled)
-    if separator is None:
-        spaces = rb"(?<=\S) +(?=[^\s\[(])(?!\d\d?:\d\d|[AaPp][Mm]\b)"
-        content, separator = re.sub(spaces, b"\t", content), "\t"
-        lines = content[:HEAD_BYTES].splitlines(keepends=True)[: 4 * HEAD_ROWS]
-        head = [line.decode(errors="ignore") for line in lines]
+    content, separator = _plainly_separated(content)
+    head = _head(content)
     try:
-        reader = csv.reader(head, delimiter=separator, skipinitialspace=True)
+        reader = csv.reader(head, delimiter=separator)
         numbered = [([cell.strip() for cell in row], reader.line_num) for row in islice(reader, HEAD_ROWS)]
         rows = [row for row, _ in numbered]
         header = find_header(rows, context)
         skipped = numbered[header.rows - 1][1] if header.rows else 0
         width = Counter(len(row) for row in rows[header.rows :] if any(row)).most_common(1)[0][0]
-        if f'{separator} "' in "".join(head):
-            content = content.replace(f'{separator} "'.encode(), f'{separator}"'.encode())
-            lines = content[:HEAD_BYTES].splitlines(keepends=True)
-        cells = _body(content, sum(map(len, lines[:skipped])), skipped, separator, width, context)
+        if width > MOST_COLUMNS:
+            raise context.error(f"it has {width} columns, above the limit of {MOST_COLUMNS}. Export fewer.")
+        cells = _body(content, skipped, separator, width, context)
     except csv.Error as error:
         raise context.error(f"this is not a table ({error}). Export CSV, Excel or Parquet.") from error
     return Table(under_header(cells, header.names), header.title, separator)
+
+
+def _head(content: bytes) -> list[str]:
+    lines = content[:HEAD_BYTES].splitlines(keepends=True)[: 4 * HEAD_ROWS]
+    return [line.decode(errors="ignore") for line in lines]
+
+
+def _plainly_separated(content: bytes) -> tuple[bytes, str]:
+    """Return the text as a strict CSV parser takes it, and its separator."""
+    lines = [line.strip() for line in _head(content) if line.strip()]
+    if all(re.fullmatch(_ONE_QUOTED_CELL, line) for line in lines[-20:-1] or lines):
+        # A spreadsheet took each line for one cell, and quoted it.
+        content = re.sub(rb'(?m)^"(.*)"(?=\r?$)', lambda whole: whole[1].replace(b'""', b'"'), content)
+        lines = [line.strip() for line in _head(content) if line.strip()]
+    separator = _separator(lines)
+    if separator is None:
+        return re.sub(_SPACES_BETWEEN_CELLS, b"\t", content), "\t"
+    if any(f'{separator} "' in line for line in lines):
+        content = content.replace(f'{separator} "'.encode(), f'{separator}"'.encode())
+    return content, separator
 
 
 def _separator(lines: list[str]) -> str | None:
@@ -88,54 +98,45 @@ def _separator(lines: list[str]) -> str | None:
     return next((mark for mark in "\t;|," if 2 * sum(mark in row for row in rows) >= len(rows)), None)
 
 
-def _body(
-    content: bytes, offset: int, skipped: int, separator: str, width: int, context: Context
-) -> pd.DataFrame:
+def _body(content: bytes, skipped: int, separator: str, width: int, context: Context) -> pd.DataFrame:
     """Split the lines below the header. Arrow takes those of the usual width, and `csv` the others."""
     ragged: dict[int, list[str]] = {}
 
     def set_aside(row: Any) -> str:
-        ragged[row.number + skipped] = next(csv.reader([row.text], delimiter=separator))
+        ragged[row.number + skipped] = next(csv.reader([row.text], delimiter=separator))[:MOST_COLUMNS]
         return "skip"
 
-    if width > MOST_COLUMNS:
-        raise context.error(f"it has {width} columns, above the limit of {MOST_COLUMNS}. Export fewer.")
-    names = [str(position) for position in range(width)]
-    cells: pd.DataFrame = pyarrow.csv.read_csv(
-        pa.BufferReader(pa.py_buffer(content)[offset:]),
-        pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=2**24),
+    names, has_quotes = [str(position) for position in range(width)], b'"' in content
+    table = pyarrow.csv.read_csv(
+        pa.BufferReader(pa.py_buffer(content)[len("".join(_head(content)[:skipped]).encode()) :]),
+        pyarrow.csv.ReadOptions(
+            column_names=names, use_threads=False, block_size=4 * HEAD_BYTES
+        ),  # threads lose line numbers
         pyarrow.csv.ParseOptions(
             delimiter=separator,
             ignore_empty_lines=False,
-            newlines_in_values=True,
+            newlines_in_values=has_quotes,
             invalid_row_handler=set_aside,
         ),
-        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
-    ).to_pandas()
-    last = skipped + len(cells) + len(ragged)
-    cells.index, cells.columns = (
-        pd.RangeIndex(skipped + 1, last + 1).difference(list(ragged)),
-        pd.RangeIndex(width),
+        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string()), check_utf8=False),
     )
-    cut_off = (
-        len(ragged) < 3
-        and last in ragged
-        and len(ragged[last]) < width
-        and re.search(r"^\W?\d", ragged[last][0])
+    last = skipped + len(table) + len(ragged)
+    is_short = (
+        len(ragged) < 3 and len(ragged.get(last, names)) < width and re.match(r"\W?\d", ragged[last][0])
     )
     last_line = content[-HEAD_BYTES:].splitlines()[-1]
-    if not content.endswith((b"\n", b"\r")) and (cut_off or last_line.count(b'"') % 2):
+    if not content.endswith((b"\n", b"\r")) and (is_short or last_line.count(b'"') % 2):
         raise context.error(
             "the file is truncated: it ends in the middle of this line. Export it again.", last
         )
+    lines = pd.RangeIndex(skipped + 1, last + 1).difference(list(ragged))
+    cells = table.to_pandas().set_axis(lines).set_axis(range(width), axis=1)
     if ragged:
-        others = pd.DataFrame(
-            [row[:MOST_COLUMNS] for row in ragged.values()], index=list(ragged), dtype="str"
-        )
+        others = pd.DataFrame(ragged.values(), index=list(ragged), dtype="str")
         cells = pd.concat([cells, others]).sort_index().fillna("")
-    cells = pd.DataFrame({position: column.str.strip() for position, column in cells.items()})
-    if b'"' in content:
-        for _, column in cells.items():
-            if (swallowed := column.str.count("\n") > 2).any():
-                raise context.error("a quotation mark is never closed. Remove it.", swallowed.idxmax())
-    return cells
+    if b" " in content or b"\t" in content:
+        cells = pd.DataFrame({position: column.str.strip() for position, column in cells.items()})
+    for _, column in cells.items() if has_quotes else ():
+        if (swallowed := column.str.contains(r"(?s)\n.*\n.*\n")).any():
+            raise context.error("a quotation mark is never closed. Remove it.", swallowed.idxmax())
+    return pd.DataFrame(cells)

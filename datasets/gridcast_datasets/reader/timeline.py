@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from gridcast_datasets.reader.context import Context, option
+from gridcast_datasets.reader.context import Context
 from gridcast_datasets.steps import DAY, HOUR, MINUTE, Times
 
 ROUND_STEPS = [minutes * MINUTE for minutes in (1, 5, 10, 15, 30, 60)]
@@ -74,11 +74,9 @@ def _without_jitter(stamps: Times) -> Times:
 def _lone_step(stamp: int, context: Context) -> int:
     if context.options.step_minutes:
         return context.options.step_minutes * MINUTE
-    if pd.Timestamp(stamp, unit="us", tz=context.timezone).minute:
+    if past_the_hour(stamp, context):
         raise context.error(
-            f"one row does not show its length. Add a row, or set {option('step_minutes', '15')}.".replace(
-                '"', ""
-            )
+            "one row does not show its length. Add a row, or set step_minutes (--step-minutes)."
         )
     context.note("Its only row was taken to last an hour.")
     return HOUR
@@ -99,20 +97,26 @@ def _regular_lengths(gaps: Times) -> Times | None:
     return np.append(np.repeat(local, runs), local[-1])
 
 
+def past_the_hour(instant: int, context: Context) -> int:
+    """Return how far past a full hour the site's clock was. Some zones lie between the hours of UTC."""
+    local = pd.Timestamp(instant, unit="us", tz=context.timezone)
+    return local.minute * MINUTE + instant % MINUTE
+
+
 def _grid_step(step: int, start: int, rhythm: str, context: Context) -> int:
     """Return a step that divides the hour and, where it can, the file's own intervals."""
-    if rhythm != "regular":
-        chosen = min(ROUND_STEPS, key=lambda round_step: abs(round_step - step))
+    if rhythm == "regular":
+        chosen = math.gcd(step, HOUR, past_the_hour(start, context))
+        if chosen == step:
+            return step
+        if chosen < 15 * MINUTE:
+            chosen = step if HOUR % step == 0 else max(size for size in ROUND_STEPS if size <= step)
+    else:
+        chosen = min(ROUND_STEPS, key=lambda size: abs(size - step))
         if rhythm == "irregular" or abs(chosen - step) > 0.1 * chosen:
             chosen = 15 * MINUTE if step <= 30 * MINUTE else HOUR
-    else:
-        local = pd.Timestamp(start, unit="us", tz=context.timezone)
-        exact = math.gcd(step, HOUR, local.minute * MINUTE + local.second * 1_000_000)
-        fitting = step if HOUR % step == 0 else max(size for size in ROUND_STEPS if size <= step)
-        chosen = exact if exact == step or exact >= 15 * MINUTE else fitting
-        if exact == step:
-            return step
     context.note(
-        f"Its rows are {rhythm}, about {step / MINUTE:.3g} minutes apart, and were put on the clock's {chosen // MINUTE}-minute steps."
+        f"Its rows are {rhythm}, about {step / MINUTE:.3g} minutes apart, and were put on the clock's "
+        f"{chosen // MINUTE}-minute steps."
     )
     return chosen

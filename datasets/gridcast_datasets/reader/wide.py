@@ -87,9 +87,7 @@ def _melt(
         row, slot = np.nonzero(np.arange(values.shape[1]) < lengths[:, None])
         when = {"interval": (slot + 1).astype(str)}
         if (odd := ~np.isin(lengths, [23 * per_hour, 24 * per_hour, 25 * per_hour])).any():
-            raise context.error(
-                "this row has more values than a day has intervals.", cells.index[odd.argmax()]
-            )
+            raise context.error("this row has more values than a day has intervals.", cells.index[odd][0])
     columns = when | {f"value [{unit.label}]" if unit else "value": values[row, slot]}
     long = cells[keys].iloc[row].rename(columns=lambda name: "date" if name.lower() in columns else name)
     return long.assign(**{name: pd.array(column, dtype="str") for name, column in columns.items()})
