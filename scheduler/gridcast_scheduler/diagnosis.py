@@ -9,7 +9,7 @@ from gridcast_scheduler.arrays import TINY_KW, Floats, runs
 from gridcast_scheduler.findings import amount
 from gridcast_scheduler.horizon import Horizon
 from gridcast_scheduler.model.assembly import Assembly
-from gridcast_scheduler.model.solver import solve
+from gridcast_scheduler.model.solver import Tolerance, solve
 from gridcast_scheduler.sensitivity import limit_gains
 
 MOST_NAMED = 4
@@ -24,7 +24,9 @@ def diagnose(horizon: Horizon) -> ImpossibleDay:
     assembly = Assembly(horizon, elastic=True)
     program = assembly.compile()
     time_limit_s = horizon.microgrid.planning.time_limit_s
-    solution = solve(program.problem(assembly.data), 1e-3, lambda _: TINY_KW, time_limit_s)
+    solution = solve(
+        program.problem(assembly.data), 1e-3, lambda _: Tolerance(10 * TINY_KW, TINY_KW), time_limit_s
+    )
     beyond_kw = assembly.solved(assembly.connection, program, solution)["beyond"].reshape(2, -1)
     # The grid's own limits are named anyway. Others conflict if loosening them would shrink the repair.
     others = [

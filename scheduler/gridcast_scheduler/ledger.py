@@ -36,10 +36,19 @@ class Difference(NamedTuple):
 class Ledger:
     """Accounts for a plan over its whole horizon, since an action's reason may lie in the look-ahead."""
 
-    def __init__(self, horizon: Horizon, table: Table, marginal_price: Floats) -> None:
-        self.horizon, self.table = horizon, table
+    def __init__(self, horizon: Horizon, table: Table, baseline_kw: Floats, marginal_price: Floats) -> None:
+        self.horizon, self.table, self.baseline_kw = horizon, table, baseline_kw
         self.marginal_price = marginal_price
         """What one more kWh of load would cost in each step: the duals of the power balance."""
+        dearest = np.maximum(horizon.buy_price, horizon.rates.export_price)
+        # Where nothing at all flows, the dual may be any price between selling and buying.
+        flows = [
+            table["grid_kw"],
+            table["curtailed_kw"],
+            *(table[a.column] for a in horizon.microgrid.assets),
+        ]
+        self.energy_price = np.where(np.any(flows, axis=0), np.minimum(marginal_price, dearest), dearest)
+        """That, without the share of a peak or a limit."""
         self.planned = bill(horizon.rates, table["grid_kw"], horizon.state.peaks)
         self.curtailable_kw = horizon.curtailable_of(horizon.flows)
 
@@ -71,30 +80,39 @@ class Ledger:
         net_kw = grid_kw - self.table["curtailed_kw"] + extra_draw_kw
         curtailed_kw = np.clip(self.table["grid_floor_kw"] - net_kw, 0, self.curtailable_kw)
         wanted_kw = np.where(extra_draw_kw == 0, grid_kw, net_kw + curtailed_kw)
-        other_kw = wanted_kw * ~horizon.outage
-        other = bill(horizon.rates, other_kw, horizon.state.peaks)
-        energy = other.energy - self.planned.energy
-        energy += horizon.hours * horizon.carbon_price @ (other_kw.clip(0) - grid_kw.clip(0))
-        energy += sum(
-            w.cost(horizon, other_kw) - w.cost(horizon, grid_kw) for w in horizon.microgrid.demand_response
+        energy = self._energy_cost(wanted_kw * ~horizon.outage) - self._energy_cost(grid_kw)
+        # The plan fills the room under its peak, so an action is credited only with peaks that no plan would see.
+        highest_kw = np.where(
+            horizon.outage, wanted_kw, np.minimum(wanted_kw, np.maximum(self.baseline_kw, grid_kw))
         )
-        demand, why = other.demand - self.planned.demand, ""
-        if (passed := wanted_kw > self.table["fixed_cap_kw"] + 10 * TINY_KW).any():
-            step = int(passed.argmax())
-            why = f", and keeps import within {amount(self.table['fixed_cap_kw'][step])} kW"
-            why = ", and carries the site through the outage" if horizon.outage[step] else why
-        elif (wanted_kw < -horizon.export_limit_kw - 10 * TINY_KW).any():
-            why = ", and keeps export within its limit"
-        if demand > 0.005:
-            low, high = max(
-                zip(self.planned.lines, other.lines, strict=True),
-                key=lambda pair: pair[1].cost - pair[0].cost,
-            )
-            why = (
-                f", {self.money(demand)} of it by holding the peak at {amount(max(low.peak_kw, low.floor_kw))} kW "
-                f"instead of {amount(high.peak_kw)} kW{why}"
-            )
-        return Difference(float(energy), demand, why)
+        demand, peak_clause = self._peak_saved(highest_kw * ~horizon.outage)
+        return Difference(energy, demand, peak_clause + self._limit_kept(highest_kw))
+
+    def _energy_cost(self, grid_kw: Floats) -> float:
+        horizon = self.horizon
+        responses = sum(window.cost(horizon, grid_kw) for window in horizon.microgrid.demand_response)
+        carbon = horizon.hours * horizon.carbon_price @ grid_kw.clip(0)
+        return float(bill(horizon.rates, grid_kw).energy + carbon + responses)
+
+    def _peak_saved(self, grid_kw: Floats) -> tuple[float, str]:
+        other = bill(self.horizon.rates, grid_kw, self.horizon.state.peaks)
+        saved = other.demand - self.planned.demand
+        if saved < 0.005:
+            return saved, ""
+        pairs = zip(self.planned.lines, other.lines, strict=True)
+        low, high = max(pairs, key=lambda pair: pair[1].cost - pair[0].cost)
+        held = f"{amount(max(low.peak_kw, low.floor_kw))} kW instead of {amount(high.peak_kw)} kW"
+        return saved, f", {self.money(saved)} of it by holding the peak at {held}"
+
+    def _limit_kept(self, grid_kw: Floats) -> str:
+        cap_kw = self.table["fixed_cap_kw"]
+        if (passed := grid_kw > cap_kw + 10 * TINY_KW).any():
+            if self.horizon.outage[passed].any():
+                return ", and helps to carry the site through the outage"
+            return f", and helps to keep import within {amount(cap_kw[passed][0])} kW"
+        if (grid_kw < -self.horizon.export_limit_kw - 10 * TINY_KW).any():
+            return ", and helps to keep export within its limit"
+        return ""
 
     def reason(
         self, part: Part, action: str, block: slice, energy_kwh: float, money: float, words: str
@@ -106,26 +124,32 @@ class Ledger:
         )
 
     def shifts(self, part: Part, verb: str, alternative: str) -> Iterator[Reason]:
-        """Explain when a load runs, against leaving it to itself. Its blocks share the saving by energy."""
+        """Explain when a load runs, against leaving it to itself. Its largest block carries any peak saved."""
         hours, draw_kw, unmanaged_kw = self.horizon.hours, self.draw_of(part), part.unmanaged_kw()
-        taken_kw = draw_kw.clip(0)
-        change = self.difference(unmanaged_kw - draw_kw)
-        lent = self.difference(taken_kw - draw_kw).total
-        saving = change.total - lent + part.worth_after(draw_kw) - part.worth_after(unmanaged_kw)
+        taken_kw, prices = draw_kw.clip(0), self.energy_price
         blocks = self.blocks(taken_kw, LONGEST_PAUSE_HOURS)
+        if not blocks:
+            return
+        # What the same service would cost unmanaged, for each kWh that the plan takes.
+        unmanaged_cost = (
+            prices @ unmanaged_kw * hours + part.worth_after(draw_kw) - part.worth_after(unmanaged_kw)
+        )
+        usual_price = unmanaged_cost / (draw_kw.sum() * hours) if draw_kw.sum() > TINY_KW else prices.max()
+        change = self.difference(unmanaged_kw - draw_kw)
+        largest = max(blocks, key=lambda block: taken_kw[block].sum())
         for block in blocks:
-            energy_kwh, share = taken_kw[block].sum() * hours, taken_kw[block].sum() / taken_kw.sum()
-            price = -self.difference(-self.only(block, taken_kw)).energy / energy_kwh
+            energy_kwh = taken_kw[block].sum() * hours
+            price = prices[block] @ taken_kw[block] * hours / energy_kwh
+            saving = (usual_price - price) * energy_kwh
             words = f"{verb} {amount(energy_kwh)} kWh at {self.price(price)} a kWh"
-            if abs(saving) < 0.005 and not change.why:
-                words += ", as no other time is cheaper"
+            if block is largest and change.why:
+                saving += change.demand
+            if saving >= 0.005:
+                words += f", which saves {self.money(saving)} against {alternative}"
             else:
-                whose = "which" if len(blocks) == 1 else "and its timing over the whole plan"
-                outcome = (
-                    f"saves {self.money(saving)}" if saving >= 0 else f"costs {self.money(-saving)} more"
-                )
-                words += f", {whose} {outcome} against {alternative}{change.why.replace(' of it by', ' coming from')}"
-            yield self.reason(part, "run", block, energy_kwh, saving * share, words)
+                words += f" for {self.money(price * energy_kwh)}, as no cheaper time is open to it"
+            words += change.why if block is largest and (saving >= 0.005 or not change.demand) else ""
+            yield self.reason(part, "run", block, energy_kwh, saving, words)
 
     def supplies(
         self,

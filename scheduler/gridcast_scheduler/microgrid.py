@@ -48,8 +48,8 @@ class Planning(Settings):
     """What a new plan must gain for each kWh by which it departs from the plan in force. By default 0.5% of
     the mean import price."""
     gap: float | None = Field(default=None, ge=0, le=1)
-    """The search may stop once it is this close to the optimum, as a share of the saving. By default 0.0001,
-    or 0.009 over scenarios, whose own sampling error is larger than that."""
+    """The search stops once it is this close to the optimum, as a share of the saving. By default 0.0001, or
+    0.009 over scenarios, and that widens while a hard search drags on."""
     time_limit_s: float = Field(default=60, gt=0)
     """After this long the best plan found is returned, with its gap."""
 

@@ -38,7 +38,7 @@ class Plan:
     index: pd.DatetimeIndex = field(repr=False)
     columns: Table = field(repr=False)
     status: str
-    """optimal, or time_limit for the best plan that was found in time."""
+    """optimal within `gap`, or time_limit for the best plan that was found in time."""
     gap: float
     """No plan is better by more than this much money."""
     objective: float

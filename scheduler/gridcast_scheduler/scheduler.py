@@ -20,7 +20,7 @@ from gridcast_scheduler.ledger import Ledger
 from gridcast_scheduler.microgrid import Microgrid
 from gridcast_scheduler.model.assembly import Assembly
 from gridcast_scheduler.model.program import Program
-from gridcast_scheduler.model.solver import Infeasible, OutOfTime, Solution, solve
+from gridcast_scheduler.model.solver import Infeasible, OutOfTime, Solution, Tolerance, solve
 from gridcast_scheduler.outlook import Outlook
 from gridcast_scheduler.plan import Plan, Risk
 from gridcast_scheduler.policy.orders import orders
@@ -31,6 +31,7 @@ from gridcast_scheduler.tables import first_steps, flow_table, with_orders
 KEPT_COLUMNS = 400_000
 """Models are kept for reuse until together they have this many variables."""
 EXACT_GAP, SCENARIO_GAP = 1e-4, 0.009
+GAP_PER_NODE = 1e-4
 
 
 class Scheduler:
@@ -71,8 +72,8 @@ class Scheduler:
             baseline_grid_kw=baseline["grid_kw"],
             stored_value=_worth(assembly.parts, columns) - _worth(assembly.parts, baseline),
             shortfalls=tuple(s for p in pieces for s in p.shortfalls(assembly.solved(p, program, solution))),
-            notes=tuple(_notes(assembly, solution)),
         )
+        plan = replace(plan, notes=tuple(_notes(plan, assembly, solution)))
         return _explained(plan, assembly, program, solution, table) if explain else plan
 
     def pyomo_model(self, outlook: Outlook, state: State | None = None) -> pyo.ConcreteModel:
@@ -95,14 +96,16 @@ class Scheduler:
 def _solve(assembly: Assembly, program: Program) -> Solution:
     horizon, planning = assembly.horizon, assembly.horizon.microgrid.planning
 
-    def enough(relaxed: Solution) -> float:
-        usual = SCENARIO_GAP if horizon.outlook.scenario_count else EXACT_GAP
+    def enough(relaxed: Solution) -> Tolerance:
         table, baseline = _table(assembly, program, relaxed), unmanaged(horizon, assembly.parts)
         saving = cost_of(horizon, baseline, with_batteries=False).total - cost_of(horizon, table).total
-        saving += _worth(assembly.parts, table) - _worth(assembly.parts, baseline)
-        return max(
-            (usual if planning.gap is None else planning.gap) * abs(saving), 1e-3 * horizon.price_scale
-        )
+        saving = abs(saving + _worth(assembly.parts, table) - _worth(assembly.parts, baseline))
+        least = 1e-3 * horizon.price_scale
+        if planning.gap is not None:
+            return Tolerance(max(planning.gap * saving, least))
+        share = SCENARIO_GAP if horizon.outlook.scenario_count else EXACT_GAP
+        turnover = np.abs(horizon.buy_price * horizon.net_kw).sum() * horizon.hours
+        return Tolerance(max(share * saving, least), GAP_PER_NODE * max(saving, turnover / 10, least))
 
     try:
         try:
@@ -154,24 +157,23 @@ def _worth(parts: Sequence[Part], table: Table) -> float:
     return sum((part.worth_after(part.asset.sign * table[part.asset.column]) for part in parts), 0.0)
 
 
-def _notes(assembly: Assembly, solution: Solution) -> list[str]:
+def _notes(plan: Plan, assembly: Assembly, solution: Solution) -> list[str]:
     horizon = assembly.horizon
     notes = [note for piece in assembly.pieces.values() for note in piece.notes()]
     notes += [
         f"The state names '{name}', which the site does not have."
         for name in horizon.state.strangers(horizon.microgrid)
     ]
-    if solution.timed_out:
-        notes.append(
-            f"The search stopped at its time limit. A better plan could save at most {solution.gap:,.2f} more."
-        )
+    if solution.timed_out or solution.gap > max(0.01 * abs(plan.saving), 0.01):
+        why = "at its time limit" if solution.timed_out else "short of a proof, as planning.gap allows"
+        notes.append(f"The search stopped {why}. A better plan could save at most {solution.gap:,.2f} more.")
     return [*notes, *horizon.tariff.remarks]
 
 
 def _explained(plan: Plan, assembly: Assembly, program: Program, solution: Solution, table: Table) -> Plan:
     horizon = assembly.horizon
     marginal_price = assembly.solved(assembly.connection, program, solution).dual("drawing") / horizon.hours
-    ledger = Ledger(horizon, table, marginal_price)
+    ledger = Ledger(horizon, table, unmanaged(horizon, assembly.parts)["grid_kw"], marginal_price)
     reasons = [
         r for part in assembly.parts for r in part.reasons(ledger, assembly.solved(part, program, solution))
     ]

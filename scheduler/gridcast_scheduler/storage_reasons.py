@@ -70,8 +70,8 @@ def _purpose(part: BatteryPart, ledger: Ledger, block: slice, draw_kw: Floats, w
     if battery.soc_end is not None:
         return f"to end at {battery.soc_end:.0%}"
     price = ledger.price(worth[block].mean() * battery.charge_efficiency)
-    purpose = "to have in hand" if horizon.outlook.scenario_count else "to keep for the next day"
-    return f"{purpose}, which is worth {price} a kWh"
+    purpose = "to have in hand for later" if horizon.outlook.scenario_count else "to keep for the next day"
+    return f"{purpose}, when a kWh is worth {price}"
 
 
 def _discharging(

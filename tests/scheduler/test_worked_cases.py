@@ -176,10 +176,14 @@ def crowded_day(**planning):
 
 
 def test_15_a_timeout_returns_the_checked_plan_in_hand_with_its_gap(monkeypatch):
-    def too_late(*_):
-        raise solver.OutOfTime
+    dive = solver._Search.dive
 
-    monkeypatch.setattr(solver._Search, "branch", too_late)
+    def dive_until_time_is_up(search, relaxed, _gap):
+        found = dive(search, relaxed, 1e6)
+        search.deadline = 0
+        return found
+
+    monkeypatch.setattr(solver._Search, "dive", dive_until_time_is_up)
     made = plan(*crowded_day())
     assert made.status == "time_limit"
     assert sorted(made.table["grid_kw"]) == approx([4, 5, 6])

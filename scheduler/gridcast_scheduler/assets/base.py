@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
-from pydantic import StringConstraints
+from pydantic import AfterValidator, StringConstraints
 
 from gridcast_core.settings import Settings
 from gridcast_scheduler.arrays import Flags, Floats, Table
@@ -21,6 +21,15 @@ if TYPE_CHECKING:
     from gridcast_scheduler.ledger import Ledger
     from gridcast_scheduler.state import State
 
+
+def _is_a_fraction(value: float) -> float:
+    if not 0 <= value <= 1:
+        like = f"{value / 100:g} is {value:g}%" if 1 < value <= 100 else "between 0 and 1"
+        raise ValueError(f"{value:g} is out of range. Give it as a fraction: {like}.")
+    return value
+
+
+Fraction = Annotated[float, AfterValidator(_is_a_fraction)]
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=80)]
 Order = Mapping[str, Any]
 """One row of plan.csv."""

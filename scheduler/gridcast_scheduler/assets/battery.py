@@ -13,7 +13,7 @@ from pydantic import Field, model_validator
 from gridcast_core.settings import Settings
 from gridcast_scheduler.ageing import Ageing, WearPrices, WearSettings
 from gridcast_scheduler.arrays import TINY_KW, Floats, Table
-from gridcast_scheduler.assets.base import SLACK, Asset, Fault, Name, Part, Record, Spending
+from gridcast_scheduler.assets.base import SLACK, Asset, Fault, Fraction, Name, Part, Record, Spending
 from gridcast_scheduler.findings import Reason, Shortfall, amount
 from gridcast_scheduler.model.piece import Block, Limit, Solved
 from gridcast_scheduler.policy.end_value import SLICES, end_values
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 
 class BatteryState(Settings):
-    soc: float = Field(ge=0, le=1)
+    soc: Fraction
     """The charge, as a share of the present capacity."""
     ageing: Ageing | None = None
     """Its health and open cycles. By default those of a battery at `initial_health`."""
@@ -40,17 +40,17 @@ class Battery(WearSettings, Asset):
     """The highest charging power, on the AC side."""
     discharge_kw: float = Field(ge=0, le=1e8)
     """The highest discharging power, on the AC side."""
-    charge_efficiency: float = Field(default=0.95, ge=0.1, le=1)
+    charge_efficiency: Fraction = Field(default=0.95, ge=0.1)
     """The share of the charging energy that reaches the cells."""
-    discharge_efficiency: float = Field(default=0.95, ge=0.1, le=1)
+    discharge_efficiency: Fraction = Field(default=0.95, ge=0.1)
     """The share of the cells' energy that reaches the building."""
-    soc_min: float = Field(default=0.1, ge=0, le=1)
+    soc_min: Fraction = 0.1
     """It is never discharged below this state of charge."""
-    soc_max: float = Field(default=0.9, ge=0, le=1)
+    soc_max: Fraction = 0.9
     """It is never charged above this one."""
-    backup_soc: float | None = Field(default=None, ge=0, le=1)
+    backup_soc: Fraction | None = None
     """Charge below this is kept for outages, and for staying within the import limit."""
-    soc_end: float | None = Field(default=None, ge=0, le=1)
+    soc_end: Fraction | None = None
     """The state of charge at the plan's end. By default the plan chooses it, and what is left is valued."""
     end_value_per_kwh: float | None = Field(default=None, ge=0)
     """The worth of each kWh left in store. By default derived from the prices and load likely to follow."""

@@ -13,7 +13,7 @@ from pydantic import Field, model_validator
 
 from gridcast_core.settings import Settings
 from gridcast_scheduler.arrays import TINY_KW, Floats, Table, span_of
-from gridcast_scheduler.assets.base import SLACK, Fault, Load, Offer, Order, Part, Record, Spending
+from gridcast_scheduler.assets.base import SLACK, Fault, Fraction, Load, Offer, Order, Part, Record, Spending
 from gridcast_scheduler.findings import Reason, Shortfall, amount
 from gridcast_scheduler.model.piece import Block, Limit, Solved
 from gridcast_scheduler.tariff.hours import DayNames
@@ -60,7 +60,7 @@ class Ev(Load):
     """How far below its charge on arrival it may be drawn."""
     room_kwh: float = Field(default=0, ge=0)
     """How much more than `energy_kwh` it can hold, to feed back later."""
-    round_trip_efficiency: float = Field(default=0.85, ge=0.1, le=1)
+    round_trip_efficiency: Fraction = Field(default=0.85, ge=0.1)
     """The share of a kWh charged that comes back to the building."""
     wear_cost_per_kwh: float = Field(default=0.05, ge=0)
     """The wear of its battery for each kWh fed to the building."""

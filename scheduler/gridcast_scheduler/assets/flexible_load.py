@@ -245,7 +245,7 @@ class FlexiblePart(Part):
         return 0.0
 
     def reasons(self, ledger: Ledger, solved: Solved) -> Iterator[Reason]:
-        return ledger.shifts(self, "runs on", "starting at once")
+        return ledger.shifts(self, "uses", "starting at once")
 
     def shortfalls(self, solved: Solved) -> Iterator[Shortfall]:
         load, timeline = self.asset, self.horizon.timeline

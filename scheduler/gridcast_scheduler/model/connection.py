@@ -91,8 +91,13 @@ class Connection(Piece):
         )
         block.bill = energy + self.add_peaks(block, "peak", lambda t: block.buy[t])
         block.costs += [
-            block.unserved_price * hours * sum(block.unserved.values()),
-            block.tie_price * hours * sum(300 * block.curtailed[t] + 10 * block.sell[t] for t in steps),
+            # What there is goes to the earlier hours, since the grid may come back early.
+            block.unserved_price
+            * hours
+            * sum((1 - 0.01 * t / len(steps)) * block.unserved[t] for t in block.unserved),
+            # Between plans of equal cost, store a surplus before curtailing it, since the sun may not last.
+            block.tie_price * hours * sum((400 - 100 * t / len(steps)) * block.curtailed[t] for t in steps),
+            block.tie_price * hours * 10 * sum(block.sell.values()),
         ]
 
     def add_peaks(self, block: Block, name: str, import_kw: Callable[[int], Any]) -> Any:

@@ -6,6 +6,7 @@ Every solve starts cold, so a plan depends on its input and never on the plans b
 from collections.abc import Callable
 from dataclasses import dataclass
 from time import monotonic
+from typing import Any, NamedTuple
 
 import highspy
 import numpy as np
@@ -14,6 +15,10 @@ from gridcast_scheduler.arrays import Flags, Floats, Indices
 from gridcast_scheduler.model.program import Problem
 
 ROUNDING = 1e-6
+FREE_NODES = 20
+SMALL_COLUMNS, QUICK_ROUNDS = 6000, 4
+"""On a model this small, HiGHS's own search is quicker than finishing a dive that has strayed."""
+DEVEX = 1
 Status = highspy.HighsModelStatus
 
 
@@ -37,8 +42,16 @@ class Solution:
     timed_out: bool = False
 
 
+class Tolerance(NamedTuple):
+    """How far from the optimum, in money, the search may stop."""
+
+    gap: float
+    per_node: float = 0.0
+    """The gap widens by this with each node past the first few, so that a hard day ends without a clock."""
+
+
 def solve(
-    problem: Problem, unit: float, enough: Callable[[Solution], float], time_limit_s: float
+    problem: Problem, unit: float, enough: Callable[[Solution], Tolerance], time_limit_s: float
 ) -> Solution:
     """Return a solution within `enough(relaxation)` of the optimum, or the best one at the time limit.
 
@@ -48,14 +61,14 @@ def solve(
     relaxed = search.relax()
     if not search.unsettled(relaxed.values).size:
         return relaxed
-    gap = enough(relaxed)
+    tolerance = enough(relaxed)
     while search.enforce(search.unsettled(relaxed.values)):
         relaxed = search.relax()
     bound, best, timed_out = relaxed.cost, None, False
     try:
-        best = search.dive(relaxed, gap)
-        while best is None or best.cost - bound > gap:
-            found, proven, timed_out = search.branch(best, gap)
+        best = search.dive(relaxed, tolerance.gap)
+        while best is None or best.cost - bound > tolerance.gap:
+            found, proven, timed_out = search.branch(best, tolerance)
             bound = max(bound, proven)
             if found is not None and search.enforce(search.unsettled(found)) and not timed_out:
                 continue
@@ -115,17 +128,20 @@ class _Search:
         )
 
     def dive(self, solution: Solution, gap: float) -> Solution | None:
-        """Fix one binary of each family at a time, and re-solve from the last basis, until all are settled."""
+        """Fix one binary of each family at a time, re-solving from the last basis, until all are settled."""
+        problem, good_enough = self.problem, solution.cost + gap
+        patience = QUICK_ROUNDS if len(problem.cost) < SMALL_COLUMNS else np.inf
         try:
             while (columns := self.unsettled(solution.values)).size:
+                if (patience := patience - 1) < 0 and solution.cost > good_enough:
+                    return None
                 self.enforce(columns)
-                leaning = self._leaning(solution.values)[columns]
-                by_leaning = np.argsort(-leaning, kind="stable")
-                _, firsts = np.unique(self.problem.family[columns[by_leaning]], return_index=True)
-                chosen = columns[by_leaning[firsts]]
-                solution = self._fix_cheaply(
-                    chosen, leaning[by_leaning[firsts]] > 0.2, solution.cost + gap / 20
-                )
+                leaning = self._leaning(solution.values)
+                columns = columns[np.argsort(-leaning[columns], kind="stable")]
+                chosen = columns[np.unique(problem.family[columns], return_index=True)[1]]
+                # Rounding down mostly moves a fraction to the next step, so lean towards 1.
+                to = leaning[chosen] > np.where(problem.guard[chosen], 0.02, 0.2)
+                solution = self._fix_cheaply(chosen, to, solution.cost + gap / 20)
         except Infeasible:
             return None
         return solution
@@ -152,11 +168,21 @@ class _Search:
         except Infeasible:
             return None
 
-    def branch(self, start: Solution | None, gap: float) -> tuple[Floats | None, float, bool]:
+    def branch(self, start: Solution | None, tolerance: Tolerance) -> tuple[Floats | None, float, bool]:
         """Run HiGHS's own search. Return its best values, its bound, and whether it ran out of time."""
         highs = self._load(integral=True)
+        highs.setOptionValue(
+            "mip_heuristic_run_feasibility_jump", False
+        )  # slow, and feasibility is easy here
         highs.setOptionValue("mip_rel_gap", 0.0)
-        highs.setOptionValue("mip_abs_gap", gap / self.unit)
+        highs.setOptionValue("mip_abs_gap", tolerance.gap / self.unit)
+
+        def stop_when_close(event: Any) -> None:
+            progress = event.data_out
+            gap = (progress.mip_primal_bound - progress.mip_dual_bound) * self.unit
+            event.interrupt(0 <= gap < tolerance.per_node * (progress.mip_node_count - FREE_NODES))
+
+        highs.cbMipInterrupt.subscribe(stop_when_close)
         if start is not None:
             highs.setSolution(len(start.values), np.arange(len(start.values)), self._rounded(start.values))
         status, info = self._run(highs), highs.getInfo()
@@ -164,7 +190,11 @@ class _Search:
             raise Infeasible
         has_solution = info.primal_solution_status == highspy.kSolutionStatusFeasible
         values = np.array(highs.getSolution().col_value) if has_solution else None
-        return values, info.mip_dual_bound * self.unit if has_solution else -np.inf, status != Status.kOptimal
+        return (
+            values,
+            info.mip_dual_bound * self.unit if has_solution else -np.inf,
+            status == Status.kTimeLimit,
+        )
 
     def polish(self, values: Floats) -> Solution:
         """Solve again with every binary fixed, for clean values and for duals. The deadline no longer holds."""
@@ -172,9 +202,8 @@ class _Search:
         columns = np.flatnonzero(self.enforced)
         self._fix(columns, self._rounded(values)[columns] > 0.5)
         solution = self.relax()
-        if (
-            loose := self.unsettled(solution.values)
-        ).size:  # an equally cheap solution that breaks other guards
+        loose = self.unsettled(solution.values)
+        if loose.size:  # an equally cheap solution that breaks other guards
             self.enforce(loose)
             return self.polish(values)
         return solution
@@ -208,6 +237,9 @@ class _Search:
         highs = highspy.Highs()
         highs.setOptionValue("output_flag", False)
         highs.setOptionValue("parallel", "off")
+        if not integral:  # together a quarter faster on these models
+            highs.setOptionValue("presolve", "off")
+            highs.setOptionValue("simplex_dual_edge_weight_strategy", DEVEX)
         highs.passModel(
             *(matrix.shape[1], matrix.shape[0], matrix.nnz),
             *(highspy.MatrixFormat.kRowwise, highspy.ObjSense.kMinimize, problem.offset / self.unit),

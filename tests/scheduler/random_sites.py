@@ -1,0 +1,146 @@
+"""Seeded random microgrids with every kind of asset, for property tests."""
+
+import numpy as np
+
+from tests.scheduler.helpers import frame
+
+
+def random_day(seed):
+    """Return a site's tables, an outlook's frame and a state's entries."""
+    random = np.random.default_rng(seed)
+
+    def maybe(value, chance=0.5, otherwise=None):
+        return value if random.random() < chance else otherwise
+
+    def number(low, high):
+        return round(float(random.uniform(low, high)), 2)
+
+    def clock(first=0, last=24):
+        return f"{random.integers(first, last):02}:{random.choice([0, 0, 20, 30]):02}"
+
+    def some(make, most=1):
+        entries = [make(k) for k in range(random.integers(most + 1))]
+        return [{key: value for key, value in entry.items() if value is not None} for entry in entries]
+
+    def battery(k):
+        return {
+            "name": f"store{k}",
+            "capacity_kwh": number(10, 100),
+            "charge_kw": number(5, 40),
+            "discharge_kw": number(5, 40),
+            "charge_efficiency": number(0.85, 1),
+            "discharge_efficiency": number(0.85, 1),
+            "wear_cost_per_kwh": maybe(number(0, 0.05)),
+            "backup_soc": maybe(0.3, 0.2),
+            **({"soc_end": number(0.3, 0.9)} if random.random() < 0.3 else {}),
+        }
+
+    def ev(k):
+        lending = {"discharge_kw": 7, "spare_kwh": number(0, 10), "room_kwh": number(0, 10)}
+        return {
+            "name": f"car{k}",
+            "max_kw": 11,
+            "min_kw": maybe(4.14),
+            "arrive": clock(),
+            "depart": clock(),
+            "energy_kwh": number(0, 40),
+            **maybe(lending, 0.3, {}),
+        }
+
+    def job(k):
+        window = maybe(
+            {"start": clock(0, 8), "end": clock(14)}, 0.4, maybe({"start": "21:00", "end": "05:00"}, 0.4, {})
+        )
+        hours = random.choice([1, 2, 2.75])
+        return {
+            "name": f"job{k}",
+            "power_kw": number(1, 10),
+            "hours": hours,
+            "interruptible": maybe(True),
+            **window,
+        }
+
+    def sheddable(k):
+        return {
+            "name": "lights",
+            "power_kw": number(1, 5),
+            "shed_cost_per_kwh": number(0.1, 1),
+            "dimmable": maybe(True),
+            "max_shed_hours": maybe(2),
+            "start": clock(),
+            "end": clock(),
+        }
+
+    def thermal(k):
+        return {
+            "name": "room",
+            "kind": str(random.choice(["heating", "cooling", "hot_water"])),
+            "power_kw": number(2, 10),
+            "cop": 3,
+            "capacity_kwh_per_c": number(1, 10),
+            "loss_kw_per_c": maybe(number(0.1, 1), 0.8, 0),
+            "min_c": 20,
+            "max_c": 23,
+            "start": maybe("07:00"),
+        }
+
+    def generator(k):
+        return {
+            "max_kw": 20,
+            "min_kw": maybe(6),
+            "cost_per_kwh": number(0.2, 0.6),
+            "start_cost": maybe(2),
+            "outage_only": maybe(True, 0.3),
+        }
+
+    def window(k):
+        wish = maybe(
+            {"cap_kw": number(5, 30), "penalty_per_kwh": maybe(1)}, 0.5, {"reward_per_kwh": number(0, 1)}
+        )
+        return {"start": "17:00", "end": clock(18, 21), **wish}
+
+    tables = {
+        "tariff": {
+            "demand_charge_per_kw": maybe(number(1, 15), 0.5, 0),
+            "demand_interval_minutes": maybe(60),
+            "reexport": maybe(False, 0.2, True),
+        },
+        "grid": {"import_limit_kw": maybe(number(42, 70)), "export_limit_kw": maybe(number(0, 30))},
+        "pv": {"curtailable": True},
+        "battery": some(battery, 2),
+        "ev": some(ev, 2),
+        "flexible_load": some(job, 2),
+        "sheddable_load": some(sheddable),
+        "thermal": some(thermal),
+        "generator": some(generator),
+        "outage": maybe(
+            some(lambda k: {"start": clock(0, 12), "end": clock(12, 15), "critical_kw": maybe(8)}), 0.5, []
+        ),
+        "demand_response": some(window),
+        "import_band": maybe({"min_kw": 5, "max_kw": 25}, 0.15),
+        "carbon": maybe({"price_per_kg": 0.1, "grid_kg_per_kwh": 0.4}, 0.2),
+    }
+    steps, minutes = int(random.integers(6, 25)), int(random.choice([30, 60]))
+    spot = random.normal(0.1, 0.12, steps)
+    outlook = frame(
+        f"2025-{random.choice(['06-02', '03-30', '10-25', '06-30'])} {random.choice([0, 6, 12, 16]):02}:00",
+        minutes,
+        load_kw=random.uniform(2, 40, steps),
+        pv_kw=np.maximum(random.normal(10, 25, steps), -0.1),
+        temp_c=random.uniform(5, 30, steps),
+        buy=spot + maybe(0.12, 0.8, 0.0),
+        sell=maybe(spot, 0.7, 0.06),
+    )
+    entries = {
+        "batteries": {entry["name"]: {"soc": number(0, 1)} for entry in tables["battery"]},
+        "peaks": {"all_hours": {f"{outlook.index[0]:%Y-%m}": number(0, 40)}},
+    }
+    return tables, outlook, entries
+
+
+def random_scenarios(outlook, seed, count=3):
+    random = np.random.default_rng(seed)
+    return {
+        name: outlook[name].to_numpy() * random.lognormal(0, 0.3, (count, len(outlook)))
+        for name in ("load_kw", "pv_kw")
+    }

@@ -1,0 +1,80 @@
+import pandas as pd
+import pytest
+from pytest import approx
+
+from gridcast_core.errors import UserError
+from gridcast_scheduler.controller import Readings, control
+from gridcast_scheduler.execution import execute
+from tests.scheduler.helpers import frame, ideal_battery, plan, site, state
+
+CAR = {"name": "car", "max_kw": 10, "min_kw": 4, "arrive": "00:00", "depart": "03:00", "energy_kwh": 10}
+
+
+def run(microgrid, outlook, start, **actual):
+    return execute(microgrid, plan(microgrid, outlook, start), outlook.assign(**actual))
+
+
+def test_a_row_of_plan_csv_is_all_that_the_controller_needs(tmp_path):
+    microgrid = site(battery=[ideal_battery()])
+    plan(microgrid, frame(load_kw=[4, 4], buy=0.3), state(soc=1)).table.to_csv(tmp_path / "plan.csv")
+    order = pd.read_csv(tmp_path / "plan.csv").iloc[0]
+    set_points = control(microgrid, order, Readings(load_kw=3, hours=1, levels={"store": 1}))
+    assert (set_points.power_kw, set_points.grid_kw) == ({"store": approx(3)}, approx(0))
+    with pytest.raises(UserError, match="no reading for 'store'"):
+        control(microgrid, order, Readings(load_kw=3, hours=1, levels={}))
+
+
+def test_energy_meant_for_the_load_is_not_exported_when_the_load_stays_away():
+    ran = run(site(battery=[ideal_battery()]), frame(load_kw=[5, 5], buy=0.3), state(soc=1), load_kw=[1, 7])
+    assert list(ran.table["battery_kw"]) == approx([1, 7])
+
+
+def test_charging_from_surplus_does_not_turn_into_buying_when_the_sun_stays_away():
+    outlook = frame(load_kw=[0, 5], pv_kw=[5, 0], buy=0.3)
+    ran = run(site(battery=[ideal_battery(wear_cost_per_kwh=0.01)]), outlook, state(soc=0), pv_kw=[2, 0])
+    assert list(ran.table["grid_kw"]) == approx([0, 3])
+
+
+def test_the_battery_does_not_charge_into_an_unforeseen_peak():
+    microgrid = site({"demand_charge_per_kw": 10}, battery=[ideal_battery()])
+    ran = run(microgrid, frame(load_kw=[10, 20], buy=[0.1, 0.3]), state(soc=0, peak_kw=25), load_kw=[22, 20])
+    assert list(ran.table["grid_kw"]) == approx([25, 17])
+    assert ran.cost.demand == approx(0)
+
+
+def test_a_peak_that_has_been_passed_is_the_new_cap():
+    microgrid = site({"demand_charge_per_kw": 10}, battery=[ideal_battery(100, 5, end_value_per_kwh=1)])
+    ran = run(microgrid, frame(load_kw=[20, 20]), state(soc=1, peak_kw=20), load_kw=[40, 33])
+    assert ran.table["grid_kw"].iloc[0] == approx(35)
+    assert ran.table["battery_kw"].iloc[1] <= 0
+    assert ran.state.peaks["all_hours"]["2025-06"] == approx(35)
+
+
+def test_an_ev_gives_way_to_the_import_limit_and_catches_up():
+    microgrid = site(ev=[CAR], grid={"import_limit_kw": 20})
+    ran = run(microgrid, frame(load_kw=5, buy=[0.1, 0.2, 0.3]), state(), load_kw=[18, 14, 5])
+    assert list(ran.table["car_kw"]) == approx([0, 6, 4])
+
+
+def test_a_thermal_store_makes_up_for_a_colder_day():
+    room = {"name": "room", "kind": "heating", "power_kw": 50, "capacity_kwh_per_c": 10, "loss_kw_per_c": 1}
+    microgrid = site(thermal=[room | {"min_c": 20, "max_c": 22, "initial_c": 20}])
+    ran = run(microgrid, frame(steps=8, temp_c=10), state(), temp_c=5)
+    assert ran.table["room_c"].min() > 19.5
+    assert ran.table["room_kw"].iloc[-1] == approx(ran.table["room_c"].iloc[-1] - 5, abs=0.01)
+
+
+def test_the_generator_starts_when_an_outage_outlasts_the_battery():
+    generator = {"max_kw": 10, "min_kw": 3, "cost_per_kwh": 0.5, "outage_only": True}
+    microgrid = site(
+        battery=[ideal_battery()], generator=[generator], outage=[{"start": "00:00", "end": "02:00"}]
+    )
+    ran = run(microgrid, frame(load_kw=[5, 5]), state(soc=1), load_kw=[8, 4])
+    assert list(ran.table["generator_kw"]) == approx([0, 3])
+    assert ran.table[["grid_kw", "unserved_kw"]].to_numpy() == approx(0)
+
+
+def test_an_unforeseen_surplus_is_stored_before_it_is_curtailed():
+    microgrid = site(battery=[ideal_battery(4)], pv={"curtailable": True}, grid={"export_limit_kw": 5})
+    row = run(microgrid, frame(pv_kw=5, sell=0.1, buy=0.3), state(soc=0), pv_kw=12).table.iloc[0]
+    assert list(row[["grid_kw", "battery_kw", "curtailed_kw"]]) == approx([-5, -4, 3])
