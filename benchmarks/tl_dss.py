@@ -39,13 +39,12 @@ SETTINGS = {
 def run(optimizer, seed, trials, memory, folder):
     history, own = read(CASE)[[CASE.target]], SETTINGS | {"seed": seed}
     inputs = load_inputs(site_of(CASE, **own), history)
-    loss = validation_loss(inputs, CASE.target, None, date.fromisoformat(CASE.start))
+    loss = validation_loss(inputs, CASE.target, None, date.fromisoformat(CASE.start), stop_early=False)
     loss({"epochs": 1}, Watch())  # so that neither search pays for imports or samples
     options = {"optimizer": optimizer, "seed": seed, "store": folder / "study.db"}
     searches = {
-        # The paper's plain search stops no trial for lagging behind the others, so `watch` is withheld.
         "plain": minimize(
-            lambda trial: loss(trial, lambda share, value: None),
+            loss,
             SPACE,
             trials=trials,
             memory=memory,
@@ -61,8 +60,8 @@ def run(optimizer, seed, trials, memory, folder):
             "search": name,
             "trials": len(search.records),
             "cpu_s": sum(charged(trial, memory) for trial in search.records),
-            "validation_found": search.trials["value"].min(),
-            "validation_refit": search.value,
+            "epochs": search.best.get("epochs", SETTINGS["epochs"]),
+            "validation": search.value,
             **tested(CASE, history, own | as_changes(search.best, loss.settings), folder / "tests.json"),
         }
 

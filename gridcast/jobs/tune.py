@@ -16,7 +16,7 @@ from gridcast.executor import open_executor
 from gridcast.forecast.settings import NETWORKS, ForecastSettings
 from gridcast.inputs import Inputs, load_inputs
 from gridcast.jobs.backtest import backtest
-from gridcast.jobs.forecasting import _prices, place_of
+from gridcast.jobs.forecasting import place_of, without_prices
 from gridcast.site import Site
 from gridcast.times import parse_day
 from gridcast.tuning.architecture import search_architecture
@@ -93,6 +93,7 @@ def tune(
     population: int = 6,
     space: str | Space | None = None,
     tl_dss: bool = False,
+    stop_early: bool = True,
     test_start: str | date | None = None,
     test_days: int | None = None,
     store: Path | str | None = None,
@@ -104,12 +105,12 @@ def tune(
 
     A blend that holds the network stays a blend. No trial sees the test days, by default the last 28.
     Afterwards they score the present and the best settings once, and decide nothing. With a `store` file
-    the search resumes.
+    the search resumes. Without `stop_early`, no trial is stopped for lagging behind the others.
     """
     target, optimizer = column_name(target), optimizer_name(optimizer)
     inputs = load_inputs(site, history)
     start, days = _test_period(inputs, target, test_start, test_days)
-    loss = validation_loss(inputs, target, model, start)
+    loss = validation_loss(inputs, target, model, start, stop_early)
     space = space_for(loss.settings, space or ("nas" if tl_dss else None))
     samples = loss.samples(loss.settings)
     trials = DEFAULT_TRIALS if trials is None and minutes is None else trials
@@ -206,7 +207,9 @@ def _test_period(inputs: Inputs, target: str, start: str | date | None, days: in
     return first, min(days, max((end - first).days, 0))
 
 
-def validation_loss(inputs: Inputs, target: str, model: str | None, test_start: date) -> ValidationLoss:
+def validation_loss(
+    inputs: Inputs, target: str, model: str | None, test_start: date, stop_early: bool = True
+) -> ValidationLoss:
     """Return the objective that `tune` minimises, which holds no reading from `test_start` on."""
     site = inputs.site
     settings = site.forecast.for_target(target)
@@ -216,9 +219,9 @@ def validation_loss(inputs: Inputs, target: str, model: str | None, test_start: 
     if network is None:
         raise UserError(f"{settings.model} has no network to tune. Give --model: {', '.join(NETWORKS)}.")
     past = inputs.before(day_start(test_start, site.timezone))
-    past = past.drop(columns=list(_prices(site) - {target}), errors="ignore")
+    past = without_prices(site, past, target)
     return ValidationLoss.of(
-        past, target, settings.changed(model=network), place_of(site), inputs.known_ahead
+        past, target, settings.changed(model=network), place_of(site), inputs.known_ahead, stop_early
     )
 
 

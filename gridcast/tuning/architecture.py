@@ -13,12 +13,14 @@ from typing import Any
 
 import numpy as np
 import safetensors.torch
+import torch
 
 from gridcast.forecast.networks import build_network
+from gridcast.forecast.settings import ModelSettings
 from gridcast.forecast.training import Run, train_network
 from gridcast.tuning.network_spaces import RECURRENT, as_trial, layer_of, without_unused_layers
 from gridcast.tuning.search import AllFailed, Search
-from gridcast.tuning.space import Integer, Space
+from gridcast.tuning.space import Choice, Integer, Space
 from gridcast.tuning.study import minimize
 from gridcast.tuning.transfer import inherit
 from gridcast.tuning.trials import Trial, Watch
@@ -30,7 +32,6 @@ FIRST_CYCLES, LATER_CYCLES = 5, 3
 NARROWEST = 0.1
 LEAST_STAGE_GAIN = 0.01
 STALLED_EPOCHS, LEAST_EPOCH_GAIN = 5, 0.001
-HOPELESS = 1.1
 
 
 def search_architecture(
@@ -38,8 +39,9 @@ def search_architecture(
 ) -> Search:
     """Search in stages that each allow one more layer, and give `minimize` the `options`.
 
-    Inherited weights flatter a trial, so the winner is trained once more from scratch. That last trial and
-    the first, which is the present settings, decide the result. The table's `stage` is 0 for those two.
+    A site file holds settings and not weights, so the winner is trained once more from scratch, for as many
+    epochs as it and its ancestors had together. That last trial and the first, which is the present
+    settings, decide the result. The table's `stage` is 0 for those two.
     """
     if loss.settings.model not in RECURRENT or "layers" not in space:
         raise UserError("TL-DSS needs --model lstm, gru or rnn, and a space with layers, as nas or tinyml.")
@@ -52,8 +54,9 @@ def search_architecture(
 
     def from_scratch(settings: Mapping[str, Any]) -> Search:
         whole = dict.fromkeys(space) | dict(settings)
+        fixed = {name: Choice([value]) for name, value in whole.items()}
         try:
-            return search(loss, space, trials=1, first=whole, identity={"data": loss.digest, "stage": 0})
+            return search(loss, fixed, trials=1, first=whole, identity={"data": loss.digest, "stage": 0})
         except AllFailed as failure:
             return Search(failure.records, failure.records[0])
 
@@ -83,13 +86,13 @@ def search_architecture(
         if gain < LEAST_STAGE_GAIN:
             break
     assert incumbent is not None
-    checked = from_scratch(incumbent.settings)
+    checked = from_scratch(incumbent.settings | _lengthened(loss.settings_of(incumbent.settings), incumbent))
     records += _labelled(checked.records, 0)
     if math.isinf(min(present.value, checked.value)):
         raise AllFailed(present.records + checked.records)
     numbered = tuple(replace(trial, number=number) for number, trial in enumerate(records))
     winner = numbered[-1] if checked.value < present.value else numbered[0]
-    settings = {name: winner.settings[name] for name in space}
+    settings = {name: value for name, value in winner.settings.items() if name != "stage"}
     return Search(numbered, replace(winner, settings=settings), resumed + checked.resumed)
 
 
@@ -134,19 +137,33 @@ class _Heir:
         def curve_stop(run: Run) -> bool:
             watch(0, PERCENT * run.validation_loss)
             judged = STALLED_EPOCHS <= run.epoch < run.epochs
-            if judged and PERCENT * extrapolate(run.losses, run.epochs) > HOPELESS * to_beat:
+            if judged and PERCENT * extrapolate(run.losses, run.epochs) > to_beat:
                 watch.stop()
             return has_stalled(run.losses)
 
         with ONE_AT_A_TIME:
             samples = self.loss.samples(settings)
             network = build_network(samples, settings)
+            age = torch.tensor(0)
             if incumbent:
-                inherit(network, safetensors.torch.load(b64decode(incumbent.legacy)))
-            value = PERCENT * train_network(network, samples, settings, curve_stop).best_loss
-        if value < to_beat:
-            watch.legacy = b64encode(safetensors.torch.save(network.state_dict())).decode()
-        return value
+                legacy = _legacy(incumbent)
+                age = legacy["epochs"]
+                inherit(network, legacy)
+            run = train_network(network, samples, settings, curve_stop)
+        if PERCENT * run.best_loss < to_beat:
+            state = network.state_dict() | {"epochs": age + run.losses.index(run.best_loss) + 1}
+            watch.legacy = b64encode(safetensors.torch.save(state)).decode()
+        return PERCENT * run.best_loss
+
+
+def _legacy(trial: Trial) -> dict[str, torch.Tensor]:
+    """Return a trial's weights, and under `epochs` how long they have been trained in all."""
+    return safetensors.torch.load(b64decode(trial.legacy))
+
+
+def _lengthened(settings: ModelSettings, winner: Trial) -> dict[str, int]:
+    epochs = max(settings.epochs, int(_legacy(winner)["epochs"]))
+    return {"epochs": epochs, "patience": math.ceil(settings.patience * epochs / settings.epochs)}
 
 
 def _labelled(trials: Sequence[Trial], stage: int) -> list[Trial]:

@@ -15,7 +15,7 @@ from gridcast.tuning.selection import Selection, select_features
 HYBRIDS = {"ga_dnn": "ga", "abmo_ann": "bmo"}
 POPULATION, GENERATIONS, SCORED_SAMPLES = 20, 30, 64
 
-UNFILTERED_NODES = ("recent_readings", "recent_days", "usual_day", "calendar")
+UNFILTERED_NODES = ("recent_readings", "recent_days", "similar_days", "usual_day", "calendar")
 MOST_ROWS = 50_000
 MOST_LAGS = 12
 

@@ -38,6 +38,7 @@ class ValidationLoss:
     settings: ForecastSettings = field(compare=False)
     place: Place = field(compare=False)
     known_ahead: tuple[str, ...] = field(compare=False)
+    stop_early: bool = field(compare=False)
     digest: str
     """Changes with anything that could change a trial's value."""
 
@@ -49,13 +50,14 @@ class ValidationLoss:
         settings: ForecastSettings,
         place: Place,
         known_ahead: tuple[str, ...] = (),
+        stop_early: bool = True,
     ) -> Self:
         readings = usable_history(past, target, settings)
-        described = [version("gridcast"), target, asdict(place), known_ahead, list(readings)]
+        described = [version("gridcast"), target, asdict(place), known_ahead, stop_early, list(readings)]
         described += [str(readings.index[0]), settings.model_dump(exclude=IRRELEVANT)]
         rows = pd.util.hash_pandas_object(readings).to_numpy().tobytes()
         digest = hashlib.sha256(json_text(described).encode() + rows).hexdigest()
-        return cls(readings, target, settings, place, known_ahead, digest)
+        return cls(readings, target, settings, place, known_ahead, stop_early, digest)
 
     def settings_of(self, trial: Mapping[str, Any]) -> ForecastSettings:
         return self.settings.changed("the trial's settings", **as_changes(trial, self.settings))
@@ -72,7 +74,7 @@ class ValidationLoss:
         settings = self.settings_of(trial)
 
         def report(run: Run) -> None:
-            watch(run.epoch / run.epochs, PERCENT * run.validation_loss)
+            watch(run.epoch / run.epochs if self.stop_early else 0, PERCENT * run.validation_loss)
 
         with ONE_AT_A_TIME:
             samples = self.samples(settings)

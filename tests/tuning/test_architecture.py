@@ -25,7 +25,7 @@ def loss(office):
 
 
 @pytest.mark.parametrize(("model", "activation"), [("lstm", None), ("gru", None), ("rnn", "elu")])
-def test_a_wider_heir_forecasts_what_its_donor_did_and_other_shapes_still_run(loss, model, activation):
+def test_a_wider_heir_forecasts_what_its_donor_did_and_a_new_layer_repeats_its_input(loss, model, activation):
     settings = TINY.changed(model=model, activation=activation, learning_rate=0.1)
     samples = loss.samples(settings)
     donor = build_network(samples, settings)
@@ -38,7 +38,12 @@ def test_a_wider_heir_forecasts_what_its_donor_did_and_other_shapes_still_run(lo
         return predict(heir, samples.validation)
 
     torch.testing.assert_close(forecast_of((9, 7)), predict(donor, samples.validation))
-    assert all(forecast_of(units).isfinite().all() for units in [(2, 8), (4,), (5, 3, 6)])
+    assert all(forecast_of(units).isfinite().all() for units in [(2, 8), (4,)])
+    # Small inputs keep tanh nearly straight, where a new top layer should change next to nothing.
+    deeper = build_network(samples, settings.changed(units=(5, 3, 6)))
+    inherit(deeper, donor.state_dict())
+    below = 0.2 * torch.rand(2, 9, 3, generator=torch.Generator().manual_seed(0))
+    torch.testing.assert_close(deeper.layers[2](below)[0][..., :3], below, rtol=0.1, atol=0.005)
 
 
 def test_each_stage_halves_the_ranges_around_the_best_and_opens_a_layer():
@@ -73,6 +78,7 @@ def test_the_search_deepens_by_stage_inherits_and_resumes(loss, optimizer, tmp_p
     assert (table["layers"] <= table["stage"])[1:-1].all()
     # The second generation carries on from the first one's best, so it has had twice the training.
     assert table["value"][5:9].min() < table["value"][1:5].min()
+    assert table["epochs"].iloc[-1] > TINY.epochs
     assert search.value == table["value"].iloc[[0, -1]].min()
     again = search_architecture(loss, space, 18, None, **options)
     assert again.resumed == 18
