@@ -52,7 +52,7 @@ def lightgbm(train, target):
         columns = {f"lag_{days}": values.shift(days * day) for days in (1, 2, 3, 7, 14)}
         columns["yesterday_mean"] = values.shift(day).rolling(day, min_periods=1).mean()
         columns["clock"] = table.index.hour + table.index.minute / 60
-        columns["weekday"] = table.index.dayofweek
+        columns["weekday"] = table.index.day_of_week
         return table.drop(columns=target).assign(**columns)
 
     known = train[target].notna()

@@ -62,7 +62,7 @@ class LoadBaseline(Baseline):
         super().__init__(line, blind)
         table, running = self.table, self.table.running
         residual = self.values - self.usual(running)
-        self._slot_error = table.mean(np.abs(residual), 28, self.groups)
+        self._slot_error = table.mean(np.abs(residual), 21, self.groups)
         self._error = trailing_mean(np.abs(residual), self.hours(14 * 24))
         self._terms = {}
         for name in self.design.drivers:
@@ -76,7 +76,7 @@ class LoadBaseline(Baseline):
     def spread(self, view: View) -> Array:
         floor = 0.01 * self.design.level
         overall = filled(view.latest(self._error), 0.5 * self.design.deviation)
-        return np.asarray((filled(self._slot_error.at(view), overall) + overall) / 2 + floor)
+        return np.asarray(0.75 * filled(self._slot_error.at(view), overall) + 0.25 * overall + floor)
 
     def effects(self, view: View) -> dict[str, Array]:
         spread, effects = self.spread(view), {}

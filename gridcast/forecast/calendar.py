@@ -56,7 +56,7 @@ def day_kinds(first: np.datetime64, count: int, place: Place, settings: Forecast
     shut = np.isin(days, public)
     for closure in settings.closures:
         shut |= (days >= np.datetime64(closure.start)) & (days <= np.datetime64(closure.end))
-    weekday = dates.dayofweek.to_numpy(np.intp)
+    weekday = dates.day_of_week.to_numpy(np.intp)
     resting = np.isin(weekday, weekend)
     off, holiday = resting | shut, shut & ~resting
     month_day = dates.month.to_numpy() * 100 + dates.day.to_numpy()

@@ -1,37 +1,95 @@
-"""Rolling conformal calibration: scale the band so that it would have held 80% of recent readings."""
+"""Rolling conformal calibration: shift and scale a forecast by how the model has fared lately.
+
+Errors come from back-to-back forecasts ("tiles") and are scaled so that the band's edges are -1 and 1.
+"""
+
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from gridcast.forecast.calendar import Array
+from gridcast.forecast.blend import Blend
+from gridcast.forecast.calendar import Array, Rows
+from gridcast.forecast.design import DAY, Design
+from gridcast.forecast.features import Part, steps_ahead
+from gridcast.forecast.settings import NAIVE_MODELS
+from gridcast.forecast.timeline import Timeline
 
-MEMORY_DAYS = 21
+RECENT_DAYS = 28
+"""A forecast makes those of this many earlier days again, which spares it any stored state."""
+MEMORY_DAYS = 12
 """The half-life of an error's weight."""
-PRIOR_DAYS = 2
-PRIOR_FACTOR = 1.2
+PRIOR_DAYS, PRIOR_SCALE = 2, 1.2
 """With few days of errors, the band leans towards this much wider than the model's own."""
+LEARNT_SHARE = 0.4
+"""How much of its bias on the validation period a model keeps after learning that period."""
+NEIGHBOURS = np.exp(-np.abs(np.arange(24)[:, None] - np.arange(24)) / 1.5)
+"""How much the errors of one hour of the day count towards another."""
 
 
-def scaled_errors(actual: Array, quantiles: Array, times: pd.DatetimeIndex) -> pd.DataFrame:
-    """Return each reading's `error`, with -1 and 1 at the band's edges, and the band's `width`."""
+@dataclass(frozen=True)
+class Correction:
+    """For each hour of the clock, a shift in half-bands and a factor on the band."""
+
+    shift: Array
+    scale: Array
+
+    @classmethod
+    def from_errors(
+        cls, errors: pd.DataFrame, design: Design, trained_until: pd.Timestamp, now: pd.Timestamp
+    ) -> Self:
+        """Remove the recent bias, and size the band so that it would have held 80% of the readings."""
+        if errors.empty:
+            return cls(np.zeros(24), np.full(24, PRIOR_SCALE))
+        times, error = pd.DatetimeIndex(errors.index), errors["error"].to_numpy(float)
+        hour, days = times.hour.to_numpy(), len(errors) * (design.step / DAY)
+        trust = days / (days + PRIOR_DAYS)
+        weights = 0.5 ** ((times[-1] - times) / DAY / MEMORY_DAYS).to_numpy() + 1e-9
+        if design.solar:  # judged by day, and not by its easy nights
+            weights = weights * (errors["width"].to_numpy() + 1e-9)
+
+        def by_hour(values: Array) -> Array:
+            total, weight = (NEIGHBOURS @ np.bincount(hour, each, 24) for each in (values * weights, weights))
+            return np.asarray(total / weight)
+
+        size = by_hour(np.abs(error).clip(0.05, 2.5))
+        shape = (size / size.mean()) ** (0.6 * trust)
+        seen = np.quantile(np.abs(error) / shape[hour], 0.8, weights=weights, method="inverted_cdf")
+        scale = shape * (trust * max(seen, 0.1) + (1 - trust) * PRIOR_SCALE)
+        bias = by_hour(error.clip(-0.7, 0.7) * np.where(times < trained_until, LEARNT_SHARE, 1))
+        # A short horizon sees a bias in its inputs, and a naive forecast must stay what its name says.
+        shifts = design.settings.horizon_hours >= 24 and design.settings.model not in NAIVE_MODELS
+        return cls(shifts * trust * bias * 0.5 ** ((now - times[-1]) / DAY / MEMORY_DAYS), scale)
+
+    def apply(self, quantiles: Array, times: pd.DatetimeIndex) -> tuple[Array, Array]:
+        """Return the median [step, 1], and each quantile's distance from it [step, quantile]."""
+        shift, scale = self.shift[times.hour], self.scale[times.hour]
+        band = quantiles - quantiles[:, [1]]
+        median = quantiles[:, 1] + shift * np.where(shift < 0, -band[:, 0], band[:, 2])
+        return median[:, None], band * scale[:, None]
+
+
+def tile_length(design: Design) -> int:
+    """The patches in a tile: a day's, or the horizon's if that is shorter."""
+    return min(design.horizon, design.patches(24))
+
+
+def tile_origins(line: Timeline, first: int, last: int, days: int = RECENT_DAYS) -> Rows:
+    """Return the rows in [first, last) at which the latest tiles start. Tiles of a day start at midnight."""
+    length = tile_length(line.design)
+    rows = np.flatnonzero(line.table.slot % length == 0) * line.design.patch
+    return rows[(rows >= first) & (rows < last)][-(days * 24 // min(24, length)) :]
+
+
+def tile_errors(blend: Blend, line: Timeline, origins: Rows, part: Part) -> pd.DataFrame:
+    """Return the scaled `error` and the band's `width` at each reading of the tiles from `origins`."""
+    times = line.index[steps_ahead(line, origins, part.target.shape[1]).ravel()]
+    actual = (part.base + part.spread * part.target).where(part.weight > 0, np.nan).flatten().numpy()
+    quantiles = part.physical(blend.outputs(part)).reshape(-1, 3).numpy() if len(part) else np.zeros((0, 3))
     low, median, high = quantiles.T
-    side = np.where(actual < median, median - low, high - median).clip(1e-9)
-    return pd.DataFrame(
-        {"error": ((actual - median) / side).clip(-20, 20), "width": high - low}, times
+    error = (actual - median) / np.where(actual < median, median - low, high - median).clip(1e-9)
+    errors = pd.DataFrame(
+        {"error": error.clip(-20, 20), "width": high - low}, times, dtype=np.float32
     ).dropna()
-
-
-def band_factor(errors: pd.DataFrame, step: pd.Timedelta, by_width: bool) -> float:
-    """Return what both halves of the band should be multiplied by.
-
-    `by_width` counts each error by the band's width, so that PV is judged by day and not by night.
-    """
-    if errors.empty:
-        return PRIOR_FACTOR
-    day = pd.Timedelta(days=1)
-    weights = 0.5 ** ((errors.index[-1] - errors.index) / day / MEMORY_DAYS).to_numpy()
-    if by_width:
-        weights = weights * (errors["width"].to_numpy() + 1e-12)
-    seen = np.quantile(errors["error"].abs(), 0.8, weights=weights, method="inverted_cdf")
-    days = len(errors) * (step / day)
-    return float((days * max(seen, 0.1) + PRIOR_DAYS * PRIOR_FACTOR) / (days + PRIOR_DAYS))
+    return errors[~errors.index.duplicated(keep="last")].sort_index()

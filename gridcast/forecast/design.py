@@ -15,7 +15,8 @@ from gridcast_core.days import HOUR, step_of
 
 SOLAR = ("pv_kw", "ghi_wm2")
 WEATHER_DRIVEN = (*SOLAR, "wind_kw", "temp_c")
-LOOK_BACK = pd.Timedelta(days=112)
+DAY = 24 * HOUR
+LOOK_BACK = 112 * DAY
 """How much of the past a forecast reads."""
 
 

@@ -8,8 +8,9 @@ import shap
 import torch
 
 from gridcast.forecast.calendar import Array
+from gridcast.forecast.design import DAY
 from gridcast.forecast.features import Part, node_source
-from gridcast.forecast.forecaster import DAY, Forecaster
+from gridcast.forecast.forecaster import Forecaster
 from gridcast.forecast.members import NetworkMember
 from gridcast.forecast.networks.rbagcn import Rbagcn
 from gridcast.forecast.profile_nodes import ProfileNodes

@@ -9,8 +9,10 @@ import pandas as pd
 
 from gridcast.forecast.blend import Blend
 from gridcast.forecast.calendar import Place
+from gridcast.forecast.calibration import tile_errors, tile_length, tile_origins
+from gridcast.forecast.design import DAY
 from gridcast.forecast.features import Part, encode
-from gridcast.forecast.forecaster import DAY, Forecaster, tile_errors, tile_length, tile_origins
+from gridcast.forecast.forecaster import Forecaster
 from gridcast.forecast.members import Member, Naive, NetworkMember
 from gridcast.forecast.networks import build_network
 from gridcast.forecast.pretrained import pipeline
@@ -61,7 +63,7 @@ def member_settings(settings: ModelSettings) -> list[ModelSettings]:
 def train_member(samples: Samples, settings: ModelSettings) -> Member:
     """Train one model on the training part."""
     if settings.model == "lightgbm":
-        return Trees.grow(samples.train, settings)
+        return Trees.grow(samples, settings)
     if settings.model not in NETWORKS:
         return Naive(settings)
     network = build_network(samples, settings)

@@ -5,22 +5,23 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from torch import Tensor
 
 from gridcast.forecast.blend import Blend
-from gridcast.forecast.calendar import Array, Flags, Rows, is_night
-from gridcast.forecast.calibration import band_factor, scaled_errors
-from gridcast.forecast.design import LOOK_BACK, Design
-from gridcast.forecast.features import NAIVE, PERSISTENCE, Part, encode, steps_ahead
+from gridcast.forecast.calendar import Array, Rows, is_night
+from gridcast.forecast.calibration import Correction, tile_errors, tile_length, tile_origins
+from gridcast.forecast.design import DAY, LOOK_BACK, Design
+from gridcast.forecast.features import NAIVE, PERSISTENCE, Part, encode
 from gridcast.forecast.pretrained import chronos_quantiles
+from gridcast.forecast.profiles import filled
+from gridcast.forecast.settings import NAIVE_MODELS
 from gridcast.forecast.timeline import Timeline
 from gridcast_core.days import HOUR, step_of
 from gridcast_core.errors import UserError
 
 QUANTILES = ["q10", "q50", "q90"]
-DAY = 24 * HOUR
 FURTHEST = 8 * DAY
-RECENT_DAYS = 28
-"""Forecasts for this many earlier days are made again, to learn how wide the band should be."""
+ONE_STEP_BATCH = 1024
 COLD_START_DAYS = 42
 PRETRAINED_SHARE = 0.4
 
@@ -47,7 +48,7 @@ class Forecaster:
     trained_days: float
     validation_start: pd.Timestamp
     errors: pd.DataFrame
-    """The `scaled_errors` of the last weeks of its history, from before it learnt the validation period."""
+    """The `tile_errors` of the last weeks of its history, from before it learnt the validation period."""
     weather_spreads: dict[str, float]
     """How far the forecast moves, in spreads, for want of each known-ahead column."""
     last_readings: pd.Series
@@ -66,38 +67,49 @@ class Forecaster:
         """Like `predict`, with the recent errors and any notes for the reader."""
         design = self.design
         line, origin = self.timeline(past, ahead)
-        first, length = line.row(ahead.index[0]), tile_length(design)
-        wanted = slice(first, first + len(ahead))
-        horizon = -(-wanted.stop // design.patch) - origin // design.patch
-        # A trend has no readings to be judged by until weeks later.
-        since = origin if design.settings.trend_target else line.row(self.trained_until)
-        earlier = tile_origins(line, since, origin)
-        part = self.encode(line, np.append(earlier, origin), max(horizon, length))
-        fresh = tile_errors(self.blend, line, earlier, part[:-1].shortened(length))
-        errors = pd.concat([self.errors, fresh]).loc[: line.index[origin] - design.step]
+        rows = line.row(ahead.index[0]) + np.arange(len(ahead))
+        own = rows - origin // design.patch * design.patch
+        latest, errors = self._sample_and_errors(line, origin, own[-1] // design.patch + 1)
+        raw = _by_step(latest, self.blend.outputs(latest))[own]
+        held_out = errors.loc[self.validation_start :]
+        correction = Correction.from_errors(held_out, design, self.trained_until, line.index[origin])
+        median, band = correction.apply(raw, line.index[rows])
 
-        latest, skipped = part[-1:].shortened(horizon), first - origin // design.patch * design.patch
-        own = slice(skipped, skipped + len(ahead))
-        quantiles = latest.physical(self.blend.outputs(latest)).reshape(-1, 3)[own].double().numpy()
-        spread = latest.spread.expand_as(latest.base).flatten()[own].numpy()
-        silence = self._silence(line, first)
-        factor = band_factor(errors.loc[self.validation_start :], design.step, design.solar)
-        band = (quantiles - quantiles[:, [1]]) * factor * (1 + min(1.0, max(0.0, silence / DAY - 1) / 14))
-        unknown = sum(
-            np.isnan(line.fine[name][wanted]) * size**2 for name, size in self.weather_spreads.items()
-        )
-        quantiles = quantiles[:, [1]] + np.sign(band) * np.sqrt(band**2 + (unknown * spread**2)[:, None])
+        silence = self._silence(line, rows[0])
+        band *= 1 + np.clip((silence / DAY - 1) / 14, 0, 1)
+        spread = latest.spread.flatten().numpy()[own // design.patch]
+        for name, size in self.weather_spreads.items():
+            band = np.sign(band) * np.hypot(band, (np.isnan(line.fine[name][rows]) * size * spread)[:, None])
+        quantiles = median + band
         if share := self.pretrained_share:
-            foreign = chronos_quantiles(line, origin, wanted.stop - origin)[-len(ahead) :]
+            foreign = chronos_quantiles(line, origin, rows[-1] + 1 - origin)[-len(ahead) :]
             quantiles = np.where(np.isfinite(foreign), (1 - share) * quantiles + share * foreign, quantiles)
-        quantiles = np.where(self._dark(line, wanted)[:, None], 0.0, quantiles.clip(design.lowest))
-        naive = latest.physical(latest.detail[..., [NAIVE, PERSISTENCE]]).reshape(-1, 2)[own].double().numpy()
         return Prediction(
-            pd.DataFrame(quantiles, ahead.index, QUANTILES),
+            pd.DataFrame(self._possible(quantiles, line, rows, rows[:1]), ahead.index, QUANTILES),
             errors["error"],
-            pd.DataFrame(naive, ahead.index, ["seasonal_naive", "persistence"]),
+            pd.DataFrame(_naive(latest)[own], ahead.index, list(NAIVE_MODELS)),
             self._notes(silence),
         )
+
+    def one_step(self, history: pd.DataFrame, start: pd.Timestamp) -> pd.DataFrame:
+        """Forecast each row from `start` on from the rows before it, all at once, as the papers score.
+
+        Return the quantiles before calibration, and the `seasonal_naive` and `persistence` forecasts.
+        """
+        tested = history.loc[start:]
+        self._check(history, tested.iloc[:1])
+        if self.pretrained_share:
+            raise UserError("Chronos-2 forecasts one issue time at a time. Use `backtest` for it.")
+        tables = []
+        for first in range(0, len(tested), ONE_STEP_BATCH):
+            times = tested.index[first : first + ONE_STEP_BATCH]
+            line = Timeline(self.design, history.loc[times[0] - LOOK_BACK : times[-1]], times[-1] + DAY)
+            rows = line.row(times[0]) + np.arange(len(times))
+            part = self.encode(line, rows, 1)
+            own = np.arange(len(rows)) * self.design.patch + rows % self.design.patch
+            quantiles = self._possible(_by_step(part, self.blend.outputs(part))[own], line, rows, rows)
+            tables.append(np.hstack([quantiles, _naive(part)[own]]))
+        return pd.DataFrame(np.vstack(tables), tested.index, [*QUANTILES, *NAIVE_MODELS])
 
     @property
     def pretrained_share(self) -> float:
@@ -163,56 +175,57 @@ class Forecaster:
             advice = (
                 "Choose a nearer day." if hours >= 24 else f"Raise forecast.horizon_hours from {hours:g}."
             )
-            raise UserError(f"{asked / HOUR:g} hours ahead is further than this model can forecast. {advice}")
+            raise UserError(f"{asked / HOUR:g} hours ahead is beyond this model's reach. {advice}")
 
     def _silence(self, line: Timeline, row: int) -> pd.Timedelta:
         """Return how long before this row the readings stop."""
         seen = np.flatnonzero(np.isfinite(line.measured[:row]))
         return self.design.step * int(row - 1 - seen[-1] if len(seen) else row)
 
-    def _dark(self, line: Timeline, rows: slice) -> Flags:
-        """Flag a solar target's nights: by the sun, or without coordinates by the last two weeks."""
+    def _sample_and_errors(self, line: Timeline, origin: int, horizon: int) -> tuple[Part, pd.DataFrame]:
+        """Return the sample issued at `origin`, and the stored errors followed by those made since."""
+        design, length = self.design, tile_length(self.design)
+        # A trend has no readings to be judged by until weeks later.
+        since = origin if design.settings.trend_target else line.row(self.trained_until)
+        earlier = tile_origins(line, since, origin)
+        part = self.encode(line, np.append(earlier, origin), max(horizon, length))
+        errors = pd.concat([self.errors, tile_errors(self.blend, line, earlier, part[:-1].shortened(length))])
+        return part[-1:].shortened(horizon), errors.loc[: line.index[origin] - design.step]
+
+    def _possible(self, quantiles: Array, line: Timeline, rows: Rows, cuts: Rows) -> Array:
+        """Apply the floor, and zero a solar target's nights: by the sun, or else by the last two weeks."""
         design, place, table = self.design, self.design.place, line.fine_table
+        quantiles = quantiles.clip(design.lowest)
         if not design.solar or design.settings.trend_target:
-            return np.zeros(rows.stop - rows.start, bool)
+            return quantiles
         if place.latitude is not None and place.longitude is not None:
-            return is_night(line.index[rows], design.step, place.latitude, place.longitude)
-        view = table.view(np.arange(rows.start, rows.stop), np.array([rows.start]))
-        typical: Array = np.array(design.typical_day)[view.now(table.hour).astype(int)]
-        brightest = table.quantile(line.measured, 1.0, 14).at(view)
-        return np.where(np.isnan(brightest), typical, brightest) <= 0.01 * design.level
+            dark = is_night(line.index[rows], design.step, place.latitude, place.longitude)
+        else:
+            brightest = table.quantile(line.measured, 1.0, 14).at(table.view(rows, cuts))
+            typical = np.array(design.typical_day)[table.hour[rows].astype(int)]
+            dark = filled(brightest, typical) <= 0.01 * design.level
+        return np.where(dark[:, None], 0.0, quantiles)
 
     def _notes(self, silence: pd.Timedelta) -> list[str]:
         target, notes = self.design.target, []
         if self.trained_days < COLD_START_DAYS:
             notes.append(
-                f"Cold start: the forecast of {target} rests on only {self.trained_days:.0f} days of history. "
+                f"Cold start: the forecast of {target} rests on {self.trained_days:.0f} days of history. "
                 "It knows nothing of other seasons, and its band is less reliable."
             )
         if silence >= 2 * DAY:
+            span = f"{silence.days} days{' or more' * (silence >= LOOK_BACK)}"
             notes.append(
-                f"{target} has had no usable reading for {silence.days} days{' or more' * (silence >= LOOK_BACK)}, "
+                f"{target} has had no usable reading for {span}, "
                 "so its forecast follows the earlier pattern, with a wider band."
             )
         return notes
 
 
-def tile_length(design: Design) -> int:
-    """The patches in each of the back-to-back forecasts whose errors calibrate the band."""
-    return min(design.horizon, design.patches(24))
+def _by_step(part: Part, outputs: Tensor) -> Array:
+    """Return the outputs in the target's unit, with a row for each step of each sample."""
+    return part.physical(outputs).flatten(0, 2).double().numpy()
 
 
-def tile_origins(line: Timeline, first: int, last: int, days: int = RECENT_DAYS) -> Rows:
-    """Return the latest issue times in [first, last) of back-to-back forecasts. For a day's length: midnights."""
-    length = tile_length(line.design)
-    rows = np.flatnonzero(line.table.slot % length == 0) * line.design.patch
-    return rows[(rows >= first) & (rows < last)][-(days * 24 // min(24, length)) :]
-
-
-def tile_errors(blend: Blend, line: Timeline, origins: Rows, part: Part) -> pd.DataFrame:
-    """Return the blend's `scaled_errors` on the samples issued at `origins`."""
-    rows = steps_ahead(line, origins, part.target.shape[1]).ravel()
-    actual = (part.base + part.spread * part.target).where(part.weight > 0, np.nan).flatten().numpy()
-    quantiles = part.physical(blend.outputs(part)).reshape(-1, 3).numpy() if len(part) else np.zeros((0, 3))
-    errors = scaled_errors(actual, quantiles, line.index[rows]).astype(np.float32)
-    return errors[~errors.index.duplicated(keep="last")].sort_index()
+def _naive(part: Part) -> Array:
+    return _by_step(part, part.detail[..., [NAIVE, PERSISTENCE]])

@@ -53,4 +53,4 @@ def _predictors(series: pd.Series, mean: float) -> Array:
     clock = [wave(harmonic * turn) for harmonic in (1, 2) for wave in (np.sin, np.cos)]
     same_time = series.groupby(np.arange(len(series)) % day).ffill()
     lags = [same_time.shift(days * day).fillna(mean) for days in (1, 7)]
-    return np.column_stack([np.ones(len(series)), index.dayofweek > 4, *clock, *lags])
+    return np.column_stack([np.ones(len(series)), index.day_of_week > 4, *clock, *lags])

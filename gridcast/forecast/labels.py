@@ -11,6 +11,7 @@ LABELS = {
     "recent_readings": "The last hours",
     "recent_days": "The last days",
     "usual_day": "The last weeks",
+    "similar_days": "Similar days",
     "calendar": "Clock and calendar",
     "sun": "Sun and season",
     "frif": "Denoised last hours",

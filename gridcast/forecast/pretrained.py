@@ -24,7 +24,7 @@ def pipeline() -> Any:
         return chronos.Chronos2Pipeline.from_pretrained(source, device_map="cpu")
     except (OSError, ValueError) as error:
         raise UserError(
-            f"Cannot load Chronos-2 from {source}: {str(error).splitlines()[0]} Connect to the internet once, "
+            f"Cannot load Chronos-2 from {source}: {str(error).splitlines()[0]} Go online once, "
             'set GRIDCAST_CHRONOS2 to a folder that holds it, or set forecast.model = "blend".'
         ) from error
 

@@ -5,7 +5,9 @@ by which the feature graph is drawn.
 """
 
 import numpy as np
+from scipy.ndimage import minimum_filter1d
 
+from gridcast.forecast.analogues import Analogues
 from gridcast.forecast.baselines import LAGGED_HOURS, USUAL_DAYS, Baseline, LoadBaseline, SolarBaseline
 from gridcast.forecast.calendar import Array, Rows
 from gridcast.forecast.frif import denoised_before
@@ -34,6 +36,7 @@ class ProfileNodes:
             nodes["sun"] = self._sun(self.baseline)
         else:
             nodes["usual_day"] = self._usual_day()
+            nodes["similar_days"] = self._similar_days()
         nodes["calendar"] = self._calendar()
         nodes |= {name: self._driver(name) for name in self.design.drivers}
         nodes |= {name: self._sensor(name) for name in self.design.sensors}
@@ -102,6 +105,34 @@ class ProfileNodes:
             *((profile.at(view) - self.usual) / self.spread for profile in others),
             np.log(self.spread / filled(self._lately(self.past_spread, 72)).clip(0.01 * self.design.level)),
             (self.base - self.usual) / self.spread,
+        ]
+
+    def _similar_days(self) -> list[Array]:
+        values, hours = self.baseline.values, self.baseline.hours
+        days = Analogues(self.table, self.view, values, self.baseline.groups)
+        last, patch = values[self.newest], self.design.patch
+        closing = filled(self.line.fine[self.design.target][patch - 1 :: patch], last)
+        lowest = minimum_filter1d(filled(last, np.inf), length := round(hours(24)), origin=(length - 1) // 2)
+        lowest = np.where(np.isfinite(lowest), lowest, np.nan)
+        now, today, floor = (days.gap(start) for start in (last, trailing_mean(values, hours(8)), lowest))
+        carried, scatter = days.shifted(now)
+        unlike = filled(np.abs(now) + 2 * np.abs(today), np.inf) / self.spread
+        closest = days.mean(days.outcomes, 1 / (0.5 + unlike) ** 2)
+
+        def against_base(forecast: Array) -> Array:
+            return (forecast - self.base) / self.spread
+
+        return [
+            against_base(days.regressed(now)),
+            against_base(days.regressed(today)),
+            against_base(closest),
+            against_base(days.shifted(floor)[0]),
+            against_base(days.shifted(days.gap(closing))[0]) * self._fading(3),
+            against_base(carried) * self._fading(12),
+            against_base(carried) / (1 + (scatter / self.spread) ** 2),
+            against_base(self.view.latest(closing)) * self._fading(2),
+            np.log(scatter / self.spread + 0.1),
+            3 * self._fading(2),
         ]
 
     def _sun(self, baseline: SolarBaseline) -> list[Array]:

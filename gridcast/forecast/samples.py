@@ -10,7 +10,7 @@ import pandas as pd
 import torch
 
 from gridcast.forecast.calendar import Array, Place, Rows
-from gridcast.forecast.design import Design
+from gridcast.forecast.design import DAY, Design
 from gridcast.forecast.features import Part, encode, steps_ahead
 from gridcast.forecast.settings import ForecastSettings
 from gridcast.forecast.timeline import Timeline
@@ -18,11 +18,10 @@ from gridcast.forecast.trend import trend_of
 from gridcast_core.days import HOUR, step_of
 from gridcast_core.errors import UserError
 
-DAY = pd.Timedelta(days=1)
 FEWEST_DAYS = 10
 FEWEST_DAYS_PRETRAINED = 3
-MOST_VALUES = 1_500_000
-"""Issue times are thinned so that fine steps cost no more than this many target values."""
+MOST_VALUES = 2_000_000
+"""Issue times are thinned so that fine steps and long windows cost a bounded amount of memory."""
 
 
 class TooLittleHistory(UserError):
@@ -96,7 +95,7 @@ def prepare(
 
 
 def usable_history(past: pd.DataFrame, target: str, settings: ForecastSettings) -> pd.DataFrame:
-    """Return the latest `history_days` from the target's first reading to its last, or say what is lacking."""
+    """Return the latest `history_days` up to the target's last reading, or say what is lacking."""
     if target not in past:
         close = get_close_matches(target.lower(), list(past), n=1)
         advice = f"Did you mean '{close[0]}'?" if close else f"Its columns are: {', '.join(past)}."
@@ -133,6 +132,8 @@ def _origins(line: Timeline, first: int, last: int) -> Rows:
     midnight = line.fine_table.slot[rows] == 0
     a_day = 0.5 if design.settings.trend_target else min(24, 96 / design.settings.horizon_hours)
     wanted = max(midnight.sum() * a_day, 0 if design.settings.trend_target else 600)
-    count = min(int(wanted), MOST_VALUES // (design.horizon * design.patch))
+    count = min(
+        int(wanted), MOST_VALUES // (design.horizon * design.patch + 10 * (design.context + design.horizon))
+    )
     others = np.random.default_rng(0).permutation(rows[~midnight])[:count]
     return np.sort(np.concatenate([rows[midnight], others]))

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from gridcast.forecast.calendar import Array
-from gridcast.forecast.forecaster import DAY, Prediction
+from gridcast.forecast.design import DAY
+from gridcast.forecast.forecaster import Prediction
 
 SEARCHED_DAYS = 160
 

@@ -23,6 +23,7 @@ Weekday = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
 
 NETWORKS: tuple[str, ...] = get_args(NetworkName)
 MODELS: tuple[str, ...] = get_args(ModelName)
+NAIVE_MODELS = ("seasonal_naive", "persistence")
 WEEKDAYS: tuple[str, ...] = get_args(Weekday)
 
 
@@ -111,6 +112,8 @@ class ModelSettings(Settings):
     """Each network has its own default."""
     dropout: float = Field(0.1, ge=0, lt=1)
     """The share of hidden units dropped in training."""
+    input_dropout: float = Field(0.1, ge=0, lt=1)
+    """The share of input channels hidden from each training sample."""
     kernel: int = Field(3, ge=2, le=16)
     """DTCN's kernel length."""
     blocks: int | None = Field(None, ge=1, le=12)

@@ -68,7 +68,7 @@ def load(folder: Path) -> Forecaster:
         description = json.loads((folder / DESCRIPTION).read_bytes())
         if description["format_version"] > FORMAT_VERSION:
             raise UserError(
-                f"{folder / DESCRIPTION} was saved by a newer gridcast (format {description['format_version']}). "
+                f"{folder / DESCRIPTION} was saved by a newer gridcast. "
                 "Upgrade gridcast, or run `gridcast train` to replace it."
             )
         weights = (folder / WEIGHTS).read_bytes()

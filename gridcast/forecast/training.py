@@ -24,7 +24,7 @@ FULL_HORIZON_EVERY = 4
 
 
 def pinball(outputs: Tensor, part: Part, central: str = "pinball") -> Tensor:
-    """Return the mean pinball loss as a share of the recent level. `central` may replace the median's term."""
+    """Return the mean pinball loss over the recent level. `central` may replace the median's term."""
     error = part.target[..., None] - outputs
     losses = error * (outputs.new_tensor(LEVELS) - (error < 0).float())
     if central != "pinball":
@@ -54,7 +54,7 @@ def predict(network: Network, part: Part) -> Tensor:
 
 
 class Run:
-    """A training run. An `on_epoch` callback may change its network, optimizer, `rate_factor` and `validation`."""
+    """A training run. `on_epoch` may change its network, optimizer, `rate_factor` and `validation`."""
 
     def __init__(self, network: Network, samples: Samples, settings: ModelSettings) -> None:
         device = _device(settings.device)
@@ -102,7 +102,10 @@ class Run:
         for group in self.optimizer.param_groups:
             group["lr"] = rate
         self.optimizer.zero_grad()
-        loss = pinball(self.network(batch.inputs, batch.detail), batch, self.settings.loss)
+        samples, _, nodes, channels = batch.inputs.shape
+        keep = 1 - self.settings.input_dropout
+        kept = (torch.rand(samples, 1, nodes, channels) < keep).to(batch.inputs.device) / keep
+        loss = pinball(self.network(batch.inputs * kept, batch.detail), batch, self.settings.loss)
         (loss / batch.weight.mean().clamp(min=1e-6)).backward()  # type: ignore[no-untyped-call]
         torch.nn.utils.clip_grad_norm_(self.optimizer.param_groups[0]["params"], 1.0, foreach=True)
         self.optimizer.step()

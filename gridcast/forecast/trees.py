@@ -36,10 +36,14 @@ class Trees(Member):
     boosters: list[lightgbm.Booster]
 
     @classmethod
-    def grow(cls, part: Part, settings: ModelSettings) -> Self:
-        rows = lightgbm.Dataset(*_draw_rows(part, settings.seed), params=OPTIONS, free_raw_data=False)
-        options = [{**OPTIONS, "alpha": level, "seed": settings.seed} for level in LEVELS]
-        return cls(settings, [lightgbm.train(option, rows, settings.trees) for option in options])
+    def grow(cls, samples: Samples, settings: ModelSettings) -> Self:
+        """Add trees for as long as the validation loss falls."""
+        rows = _rows(samples.train, settings.seed, ROWS)
+        held_out = _rows(samples.validation, settings.seed, ROWS // 6).set_reference(rows)
+        stopping = {"valid_sets": [held_out], "callbacks": [lightgbm.early_stopping(30, verbose=False)]}
+        return cls(
+            settings, [_boost(rows, level, settings.trees, settings.seed, **stopping) for level in LEVELS]
+        )
 
     @classmethod
     def from_state(cls, state: dict[str, Tensor], settings: ModelSettings) -> Self:
@@ -54,7 +58,13 @@ class Trees(Member):
         return torch.from_numpy(quantiles).float().reshape(samples, horizon, 1, 3).expand(-1, -1, patch, -1)
 
     def catch_up(self, samples: Samples) -> None:
-        self.boosters = self.grow(samples.whole, self.settings).boosters
+        seed = self.settings.seed
+        rows = _rows(samples.whole, seed, ROWS)
+        # A few weeks choose the count only roughly, and too few trees cost more than too many.
+        counts = [min(self.settings.trees, booster.num_trees() * 5 // 4 + 15) for booster in self.boosters]
+        self.boosters = [
+            _boost(rows, level, count, seed) for level, count in zip(LEVELS, counts, strict=True)
+        ]
 
     def state(self) -> dict[str, Tensor]:
         texts = [bytearray(booster.model_to_string().encode()) for booster in self.boosters]
@@ -73,15 +83,20 @@ def _features(part: Part, sample: Tensor, step: Tensor) -> NDArray[Any]:
     ).numpy()
 
 
-def _draw_rows(part: Part, seed: int) -> tuple[NDArray[Any], NDArray[Any]]:
+def _rows(part: Part, seed: int, most: int) -> lightgbm.Dataset:
     """Draw steps in proportion to their weight in the loss, so that no time is spent on PV's nights."""
     age = part.age_days - part.age_days.min()
     later = torch.arange(part.target.shape[1]) >= max(24, part.target.shape[1] // 2)
     chance = part.weight * 0.5 ** (age[:, None, None] / MEMORY_DAYS) * torch.where(later, 0.25, 1.0)[:, None]
     total = chance.flatten().double().cumsum(0).numpy()
-    count = min(ROWS, int((part.weight > 0).sum()))
+    count = min(most, int((part.weight > 0).sum()))
     picks = total.searchsorted(
         (np.arange(count) + np.random.default_rng(seed).random(count)) / count * total[-1]
     )
     sample, step, inside = map(torch.from_numpy, np.unravel_index(picks, part.target.shape))
-    return _features(part, sample, step), part.target[sample, step, inside].numpy()
+    labels = part.target[sample, step, inside].numpy()
+    return lightgbm.Dataset(_features(part, sample, step), labels, params=OPTIONS, free_raw_data=False)
+
+
+def _boost(rows: lightgbm.Dataset, level: float, trees: int, seed: int, **stopping: Any) -> lightgbm.Booster:
+    return lightgbm.train({**OPTIONS, "alpha": level, "seed": seed}, rows, trees, **stopping)

@@ -9,9 +9,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from gridcast.forecast.forecaster import DAY, QUANTILES, Forecaster
+from gridcast.forecast.design import DAY
+from gridcast.forecast.forecaster import QUANTILES, Forecaster
 from gridcast.forecast.metrics import measure
-from gridcast.forecast.settings import ForecastSettings
+from gridcast.forecast.settings import NAIVE_MODELS, ForecastSettings
 from gridcast.forecast.trend import trend_of
 from gridcast.inputs import Inputs, load_inputs
 from gridcast.jobs.forecasting import fit_target
@@ -26,7 +27,6 @@ from gridcast_core.progress import track
 
 FORMAT_VERSION = 1
 MOST_FORECASTS = 50_000
-NAIVE = ("seasonal_naive", "persistence")
 
 
 @dataclass(frozen=True)
@@ -101,14 +101,14 @@ def backtest(
         seconds[name] = time.process_time() - began
         notes += remarks
     first = next(iter(tables.values()))
-    for name in NAIVE:
+    for name in NAIVE_MODELS:
         tables.setdefault(name, first.assign(**dict.fromkeys(QUANTILES, first[name])))
     readings = inputs.history[target]
     tested = readings.loc[windows[0].first : windows[-1].end - inputs.step]
     actual = (trend_of(tested) if own.trend_target else tested).reindex(first.index).to_numpy()
     peak, naive = (
         float(readings.loc[: windows[0].issued_at - inputs.step].abs().max()),
-        first[NAIVE[0]].to_numpy(),
+        first["seasonal_naive"].to_numpy(),
     )
     scores = {name: measure(table, actual, naive, peak) for name, table in tables.items()}
     metrics = pd.DataFrame(scores).T.assign(cpu_s=pd.Series(seconds))

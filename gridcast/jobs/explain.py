@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pandas as pd
 
+from gridcast.forecast.design import DAY
 from gridcast.forecast.explanation import Attribution, attribute
-from gridcast.forecast.forecaster import DAY
+from gridcast.forecast.settings import NAIVE_MODELS
 from gridcast.inputs import load_inputs
 from gridcast.jobs.forecasting import fit_target, saved_model
 from gridcast.report.explain import explain_page
@@ -47,7 +48,7 @@ def explain(
     """Explain the forecast of `day`, by default the history's last whole one. No model is saved."""
     target = column_name(target)
     model_name = site.forecast.for_target(target).model
-    if model_name in ("chronos2", "seasonal_naive", "persistence"):
+    if model_name in ("chronos2", *NAIVE_MODELS):
         raise UserError(f'{model_name} has no inputs to explain. Set forecast.model = "blend".')
     inputs = load_inputs(site, history, future)
     if day is None and issued_at is None:

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from gridcast.forecast.calendar import Array, Place
-from gridcast.forecast.design import offered_columns
+from gridcast.forecast.design import DAY, offered_columns
 from gridcast.forecast.fitting import fit
-from gridcast.forecast.forecaster import DAY, Forecaster, Prediction
+from gridcast.forecast.forecaster import Forecaster, Prediction
 from gridcast.forecast.samples import TooLittleHistory
 from gridcast.forecast.scenarios import joint_scenarios
 from gridcast.forecast.settings import ForecastSettings
@@ -85,7 +85,7 @@ class SiteForecaster:
         # With no errors of its own to borrow, each earlier day stands for one place in the band.
         step = self.models["load_kw"].design.step
         times = pd.date_range(end=known.ahead.index[-1], freq=step, periods=170 * DAY // step)
-        places = 2.5 * ((times.dayofyear.to_numpy() * 0.618) % 1 - 0.5)
+        places = 2.5 * ((times.day_of_year.to_numpy() * 0.618) % 1 - 0.5)
         note = f"PV has too little history to learn from, so it is modelled from its {array.size_kwp:g} kWp."
         return Prediction(quantiles, pd.Series(places, times), pd.DataFrame(), [note])
 
@@ -97,9 +97,14 @@ def place_of(site: Site) -> Place:
 def fit_target(
     site: Site, inputs: Inputs, past: pd.DataFrame, target: str, settings: ForecastSettings | None = None
 ) -> Forecaster:
-    """Train one model on `past`, without saving it. Prices are no input: they tell little and drift a lot."""
-    past = past.drop(columns=list(_prices(site) - {target}), errors="ignore")
-    return fit(past, target, settings or site.forecast, place_of(site), inputs.known_ahead)
+    """Train one model on `past`, without saving it."""
+    return fit(
+        without_prices(site, past, target),
+        target,
+        settings or site.forecast,
+        place_of(site),
+        inputs.known_ahead,
+    )
 
 
 def ready_forecaster(
@@ -142,7 +147,7 @@ def ready_forecaster(
 def saved_model(
     site: Site, inputs: Inputs, past: pd.DataFrame, target: str, issued_at: pd.Timestamp
 ) -> Forecaster | None:
-    """Return the saved model if it is of this site's data and settings, recent, and blind to the issue time."""
+    """Return the saved model if it fits this data and these settings, is recent, and predates the issue."""
     if target not in past:
         return None
     try:
@@ -160,10 +165,7 @@ def saved_model(
         and design.settings.model_dump(exclude=set(UNLEARNT)) == settings.model_dump(exclude=set(UNLEARNT))
         and (design.place, design.step, str(model.trained_until.tz))
         == (place_of(site), inputs.step, site.timezone)
-        and design.offered
-        == offered_columns(
-            past.drop(columns=list(_prices(site)), errors="ignore"), target, inputs.known_ahead
-        )
+        and design.offered == offered_columns(without_prices(site, past, target), target, inputs.known_ahead)
         and np.allclose(then, now.fillna(then), rtol=1e-4, atol=1e-6)
     )
     return model if fits else None
@@ -205,8 +207,10 @@ def forecast_day(
     return SiteForecast(forecast.quantiles, forecast.scenarios, notes)
 
 
-def _prices(site: Site) -> set[str]:
-    return {column_name(name) for name in site.tariff.columns} if site.tariff else set()
+def without_prices(site: Site, past: pd.DataFrame, target: str) -> pd.DataFrame:
+    """Drop the tariff's columns, whatever their names. Prices tell little and drift a lot."""
+    prices = {column_name(name) for name in site.tariff.columns} if site.tariff else set()
+    return past.drop(columns=list(prices - {target}), errors="ignore")
 
 
 def _save_models(models: Mapping[str, Forecaster], folder: Path) -> None:

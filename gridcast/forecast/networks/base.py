@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import softplus
 
 from gridcast.forecast.features import CHANNELS, DETAILS, FIRST_SHAPE
 from gridcast.forecast.settings import ModelSettings
@@ -81,4 +80,6 @@ class Network(nn.Module, ABC):
         straight = self.linear(inputs[:, self.shape.context :].flatten(2))[:, :, None]
         below, middle, above = (learnt[..., :3] + straight).unbind(-1)
         median = middle + (learnt[..., 3:] * detail[..., FIRST_SHAPE:]).sum(-1)
-        return torch.stack([median - softplus(below + 1), median, median + softplus(above + 1)], dim=-1)
+        return torch.stack(
+            [median - below.clamp(-6, 4).exp(), median, median + above.clamp(-6, 4).exp()], dim=-1
+        )

@@ -1,4 +1,4 @@
-"""A dynamic temporal convolutional network: the residual blocks of Bai et al. (2018), each gated by its input.
+"""A dynamic temporal convolutional network: residual blocks (Bai et al., 2018), each gated by its input.
 
 The paper leaves "dynamic" undefined, so the gate is a reconstruction.
 """

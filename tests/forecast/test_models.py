@@ -1,0 +1,168 @@
+"""The contract that every model keeps."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from pandas.testing import assert_frame_equal
+
+from gridcast.forecast import pretrained
+from gridcast.forecast.forecaster import Forecaster
+from gridcast.forecast.networks import build_network
+from gridcast.forecast.samples import prepare
+from gridcast.forecast.settings import MODELS, NETWORKS
+from gridcast.forecast.training import predict, train_network
+from gridcast_core.errors import UserError
+from tests.forecast.helpers import BERLIN, WEATHER, assert_sound, building, error_kw, quick, split, trained
+
+OWN_MODELS = [name for name in MODELS if "chronos2" not in name]
+
+
+@pytest.fixture(scope="module")
+def samples(office):
+    return prepare(office.iloc[: 40 * 24], "load_kw", quick(), BERLIN, WEATHER)
+
+
+@pytest.mark.parametrize("name", OWN_MODELS)
+def test_contract(name, tmp_path):
+    table = building(24, minutes=30)
+    model = trained(split(table, "2023-06-24")[0], model=name, epoch_batches=2, batch_size=8)
+    past, ahead = split(table, "2023-06-26 12:30", 96)
+    forecast = model.predict(past, ahead)
+    assert_sound(forecast, ahead)
+    assert error_kw(forecast, table) < (40 if name == "persistence" else 15)
+
+    model.save(tmp_path)
+    assert_frame_equal(Forecaster.load(tmp_path).predict(past, ahead), forecast, check_exact=True)
+    assert_frame_equal(model.predict(past, ahead.iloc[:1]), forecast.iloc[:1], rtol=1e-4)
+
+    tampered = table.copy()
+    tampered.loc[ahead.index[0] :, ["load_kw", "pv_kw"]] *= 100
+    assert_frame_equal(model.predict(tampered, tampered.loc[ahead.index]), forecast, check_exact=True)
+
+
+@pytest.mark.parametrize("name", [name for name in NETWORKS if name not in ("ga_dnn", "abmo_ann")])
+def test_each_network_learns_through_its_own_layers(name, samples):
+    settings = quick(name, epochs=2, epoch_batches=12, learning_rate=0.01)
+    network = build_network(samples, settings)
+    network.linear.weight.requires_grad_(False)
+    # Without the linear path, only the layers can learn that the target is the calendar's first channel.
+    parts = {}
+    for key in ("train", "validation"):
+        part = getattr(samples, key)
+        wave = 2 * part.inputs[:, :, samples.nodes.index("calendar"), :1]
+        parts[key] = type(part)(**{**vars(part), "target": wave})
+    taught = type(samples)(**{**vars(samples), **parts})
+    train_network(network, taught, settings)
+    missed = (predict(network, taught.validation)[..., 1] - taught.validation.target).abs().mean()
+    assert missed < 0.75 * taught.validation.target.abs().mean()
+
+
+@pytest.mark.parametrize(
+    ("name", "paper"),
+    [
+        ("rbagcn", {"units": [64, 64, 32], "dropout": 0.2}),
+        ("dtcn", {"units": 64}),
+        ("hedam", {"units": 64}),
+        ("rnn", {"units": [64, 64], "activation": "leaky_relu"}),
+        ("lstm", {"units": [128, 128]}),
+        ("gru", {"units": [128, 128], "activation": "relu"}),
+        ("ann", {"units": [64, 32]}),
+        ("lightgbm", {}),
+    ],
+)
+def test_the_papers_form_is_reachable(name, paper):
+    table = building(12, minutes=15)
+    form = {"inputs": "window", "window_hours": 3, "horizon_hours": 0.25, "loss": "mse", "optimizer": "adam"}
+    model = trained(table.iloc[:-50], model=name, schedule="constant", epoch_batches=2, **form, **paper)
+    past, ahead = table.iloc[:-20], table.iloc[-20:-19]
+    assert_sound(model.predict(past, ahead), ahead)
+
+
+@pytest.mark.parametrize(
+    ("minutes", "target"), [(1, "load_kw"), (7, "pv_kw"), (45, "ghi_wm2"), (10, "temp_c")]
+)
+def test_any_step_and_target(minutes, target):
+    table = building(13, minutes)
+    past, ahead = split(table, "2023-06-16 09:00", 36 * 60 // minutes)
+    model = trained(past, target, epoch_batches=2, batch_size=4)
+    forecast = model.predict(past, ahead)
+    assert_sound(forecast, ahead)
+    assert target not in model.nodes
+    assert error_kw(forecast, table, target) < table[target].std() * 1.5
+
+
+def test_the_seed_decides_the_model(office):
+    past, ahead = split(office, "2023-06-20")
+    first, again, other = (
+        trained(past, model="blend", seed=seed, epochs=1).predict(past, ahead) for seed in (1, 1, 9)
+    )
+    assert first.equals(again)
+    assert not first.equals(other)
+
+
+def test_naive_models_repeat_readings(office):
+    past, ahead = split(office, "2023-07-05 06:00")
+    for name, target, expected in [
+        ("seasonal_naive", "load_kw", past["load_kw"].iloc[-168:-144]),
+        ("seasonal_naive", "pv_kw", past["pv_kw"].iloc[-24:]),
+        ("persistence", "load_kw", past["load_kw"].iloc[-1]),
+    ]:
+        np.testing.assert_allclose(
+            trained(past, target, name).predict(past, ahead)["q50"], expected, atol=1e-3
+        )
+
+
+def test_training_stops_early_and_keeps_the_best_epoch(samples):
+    settings = quick(epochs=50, patience=2)
+
+    def spoil(run):
+        with torch.no_grad():
+            run.network.head.bias += 5
+
+    network = build_network(samples, settings)
+    run = train_network(network, samples, settings, spoil)
+    assert run.epoch == 3
+    assert run.validate() == pytest.approx(run.losses[0])
+
+
+def test_a_device_that_is_not_there_is_named(office):
+    with pytest.raises(UserError, match="device is 'cuda:7'"):
+        trained(office, device="cuda:7")
+
+
+def test_a_poor_member_earns_no_weight(office):
+    assert list(trained(office, model="blend", members=["persistence", "ann"]).shares()) == ["ann"]
+
+
+def test_chronos_takes_its_share_and_sees_only_the_past(office, monkeypatch):
+    tasks = []
+
+    class Constant:
+        def predict_quantiles(self, given, steps, quantile_levels):
+            tasks.extend(given)
+            return [torch.tensor([900.0, 1000.0, 1100.0]).expand(1, steps, 3)], None
+
+    monkeypatch.setattr(pretrained, "pipeline", Constant)
+    past, ahead = split(office, "2023-08-01")
+    own = trained(past, model="blend", members="ann").predict(past, ahead)
+    model = trained(past, model="blend_chronos2", members="ann")
+    share = model.shares()["chronos2"]
+    assert_frame_equal(
+        model.predict(office, ahead), (1 - share) * own + share * pd.Series([900, 1000, 1100], list(own))
+    )
+    assert tasks[0]["target"][-1] == np.float32(past["load_kw"].iloc[-1])
+    assert set(tasks[0]["future_covariates"]) == {"off", *WEATHER}
+
+
+def test_chronos_forecasts_from_four_days(office, monkeypatch):
+    hub = pytest.importorskip("huggingface_hub")
+    pytest.importorskip("chronos")
+    config = hub.try_to_load_from_cache("amazon/chronos-2", "config.json")
+    if not isinstance(config, str):
+        pytest.skip("Chronos-2 has not been downloaded")
+    monkeypatch.setenv("GRIDCAST_CHRONOS2", config.removesuffix("config.json"))
+    past, ahead = split(office, "2023-06-09")
+    forecast = trained(past, model="chronos2").predict(past, ahead)
+    assert_sound(forecast, ahead)
+    assert error_kw(forecast, office) < 10
