@@ -43,7 +43,7 @@ def emhass_days(python, loads, gap):
 
 def main(python):
     print(
-        "| Site | Scheduler | Cost of 28 days | gridcast's worst day against it | CPU ms a day | Ratio | First day, ms |"
+        "| Site | Scheduler | Total cost | gridcast less it, by day | CPU ms a day | Ratio | First day, ms |"
     )
     print("|---|---|---|---|---|---|---|")
     for name, loads in (("Battery", []), ("Battery and three flexible loads", THREE_LOADS)):
@@ -56,9 +56,10 @@ def main(python):
         for scheduler, days in runs.items():
             # Each builds its model on the first day, and reuses it from then on.
             cpu_s = days["cpu_s"][1:].mean()
+            lead, ratio = ours["cost"] - days["cost"], cpu_s / ours["cpu_s"][1:].mean()
             print(
-                f"| {name} | {scheduler} | {days['cost'].sum():.2f} | {(ours['cost'] - days['cost']).max():+.4f} "
-                f"| {1000 * cpu_s:.1f} | {cpu_s / ours['cpu_s'][1:].mean():.1f} | {1000 * days['cpu_s'][0]:.0f} |",
+                f"| {name} | {scheduler} | {days['cost'].sum():.2f} | {lead.min():+.3f} to {lead.max():+.3f} "
+                f"| {1000 * cpu_s:.1f} | {ratio:.1f} | {1000 * days['cpu_s'][0]:.0f} |",
                 flush=True,
             )
 

@@ -99,9 +99,7 @@ def measure(case):
 
 
 def main(wanted):
-    print(
-        "| Case | Days | CPU s a day, mean | Slowest | First day, with the build | Largest gap, of the saving |"
-    )
+    print("| Case | Days | CPU s a day, mean | Slowest | First day | Largest gap, of the saving |")
     print("|---|---|---|---|---|---|")
     for name, case in CASES.items():
         if not wanted or any(name.endswith(part) for part in wanted):

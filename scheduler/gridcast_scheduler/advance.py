@@ -61,7 +61,7 @@ def state_at(
     steps = (time.to_pydatetime().astimezone(UTC) - plan.start.astimezone(UTC)) // step
     if steps < 0:
         raise UserError(
-            f"The state is from a plan that starts at {plan.start:%Y-%m-%d %H:%M}, after {time:%Y-%m-%d %H:%M}. "
+            f"The state's plan starts at {plan.start:%Y-%m-%d %H:%M}, after {time:%Y-%m-%d %H:%M}. "
             "Use an earlier state file, or plan from a later time."
         )
     if steps < plan.steps:

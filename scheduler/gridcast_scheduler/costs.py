@@ -43,14 +43,14 @@ def cost_of(horizon: Horizon, table: Table, with_batteries: bool = True) -> Cost
             sum(g.carbon_kg_per_kwh * table[g.column].sum() for g in microgrid.generator) * horizon.hours
         )
         other += (
-            horizon.hours * horizon.carbon_price @ np.maximum(grid_kw, 0)
+            horizon.hours * float(horizon.carbon_price @ np.maximum(grid_kw, 0))
             + microgrid.carbon.price_per_kg * burnt_kg
         )
     return Cost(paid.energy, paid.demand, float(sum(spending.wear for spending in spent)), float(other))
 
 
 def unmanaged(horizon: Horizon, parts: Sequence[Part]) -> Table:
-    """Return the steps with no battery and no plan. Generation is still held back where exporting loses money."""
+    """Return the steps with no battery and no plan. Generation is still held back where it loses money."""
     draws = [part.unmanaged_kw() for part in parts]
     net_kw = horizon.net_kw + sum(draws)
     spillable_kw = np.where(horizon.outage, np.inf, horizon.curtailable_of(horizon.flows))

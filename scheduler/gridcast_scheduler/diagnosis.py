@@ -49,10 +49,11 @@ def _conflict(horizon: Horizon, excess_kw: Floats, side: str, others: list[str])
     # Excess that is spread out to fill a battery early is not where the conflict lies.
     conflicting = (net_kw > limit_kw) & (excess_kw > 0)
     stretches = runs(conflicting if conflicting.any() else excess_kw > 0)
-    times = [
-        f"{timeline.time(run.start * horizon.hours):%Y-%m-%d %H:%M}–{timeline.time(run.stop * horizon.hours):%H:%M}"
-        for run in stretches[:MOST_NAMED]
+    spans = [
+        (timeline.time(run.start * horizon.hours), timeline.time(run.stop * horizon.hours))
+        for run in stretches
     ]
+    times = [f"{start:%Y-%m-%d %H:%M}–{end:%H:%M}" for start, end in spans[:MOST_NAMED]]
     when = ", ".join(times) + (
         f" and {len(stretches) - MOST_NAMED} more times" if stretches[MOST_NAMED:] else ""
     )
@@ -65,7 +66,7 @@ def _conflict(horizon: Horizon, excess_kw: Floats, side: str, others: list[str])
         else ("surplus that cannot be curtailed", "make the generation curtailable")
     )
     return (
-        f"At {when} the {what} reaches {amount(highest_kw)} kW, which is {missing_kw:g} kW too much for {limits}. "
-        f"The smallest repair is to raise grid.{side}_limit_kw by {missing_kw:g} kW, to "
-        f"{limit_kw + missing_kw:g}, or to {or_else}."
+        f"At {when} the {what} reaches {amount(highest_kw)} kW, which is {missing_kw:.10g} kW too much "
+        f"for {limits}. The smallest repair is to raise grid.{side}_limit_kw by {missing_kw:.10g} kW, "
+        f"to {limit_kw + missing_kw:.10g}, or to {or_else}."
     )

@@ -42,7 +42,7 @@ class Execution:
 
 
 def execute(microgrid: Microgrid, plan: Plan, actual: pd.DataFrame) -> Execution:
-    """Run the plan's first steps, one for each row of `actual`. The controller sees each step's mean power."""
+    """Run the plan's first steps, one for each row of `actual`. The controller sees mean powers."""
     steps = len(actual)
     if steps > len(plan.index) or not (actual.index == plan.index[:steps]).all():
         raise UserError("The actual rows must be the plan's own steps, from its first one on.")

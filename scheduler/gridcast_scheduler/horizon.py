@@ -59,7 +59,7 @@ class Horizon:
         dearest = max(np.abs(self.buy_price).max(), np.abs(self.rates.export_price).max(), self.price_scale)
         peak_price = sum(charge.price_per_kw for charge in self.rates.demand)
         self.wish_price = float(200 * dearest + 2 * peak_price / self.hours)
-        """More than a kWh can cost, even one that sets a new peak: a wish at this price bends only to limits."""
+        """More than any kWh can cost, even at a new peak: a wish at this price bends only to limits."""
 
     def served_kw(self, load_kw: Floats) -> Floats:
         """Return the load that is to be served: all of it, or in an outage its critical part."""
@@ -74,7 +74,7 @@ class Horizon:
         return self.served_kw(flows["load_kw"]) - sum(flows.get(name, 0.0) for name in GENERATION)
 
     def curtailable_of(self, flows: dict[str, Floats]) -> Floats:
-        """Return the generation that can be held back. In an outage all of it can, or the island would trip."""
+        """Return the generation that can be held back. In an outage that is all of it."""
         allowed = (self.microgrid.pv.curtailable, self.microgrid.wind.curtailable, False)
         held_back = np.zeros_like(flows["load_kw"])
         for name, curtailable in zip(GENERATION, allowed, strict=True):
@@ -114,7 +114,7 @@ class Horizon:
         return np.where(self.buy_price < 0, np.minimum(self.free_peak_kw, self.import_limit_kw), floor)
 
     def spare_kw(self, shaved_kw: float) -> Floats:
-        """Return the extra import in each step that sets no new peak, if `shaved_kw` comes off the day's own."""
+        """Return the extra import that sets no new peak, if `shaved_kw` comes off the day's own."""
         level = self.import_limit_kw.copy()
         for charge in self.rates.demand:
             net = np.where(charge.covers, self.net_kw, 0)
@@ -140,7 +140,7 @@ class Horizon:
         return NextDay(like, buy + self.carbon_price[like], sell)
 
     def later_price(self, after_steps: int, until_hours: float, running_hours: float) -> float:
-        """Return the likely price of work that is left for the cheapest hours between a step and a deadline."""
+        """Return the likely price of work left for the cheapest hours between a step and a deadline."""
         count = min(ceil(until_hours / self.hours - 1e-6) - after_steps, self.steps + len(self.next_day.like))
         if count <= 0:
             return 0.0
@@ -152,7 +152,7 @@ class Horizon:
         return float(cheapest.mean()) + 1e-3 * self.price_scale
 
     def later_kwh(self, stay: Span, max_kw: float, needed_kwh: float) -> float:
-        """Return what a vehicle can count on after the horizon: its share of the import that is spare then."""
+        """Return what a vehicle can count on after the horizon: its share of the spare import."""
         hours = stay.end - self.timeline.length
         if hours <= 0:
             return 0.0

@@ -81,7 +81,7 @@ class Ledger:
         curtailed_kw = np.clip(self.table["grid_floor_kw"] - net_kw, 0, self.curtailable_kw)
         wanted_kw = np.where(extra_draw_kw == 0, grid_kw, net_kw + curtailed_kw)
         energy = self._energy_cost(wanted_kw * ~horizon.outage) - self._energy_cost(grid_kw)
-        # The plan fills the room under its peak, so an action is credited only with peaks that no plan would see.
+        # The plan fills the room under its peak, so credit only peaks that the baseline would have.
         highest_kw = np.where(
             horizon.outage, wanted_kw, np.minimum(wanted_kw, np.maximum(self.baseline_kw, grid_kw))
         )
@@ -123,37 +123,54 @@ class Ledger:
             name, action, start, end, energy_kwh, money, f"{timeline.words(block)}: {name} {words}."
         )
 
-    def shifts(self, part: Part, verb: str, alternative: str) -> Iterator[Reason]:
-        """Explain when a load runs, against leaving it to itself. Its largest block carries any peak saved."""
-        hours, draw_kw, unmanaged_kw = self.horizon.hours, self.draw_of(part), part.unmanaged_kw()
-        taken_kw, prices = draw_kw.clip(0), self.energy_price
+    def shifts(
+        self, part: Part, action: str, verb: str, alternative: str, fixed_energy: bool = True
+    ) -> Iterator[Reason]:
+        """Explain when a load runs, against leaving it to itself. The largest block carries any peak saved.
+
+        A load of fixed energy is compared by price. Another is compared by what the same service would cost.
+        """
+        steps, hours = self.horizon.plan_steps, self.horizon.hours
+        draw_kw, unmanaged_kw, prices = self.draw_of(part), part.unmanaged_kw(), self.energy_price
+        taken_kw = draw_kw.clip(0)
+        unmanaged_cost = prices[:steps] @ unmanaged_kw[:steps] * hours
+        left_worth = part.worth_after(draw_kw[:steps]) - part.worth_after(unmanaged_kw[:steps])
+        compared_kwh = (unmanaged_kw if fixed_energy else taken_kw)[:steps].sum() * hours
+        usual_price = (unmanaged_cost + left_worth * (not fixed_energy)) / max(compared_kwh, TINY_KW)
+        change = self.difference(unmanaged_kw - taken_kw)
         blocks = self.blocks(taken_kw, LONGEST_PAUSE_HOURS)
-        if not blocks:
-            return
-        # What the same service would cost unmanaged, for each kWh that the plan takes.
-        unmanaged_cost = (
-            prices @ unmanaged_kw * hours + part.worth_after(draw_kw) - part.worth_after(unmanaged_kw)
-        )
-        usual_price = unmanaged_cost / (draw_kw.sum() * hours) if draw_kw.sum() > TINY_KW else prices.max()
-        change = self.difference(unmanaged_kw - draw_kw)
-        largest = max(blocks, key=lambda block: taken_kw[block].sum())
+        largest = max(blocks, key=lambda block: taken_kw[block].sum(), default=None)
         for block in blocks:
             energy_kwh = taken_kw[block].sum() * hours
             price = prices[block] @ taken_kw[block] * hours / energy_kwh
-            saving = (usual_price - price) * energy_kwh
+            saving = (usual_price - price) * energy_kwh + max(change.demand, 0) * (block is largest)
             words = f"{verb} {amount(energy_kwh)} kWh at {self.price(price)} a kWh"
-            if block is largest and change.why:
-                saving += change.demand
             if saving >= 0.005:
                 words += f", which saves {self.money(saving)} against {alternative}"
             else:
                 words += f" for {self.money(price * energy_kwh)}, as no cheaper time is open to it"
             words += change.why if block is largest and (saving >= 0.005 or not change.demand) else ""
-            yield self.reason(part, "run", block, energy_kwh, saving, words)
+            yield self.reason(part, action, block, energy_kwh, saving, words)
+
+        put_off_kwh = (unmanaged_kw - draw_kw)[:steps].sum() * hours
+        if fixed_energy and put_off_kwh > 10 * TINY_KW and left_worth < 0:
+            saving = usual_price * put_off_kwh + left_worth
+            words = f"leaves {amount(put_off_kwh)} kWh for after the plan's end, at about "
+            words += f"{self.price(-left_worth / put_off_kwh)} a kWh"
+            words += f", which saves {self.money(saving)} against {alternative}" if saving >= 0.005 else ""
+            yield self.reason(
+                part,
+                "wait",
+                slice(runs(unmanaged_kw[:steps] > 0)[-1].start, steps),
+                put_off_kwh,
+                saving,
+                words,
+            )
 
     def supplies(
         self,
         part: Part,
+        action: str,
         verb: str,
         price: float,
         expense: str,
@@ -168,8 +185,8 @@ class Ledger:
             cost = price * energy_kwh + per_hour * (block.stop - block.start) * hours + per_start
             change = self.difference(self.only(block, supply_kw))
             words = f"{verb} {amount(energy_kwh)} kWh for {self.money(cost)} in {expense}"
-            words += self.gain(change, self.marginal_price[block] @ supply_kw[block] * hours)
-            yield self.reason(part, "supply", block, energy_kwh, change.total - cost, words)
+            words += self.gain(change, float(self.marginal_price[block] @ supply_kw[block]) * hours)
+            yield self.reason(part, action, block, energy_kwh, change.total - cost, words)
 
     def gain(self, change: Difference, marginal_worth: float) -> str:
         """Say what a supply brings. Its marginal worth shows a benefit that the central forecast does not."""

@@ -38,15 +38,15 @@ class Outlook:
         gaps = np.diff(index.tz_convert(None).to_numpy())
         if len(gaps) and ((uneven := gaps != gaps[0]).any() or index[1] <= index[0]):
             raise UserError(
-                f"The outlook's steps are not even and rising at {index[uneven.argmax() + 1]:%Y-%m-%d %H:%M}. "
-                "Give one row for each step, in order."
+                "The outlook's steps are not even and rising at "
+                f"{index[int(uneven.argmax()) + 1]:%Y-%m-%d %H:%M}. Give one row for each step, in order."
             )
         if self.end is not None and self.end <= index[0]:
             raise UserError(f"The plan would end at {self.end}, before the outlook's first step is over.")
         if len(index) > MOST_STEPS or self.scenario_count * len(index) > MOST_SCENARIO_STEPS:
             raise UserError(
                 f"The outlook has {len(index):,} steps and {self.scenario_count} scenarios. One plan takes "
-                f"{MOST_STEPS:,} steps, and {MOST_SCENARIO_STEPS:,} across its scenarios. Plan a shorter time."
+                f"{MOST_STEPS:,} steps, and {MOST_SCENARIO_STEPS:,} over all scenarios. Plan less time."
             )
         for name, courses in self.scenarios.items():
             fits = np.shape(courses) == (self.scenario_count, len(index)) and np.isfinite(courses).all()
@@ -79,6 +79,6 @@ def series(frame: pd.DataFrame, setting: float | str, needed_by: str) -> Floats:
         more = f" and {faulty.sum() - 1} more steps" if faulty.sum() > 1 else ""
         raise UserError(
             f"{needed_by} needs '{setting}', which has no usable value for "
-            f"{frame.index[faulty.argmax()]:%Y-%m-%d %H:%M}{more}. Fill it in."
+            f"{frame.index[int(faulty.argmax())]:%Y-%m-%d %H:%M}{more}. Fill it in."
         )
     return values

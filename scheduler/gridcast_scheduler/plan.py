@@ -19,7 +19,7 @@ FORMAT_VERSION = 1
 
 @dataclass(frozen=True)
 class Risk:
-    """The total cost when the controller follows the plan through each scenario, less the worth of what is left."""
+    """The cost when the controller follows the plan through each scenario, less the worth it leaves."""
 
     scenarios: int
     mean: float
@@ -42,7 +42,7 @@ class Plan:
     gap: float
     """No plan is better by more than this much money."""
     objective: float
-    """What was minimised: the cost over all scenarios and the look-ahead, with unmet wishes and end values."""
+    """What was minimised: the cost over scenarios and look-ahead, with unmet wishes and end values."""
     cost: Cost
     baseline: Cost
     """The cost with no battery, and every device left to itself."""
@@ -66,7 +66,7 @@ class Plan:
 
     @cached_property
     def next_state(self) -> State:
-        """The state expected at the plan's end. It holds the plan, and so serves a re-plan before then too."""
+        """The state expected at the plan's end. It holds the plan, so it serves an earlier re-plan too."""
         return expected_state(self.microgrid, self.state, self.index, self.columns)
 
     def summary(self) -> dict[str, Any]:

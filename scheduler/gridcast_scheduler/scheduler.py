@@ -45,7 +45,7 @@ class Scheduler:
         self._programs: dict[Hashable, Program] = {}
 
     def plan(self, outlook: Outlook, state: State | None = None, explain: bool = True) -> Plan:
-        """Return the best plan. Without `explain` it has no reasons, limit costs or risk, and comes sooner."""
+        """Return the best plan. Without `explain` it comes sooner, with no reasons, limits or risk."""
         horizon = Horizon(self.microgrid, outlook, state or State())
         assembly = Assembly(horizon)
         program = self._program(assembly)
@@ -139,7 +139,7 @@ def _checked_cost(assembly: Assembly, program: Program, solution: Solution, tabl
     rates, scale = horizon.rates, horizon.price_scale * horizon.steps
     if rates.surplus_price is None or horizon.timeline.length < 8760:  # net metering settles once a year
         energy = horizon.hours * (rates.import_price @ grid["buy"] - rates.export_price @ grid["sell"])
-        check_money("energy", energy, cost.energy, scale)
+        check_money("energy", float(energy), cost.energy, scale)
     for charge, peak_kw in zip(rates.demand, grid["peak"], strict=True):
         check_money(f"the peak '{charge.name}'", peak_kw, max(charge.peak_kw(table["grid_kw"]), peak_kw), 1.0)
     wear = sum(part.modelled_wear(assembly.solved(part, program, solution)) for part in assembly.batteries)

@@ -13,16 +13,22 @@ from gridcast_scheduler.model.solver import Solution
 
 
 def limit_gains(assembly: Assembly, program: Program, solution: Solution) -> Iterator[tuple[Limit, float]]:
-    """Yield what one unit of slack in each limit takes off the objective. The cost is convex, so at most that."""
+    """Yield the most that one unit of slack in each limit takes off the objective, which is convex in it."""
     slopes = program.sensitivities(solution.values, solution.column_duals, solution.row_duals)
     for limit, changes in assembly.limits():
-        yield limit, -sum(float(np.sum(slopes[name] * change)) for name, change in changes.items())
+        yield (
+            limit,
+            -sum(
+                float(np.sum(slopes[name] * np.asarray(change, dtype=float)))
+                for name, change in changes.items()
+            ),
+        )
 
 
 def limit_costs(
     assembly: Assembly, program: Program, solution: Solution, ledger: Ledger, bends: bool
 ) -> list[LimitCost]:
-    """Return the binding limits, dearest first. While a wish bends, its stand-in price is not called money."""
+    """Return the binding limits, dearest first. The stand-in price of a bent wish is not money."""
     horizon, costs = assembly.horizon, []
     for limit, gain in sorted(limit_gains(assembly, program, solution), key=lambda pair: -pair[1]):
         opening = f"Loosening {limit.words} by 1 {limit.unit}"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
@@ -11,6 +12,7 @@ from pydantic import AwareDatetime, Field, model_validator
 from gridcast_core.errors import UserError
 from gridcast_core.files import json_text, read_text
 from gridcast_core.settings import Settings
+from gridcast_scheduler.assets.base import Asset
 from gridcast_scheduler.assets.battery import BatteryState
 from gridcast_scheduler.assets.ev import EvState
 from gridcast_scheduler.assets.flexible_load import JobState
@@ -95,7 +97,7 @@ class State(Settings):
         """Return the state with a fresh reading of the charge of the site's one battery."""
         if len(microgrid.battery) != 1:
             raise UserError(
-                f"One state of charge suits a site with one battery, and this one has {len(microgrid.battery)}. "
+                f"One state of charge suits one battery, and the site has {len(microgrid.battery)}. "
                 + ("Give each its own in a state file." if microgrid.battery else "Leave it out.")
             )
         if not 0 <= soc <= 1:
@@ -113,7 +115,7 @@ class State(Settings):
 
     def strangers(self, microgrid: Microgrid) -> list[str]:
         """Return the names in the state that no device of the right kind has."""
-        tables = [
+        tables: list[tuple[Mapping[str, Any], Sequence[Asset]]] = [
             (self.batteries, microgrid.battery),
             (self.evs, microgrid.ev),
             (self.jobs, (*microgrid.flexible_load, *microgrid.sheddable_load)),

@@ -87,7 +87,7 @@ def _discharging(
     words = f"discharges {amount(energy_kwh)} kWh {target}"
     if not change.why:
         words += f" at {ledger.price(change.energy / energy_kwh)} a kWh"
-    words += ledger.gain(change, ledger.marginal_price @ power_kw * hours)
+    words += ledger.gain(change, float(ledger.marginal_price @ power_kw) * hours)
     if wear[block].sum() >= 0.005:
         words += f", for {ledger.money(wear[block].sum())} of wear"
     kept_price = np.average(worth[block], weights=power_kw[block].clip(0)) / part.asset.discharge_efficiency

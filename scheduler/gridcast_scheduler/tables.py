@@ -74,7 +74,6 @@ def as_frame(table: Table, index: pd.Index, microgrid: Microgrid) -> pd.DataFram
 def _pooled(table: Table, batteries: Sequence[BatteryPart], column: str, steps: int) -> Floats:
     if not batteries:
         return np.full(steps, np.nan)
+    values = [table[f"{part.asset.name}_{column}"] for part in batteries]
     total_kwh = sum(part.capacity_kwh for part in batteries)
-    return np.sum(
-        [table[f"{p.asset.name}_{column}"] * (p.capacity_kwh / total_kwh) for p in batteries], axis=0
-    )
+    return np.asarray(np.array([part.capacity_kwh / total_kwh for part in batteries]) @ values)

@@ -279,3 +279,13 @@ def test_contradictory_settings_name_the_cause(tables, words):
 def test_a_faulty_outlook_names_the_time_or_column(outlook, start, words):
     with pytest.raises(UserError, match=words):
         plan(site(battery=[ideal_battery()]), outlook, start)
+
+
+def test_a_job_whose_window_is_nearly_over_is_taken_as_done_unless_the_state_says_otherwise():
+    microgrid, evening = (
+        site(flexible_load=[{"name": "pump", "power_kw": 2, "hours": 4}]),
+        frame("2025-06-02 22:00", steps=2),
+    )
+    unknown = plan(microgrid, evening)
+    assert not unknown.shortfalls and "taken to be done" in unknown.notes[0]
+    assert plan(microgrid, evening, state(jobs={"pump": {"hours_done": 0}})).shortfalls[0].amount == approx(8)

@@ -74,6 +74,8 @@ class Asset(Settings, ABC):
     name: Name
     """Names the device in messages, in the state file, and in its column `<name>_kw`."""
 
+    group: ClassVar[str]
+    """What a chart calls all devices of this kind."""
     sign: ClassVar[int] = 1
     """Turns the device's column into a draw: -1 for a device whose column is positive when it supplies."""
     has_level: ClassVar[bool] = False
@@ -102,7 +104,7 @@ class Asset(Settings, ABC):
         return Spending()
 
     def offer(self, order: Order, level: float, hours: float, present: float) -> Offer:
-        """Answer an order in real time, given the measured level and the share of the step it is there for."""
+        """Answer an order in real time, given its measured level and its share of the step."""
         planned_kw = self.sign * order[self.column]
         return Offer(planned_kw, planned_kw)
 

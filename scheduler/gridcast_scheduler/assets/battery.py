@@ -55,6 +55,7 @@ class Battery(WearSettings, Asset):
     end_value_per_kwh: float | None = Field(default=None, ge=0)
     """The worth of each kWh left in store. By default derived from the prices and load likely to follow."""
 
+    group: ClassVar[str] = "Batteries"
     sign: ClassVar[int] = -1
 
     @model_validator(mode="after")
@@ -347,7 +348,7 @@ class BatteryPart(Part):
             )
             yield Shortfall(name, off, "kWh", f"{words} The limits allow no closer.")
         if battery.backup_soc and (missing := solved["missing"][:steps]).max() > 10 * TINY_KW:
-            when = self.horizon.timeline.clock(missing.argmax() + 1)
+            when = self.horizon.timeline.clock(int(missing.argmax()) + 1)
             words = f"{name} is {amount(missing.max())} kWh short of its backup reserve at {when}."
             yield Shortfall(name, missing.max(), "kWh", f"{words} The limits allow no more.")
 
@@ -356,7 +357,7 @@ class BatteryPart(Part):
         key, goal = ("backup_soc", battery.backup_soc) if battery.backup_soc else ("soc_min", battery.soc_min)
         if start < goal - 1e-6:
             back = self.floor_soc >= goal - 1e-9
-            when = f", by {self.horizon.timeline.clock(back.argmax() + 1)}" if back.any() else ""
+            when = f", by {self.horizon.timeline.clock(int(back.argmax()) + 1)}" if back.any() else ""
             yield (
                 f"{battery.name} starts at {start:.0%}, below its {key} of {goal:.0%}. "
                 f"It recovers as fast as it can without setting a new peak{when}."

@@ -67,6 +67,7 @@ class Ev(Load):
     shortfall_cost_per_kwh: float | None = Field(default=None, ge=0)
     """Above this price a kWh is left out. By default it falls short only where the limits force it to."""
 
+    group: ClassVar[str] = "Vehicles"
     has_level: ClassVar[bool] = True
 
     @model_validator(mode="after")
@@ -178,7 +179,7 @@ class EvPart(Part):
         return self.horizon.later_price(after_steps, visit.span.end, visit.needed_kwh / self.asset.max_kw)
 
     def _overshoot(self, visit: Visit) -> float:
-        """Return what whole steps at the minimum power add to the need. The vehicle itself stops when full."""
+        """Return what whole steps at the minimum power add to the need. A full vehicle stops itself."""
         ev, hours = self.asset, self.horizon.hours
         fewest_steps = ceil(visit.needed_kwh / (ev.max_kw * hours) - 1e-6)
         return max(fewest_steps * ev.min_kw * hours - visit.needed_kwh, 0.0) if fewest_steps > 0 else 0.0
@@ -277,8 +278,10 @@ class EvPart(Part):
         return 0.0
 
     def reasons(self, ledger: Ledger, solved: Solved) -> Iterator[Reason]:
-        yield from ledger.shifts(self, "charges", "charging on arrival")
-        yield from ledger.supplies(self, "feeds the building", self.asset.wear_cost_per_kwh, "wear")
+        yield from ledger.shifts(self, "charge", "charges", "charging on arrival")
+        yield from ledger.supplies(
+            self, "discharge", "feeds the building", self.asset.wear_cost_per_kwh, "wear"
+        )
 
     def limits(self) -> Iterator[Limit]:
         ev = self.asset

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator, Mapping
 from datetime import datetime
 from math import ceil
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -61,6 +61,8 @@ class FlexibleLoad(Load):
     shortfall_cost_per_kwh: float | None = Field(default=None, ge=0)
     """Above this price the work is left undone. By default only where the limits force it."""
 
+    group: ClassVar[str] = "Flexible loads"
+
     @model_validator(mode="after")
     def _fits_its_window(self) -> Self:
         end = self.end or "24:00"
@@ -78,6 +80,8 @@ class FlexibleLoad(Load):
         progress, jobs = state.jobs.get(self.name), []
         for span in timeline.spans(self.start, self.end or "24:00", self.days):
             done = progress.hours_in(span, timeline) if progress else 0.0
+            if progress is None and span.start < 0 and span.end < self.hours:
+                done = self.hours  # too late to begin, so it is taken to have run
             window = span_of(timeline.share(span) == 1)
             jobs.append(Job(span, round(max(self.hours - done, 0), 6), done > 1e-6, window))
         return jobs
@@ -189,14 +193,14 @@ class FlexiblePart(Part):
         ]
         block.costs += [block.tie_price * hours**2 * t * block.power[t] for t in steps]
 
-    def _add_pieces(self, block: Block) -> dict[int, object]:
+    def _add_pieces(self, block: Block) -> dict[int, Any]:
         """Any steps at full power, and one for the part of a step that is left over."""
         from pyomo.core import Binary, ConstraintList, Var
 
         block.on = Var(list(block.draws), domain=Binary)
         block.partly = Var([t for c in self.choices if c.last_share for t in c.window], domain=Binary)
         block.counts = ConstraintList()
-        shares: dict[int, object] = {}
+        shares: dict[int, Any] = {}
         for choices in self.choices:
             for t in choices.window:
                 shares[t] = block.on[t] + (choices.last_share * block.partly[t] if choices.last_share else 0)
@@ -205,13 +209,13 @@ class FlexiblePart(Part):
                 block.counts.add(sum(block.partly[t] for t in choices.window) <= 1)
         return shares
 
-    def _add_one_run(self, block: Block) -> dict[int, object]:
+    def _add_one_run(self, block: Block) -> dict[int, Any]:
         """At most one start. Work is put off only if the run has begun or can still begin."""
         from pyomo.core import Binary, ConstraintList, Var
 
         block.begins = Var([t for choices in self.choices for t in choices.starts], domain=Binary)
         block.counts = ConstraintList()
-        shares: dict[int, object] = {}
+        shares: dict[int, Any] = {}
         for j, choices in enumerate(self.choices):
             profile = choices.profile
             for t in choices.window:
@@ -245,7 +249,7 @@ class FlexiblePart(Part):
         return 0.0
 
     def reasons(self, ledger: Ledger, solved: Solved) -> Iterator[Reason]:
-        return ledger.shifts(self, "uses", "starting at once")
+        return ledger.shifts(self, "run", "uses", "starting at once")
 
     def shortfalls(self, solved: Solved) -> Iterator[Shortfall]:
         load, timeline = self.asset, self.horizon.timeline
@@ -261,5 +265,8 @@ class FlexiblePart(Part):
                 )
 
     def notes(self) -> Iterator[str]:
-        if self.jobs and self.jobs[0].span.start < 0 and self.asset.name not in self.horizon.state.jobs:
-            yield f"{self.asset.name}'s window is already open, and no state says that it has run. It is planned in full."
+        load, state = self.asset, self.horizon.state
+        for job in load.jobs(self.horizon.timeline, state):
+            if job.span.start < 0 and load.name not in state.jobs:
+                taken = "planned in full" if job.hours_left else "taken to be done, as it no longer fits"
+                yield f"{load.name}'s window is already open, and no state says how far it is. It is {taken}."

@@ -41,6 +41,7 @@ class Generator(Asset):
     outage_only: bool = False
     """Whether it may run only while the grid is out."""
 
+    group: ClassVar[str] = "Generators"
     sign: ClassVar[int] = -1
 
     @model_validator(mode="after")
@@ -78,7 +79,7 @@ class GeneratorPart(Part):
 
     def __init__(self, asset: Generator, horizon: Horizon) -> None:
         self.asset, self.horizon = asset, horizon
-        self.least_kw = -asset.max_kw * (horizon.outage | (not asset.outage_only))
+        self.least_kw = np.where(horizon.outage | (not asset.outage_only), -asset.max_kw, 0.0)
         self.most_kw = np.zeros(horizon.steps)
         carbon = horizon.microgrid.carbon
         self.price = asset.cost_per_kwh + (carbon.price_per_kg * asset.carbon_kg_per_kwh if carbon else 0)
@@ -124,7 +125,9 @@ class GeneratorPart(Part):
 
     def reasons(self, ledger: Ledger, solved: Solved) -> Iterator[Reason]:
         asset = self.asset
-        return ledger.supplies(self, "makes", self.price, "running", asset.cost_per_hour, asset.start_cost)
+        return ledger.supplies(
+            self, "generate", "makes", self.price, "running costs", asset.cost_per_hour, asset.start_cost
+        )
 
     def limits(self) -> Iterator[Limit]:
         words = f"{self.asset.name}'s max_kw of {amount(self.asset.max_kw)} kW"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Mapping
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -38,6 +38,8 @@ class SheddableLoad(Load):
     """When it goes off."""
     days: DayNames = EVERY_DAY
     """The days on which it comes on. By default every day."""
+
+    group: ClassVar[str] = "Sheddable loads"
 
     @model_validator(mode="after")
     def _is_in_order(self) -> Self:
@@ -137,7 +139,7 @@ class SheddablePart(Part):
 
     def reasons(self, ledger: Ledger, solved: Solved) -> Iterator[Reason]:
         return ledger.supplies(
-            self, "sheds", self.asset.shed_cost_per_kwh, "lost service", usual_kw=self.most_kw
+            self, "shed", "sheds", self.asset.shed_cost_per_kwh, "lost service", usual_kw=self.most_kw
         )
 
     def limits(self) -> Iterator[Limit]:

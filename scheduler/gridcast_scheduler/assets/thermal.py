@@ -63,8 +63,9 @@ class Thermal(Load):
     initial_c: float | None = None
     """The temperature at the start, where no state gives it. By default the middle of the band."""
     discomfort_cost_per_c_hour: float | None = Field(default=None, ge=0)
-    """The price of an hour one degree outside the band. By default it leaves only where the limits force it."""
+    """The price of an hour one degree outside the band. By default only the limits can force it out."""
 
+    group: ClassVar[str] = "Heating and cooling"
     has_level: ClassVar[bool] = True
 
     @model_validator(mode="after")
@@ -220,9 +221,8 @@ class ThermalPart(Part):
         return float(self.levels(draw_kw)[-1] * self._worth_per_c(len(draw_kw)))
 
     def reasons(self, ledger: Ledger, solved: Solved) -> Iterator[Reason]:
-        return ledger.shifts(
-            self, "cools with" if self.asset.direction < 0 else "heats with", "a plain thermostat"
-        )
+        action = "cool" if self.asset.direction < 0 else "heat"
+        return ledger.shifts(self, action, f"{action}s with", "a plain thermostat", fixed_energy=False)
 
     def limits(self) -> Iterator[Limit]:
         asset = self.asset
@@ -235,14 +235,16 @@ class ThermalPart(Part):
         for side, word in (("cold", "below"), ("warm", "above")):
             off_c = solved[side][: horizon.plan_steps]
             if off_c.max() > 0.01:
+                when = horizon.timeline.clock(int(off_c.argmax()) + 1)
                 yield Shortfall(
                     name,
                     off_c.sum() * horizon.hours,
                     "°C h",
                     f"{name} is {word} its band for {amount((off_c > 0.01).sum() * horizon.hours)} h, "
-                    f"by up to {amount(off_c.max())} °C at {horizon.timeline.clock(off_c.argmax() + 1)}.",
+                    f"by up to {amount(off_c.max())} °C at {when}.",
                 )
 
     def notes(self) -> Iterator[str]:
         if self.asset.name not in self.horizon.state.temperatures_c and self.asset.initial_c is None:
-            yield f"No state gives {self.asset.name}'s temperature. It is taken to be {amount(self.start_level)} °C."
+            start = amount(self.start_level)
+            yield f"No state gives {self.asset.name}'s temperature. It is taken to be {start} °C."

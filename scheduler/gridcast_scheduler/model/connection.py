@@ -18,7 +18,7 @@ CRITICAL = 40
 
 
 class Connection(Piece):
-    """Its block is `model.grid`. An elastic one may pass its limits, which shows what an impossible day lacks."""
+    """Its block is `model.grid`. An elastic one may pass its limits, to show what a day lacks."""
 
     def __init__(self, horizon: Horizon, parts: Sequence[Part], elastic: bool = False) -> None:
         self.horizon, self.elastic = horizon, elastic
@@ -149,6 +149,6 @@ class Connection(Piece):
                     "critical load",
                     energy_kwh,
                     "kWh",
-                    f"In the outage of {horizon.timeline.words(outage)}, {amount(energy_kwh)} kWh of critical "
-                    f"load goes unserved, up to {amount(worst_kw)} kW at a time.",
+                    f"In the outage of {horizon.timeline.words(outage)}, {amount(energy_kwh)} kWh of "
+                    f"critical load goes unserved, up to {amount(worst_kw)} kW at a time.",
                 )

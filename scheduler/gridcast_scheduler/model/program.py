@@ -99,7 +99,7 @@ class Program:
         )
 
     def sensitivities(self, values: Floats, column_duals: Floats, row_duals: Floats) -> dict[str, Floats]:
-        """Return how fast the optimal cost rises with each parameter, through the bounds and rows that hold it."""
+        """Return how fast the optimal cost rises with each parameter, through bounds and rows."""
         columns, starts = self._pattern
         by_entry = np.concatenate(
             [

@@ -1,4 +1,4 @@
-"""Solving with HiGHS: the linear relaxation first, and a search only for the binaries that turn out to matter.
+"""Solving with HiGHS: the linear relaxation first, and a search only for the binaries that matter.
 
 Every solve starts cold, so a plan depends on its input and never on the plans before it.
 """
@@ -197,7 +197,7 @@ class _Search:
         )
 
     def polish(self, values: Floats) -> Solution:
-        """Solve again with every binary fixed, for clean values and for duals. The deadline no longer holds."""
+        """Solve again with every binary fixed, for clean values and duals. No deadline holds here."""
         self.deadline = np.inf
         columns = np.flatnonzero(self.enforced)
         self._fix(columns, self._rounded(values)[columns] > 0.5)
@@ -253,4 +253,4 @@ class _Search:
             raise OutOfTime
         highs.setOptionValue("time_limit", highs.getRunTime() + left_s)  # its clock runs on across solves
         highs.run()
-        return highs.getModelStatus()
+        return Status(highs.getModelStatus())
