@@ -1,0 +1,28 @@
+import runpy
+import tomllib
+from pathlib import Path
+
+import pytest
+from pytest import approx
+
+import gridcast
+
+FOLDER = Path(__file__).parents[2] / "examples" / "microgrid"
+
+
+def test_the_full_microgrid_meets_every_wish_and_explains_every_device():
+    site = gridcast.load_site(FOLDER / "site.toml")
+    plan = gridcast.schedule(site, FOLDER / "outlook.csv", state=FOLDER / "state.json").plan
+    assert (plan.status, plan.shortfalls) == ("optimal", ())
+    assert plan.table.between_time("17:00", "18:45")["grid_kw"].max() <= 30 + 1e-6
+    assert plan.table.between_time("01:00", "05:30")["grid_kw"].to_numpy() == approx(0)
+    assert {reason.asset for reason in plan.reasons} == {asset.name for asset in site.assets}
+
+
+@pytest.mark.real_data
+def test_its_staff_cars_follow_the_real_sessions(data_folder, capsys):
+    runpy.run_path(FOLDER / "ev_patterns.py")["main"](
+        data_folder / "ev/us_workplace.csv.gz", "staff", 6, 10, 12, 15, 17
+    )
+    cars = tomllib.loads((FOLDER / "site.toml").read_text("utf-8"))["ev"]
+    assert tomllib.loads(capsys.readouterr().out)["ev"] == [car for car in cars if "staff" in car["name"]]
