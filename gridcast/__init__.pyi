@@ -17,9 +17,10 @@ from .jobs.reading import init_site, read
 from .jobs.schedule import schedule
 from .jobs.simulate import simulate
 from .jobs.tune import compare_optimizers, tune
-from .reexports import Readings, State, UserError, age_log, control
+from .reexports import Readings, State, UserError, age_log, control, emulate
 from .site import Site, load_site
 from .tuning import Choice, Float, Integer, minimize
+from .tuning.statistics import significance
 
 __all__ = [
     "Choice",
@@ -39,6 +40,7 @@ __all__ = [
     "compare_optimizers",
     "control",
     "demo",
+    "emulate",
     "explain",
     "export_node",
     "fetch_dataset",
@@ -54,6 +56,7 @@ __all__ = [
     "push_node",
     "read",
     "schedule",
+    "significance",
     "simulate",
     "train",
     "tune",

@@ -1,6 +1,7 @@
 """The site file: a microgrid, its place, its data and how to forecast it."""
 
 import tomllib
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Self
 
@@ -12,6 +13,7 @@ from gridcast_core.files import read_text
 from gridcast_datasets.settings import DataSettings, WeatherSettings
 from gridcast_scheduler.assets.renewables import Pv
 from gridcast_scheduler.microgrid import Microgrid
+from gridcast_scheduler.studies.settings import LifeSettings
 
 FORMAT_VERSION = 1
 FLOWS = ("load_kw", "pv_kw", "wind_kw", "other_generation_kw")
@@ -48,6 +50,8 @@ class Site(Microgrid):
     """Fetch weather from a service."""
     forecast: ForecastSettings = Field(default={}, validate_default=True)
     """How to forecast, and where to keep models."""
+    life: LifeSettings = LifeSettings()
+    """The money behind a battery-life study."""
     pv: PvArray = PvArray()
     """The PV array."""
 
@@ -67,11 +71,17 @@ class Site(Microgrid):
             )
         return self
 
+    def require_unused(self, outputs: Iterable[Path]) -> None:
+        """Refuse to write over the site's own data, such as a weather file that is named forecast.csv."""
+        own = {source.path.resolve() for source in (*self.data.history, *self.data.future)}
+        if taken := [path for path in outputs if path.resolve() in own]:
+            raise UserError(f"{taken[0]} is one of the site's data files. Give another folder with --out.")
+
 
 def load_site(path: Path | str) -> Site:
     """Read a site file. The paths in it are relative to the file."""
     path = Path(path)
-    text = read_text(path).replace("\r\n", "\n").replace("\r", "\n")
+    text = read_text(path).replace("\r\n", "\n").replace("\r", "\n").replace("\N{NO-BREAK SPACE}", " ")
     try:
         site = Site.parse(tomllib.loads(text), path)
     except tomllib.TOMLDecodeError as error:

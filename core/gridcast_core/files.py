@@ -15,7 +15,7 @@ from charset_normalizer import from_bytes
 from gridcast_core.errors import UserError
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+ENCODINGS = ["ascii", "utf_8", "utf_16", "cp1252"]
 LARGEST_TEXT_BYTES = 20_000_000
 
 
@@ -28,10 +28,15 @@ def read_text(path: Path) -> str:
         raise UserError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     if len(content) > LARGEST_TEXT_BYTES:
         raise UserError(f"{path} is over {LARGEST_TEXT_BYTES // 10**6} MB. Check that it is the right file.")
-    text = from_bytes(content, cp_isolation=ENCODINGS, threshold=1, preemptive_behaviour=False).best()
-    if text is None:
+    if (text := decode(content)) is None:
         raise UserError(f"{path} is not text. Check that it is the right file, and save it as UTF-8.")
-    return str(text)
+    return text
+
+
+def decode(content: bytes) -> str | None:
+    """Return the text in the first of `ENCODINGS` that fits. Ranking by language would garble short files."""
+    fits = from_bytes(content, cp_isolation=ENCODINGS, threshold=100, preemptive_behaviour=False)
+    return str(min(fits, key=lambda fit: ENCODINGS.index(fit.encoding))) if fits else None
 
 
 def write_files(folder: Path, files: Mapping[str, str | bytes]) -> None:

@@ -63,4 +63,5 @@ class DayPlan:
         }
         if self.forecast is not None:
             files["forecast.csv"] = csv_text(self.forecast)
+        self.site.require_unused(Path(folder, name) for name in files)
         write_files(Path(folder), files)

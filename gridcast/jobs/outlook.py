@@ -30,6 +30,8 @@ def outlook_of(inputs: Inputs, known: Known, forecast: SiteForecast, end: pd.Tim
     recorded = {name: prices.loc[prices.index < end] for name, prices in inputs.reading.finer.items()}
     coming = {**dict(inputs.future.frame.items()), **inputs.future.finer} if inputs.future else {}
     frame = at_price_step(frame, inputs.site, [coming, recorded])
-    parts = inputs.step // step_of(frame.index)
-    scenarios = {name: np.repeat(paths, parts, axis=1) for name, paths in forecast.scenarios.items()}
+    parts, count = inputs.step // step_of(frame.index), inputs.site.planning.scenarios
+    scenarios = {
+        name: np.repeat(paths[:count], parts, axis=1) for name, paths in forecast.scenarios.items() if count
+    }
     return Outlook(frame, scenarios, end, data_step=inputs.step, past=known.past)

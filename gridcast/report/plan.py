@@ -16,10 +16,11 @@ if TYPE_CHECKING:
 def plan_page(day: "DayPlan") -> str:
     plan, site = day.plan, day.site
     batteries = {battery.name for battery in site.battery}
+    named = plan.index[-1 if day.forecast is not None else len(plan.index) // 2]  # the day that was asked for
     charts = PlanCharts(plan, day.forecast)
     return render(
         "plan.html.j2",
-        title=f"{site.name}: plan for {plan.index[-1]:%A} {plan.index[-1].day} {plan.index[-1]:%B %Y}",
+        title=f"{site.name}: plan for {named:%A} {named.day} {named:%B %Y}",
         span=span(plan),
         step_minutes=step_of(plan.index) // pd.Timedelta(minutes=1),
         day=day,
@@ -83,7 +84,8 @@ def _start(plan: Plan) -> list[str]:
     tariff = plan.microgrid.required_tariff()
     return [
         f"The demand charge '{charge.name}' of {charge.period} counts from a peak so far of "
-        f"{number(charge.floor_kw(plan.state.peaks), 1)} kW, at {money(charge.price_per_kw, tariff.currency)} a kW."
+        f"{number(charge.floor_kw(plan.state.peaks), 1)} kW, "
+        f"at {money(charge.price_per_kw, tariff.currency)} a kW."
         for charge in tariff.demand_charges(plan.index)
     ]
 

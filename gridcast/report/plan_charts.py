@@ -108,7 +108,7 @@ class PlanCharts:
         figure, devices = self._figure("kW"), self.site.devices
         draws: dict[str, Any] = {}
         for device in devices:
-            name = device.name if len(devices) <= MOST_LINES else f"All of kind {type(device).__name__}"
+            name = device.name if len(devices) <= MOST_LINES else device.group
             draws[name] = draws.get(name, 0) + device.sign * self.table[device.column]
         for (name, draw_kw), colour in zip(draws.items(), cycle(PALETTE), strict=False):
             self._steps(figure, draw_kw, name, colour, filled=True)
@@ -119,7 +119,7 @@ class PlanCharts:
         for store, colour in zip(self.site.thermal, cycle(PALETTE), strict=False):
             path = self.table[f"{store.name}_c"]
             figure.add_scatter(x=self.edges[1:], y=path, name=store.name, mode="lines", line_color=colour)
-        return chart(figure.update_yaxes(rangemode="normal"), 200)
+        return chart(figure.update_yaxes(rangemode="normal"), 280)
 
     def _figure(self, unit: str) -> go.Figure:
         figure = go.Figure()

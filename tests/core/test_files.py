@@ -5,7 +5,17 @@ import pandas as pd
 import pytest
 
 from gridcast_core.errors import UserError
-from gridcast_core.files import csv_text, json_text, write_files
+from gridcast_core.files import csv_text, json_text, read_text, write_files
+
+
+@pytest.mark.parametrize("name", ["東京", "−", "é", "Büro €", "plain"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_text_survives_however_it_was_saved(tmp_path, name, encoding):
+    content = f'timezone = "Europe/Berlin"\n# the name of the site is below\nname = "{name}"\n'.encode(
+        encoding, "replace"
+    )
+    (tmp_path / "site.toml").write_bytes(content)
+    assert read_text(tmp_path / "site.toml") == content.decode(encoding)
 
 
 def test_a_failed_write_leaves_earlier_files_whole(tmp_path):

@@ -23,7 +23,8 @@ SITE = {
     "longitude": -79.95,
     "tariff": {"currency": "USD", "import_price": "price_per_kwh", "demand_charge_per_kw": 10},
     "battery": [{"name": "store", "capacity_kwh": 200, "charge_kw": 100, "discharge_kw": 100}],
-    "forecast": {"model": "rbagcn", "epochs": 1, "epoch_batches": 3, "scenarios": 4},
+    "forecast": {"model": "rbagcn", "epochs": 1, "epoch_batches": 3},
+    "planning": {"scenarios": 4},
 }
 
 

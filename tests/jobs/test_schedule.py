@@ -66,6 +66,18 @@ def test_a_period_that_starts_within_a_step_is_planned_for(tmp_path):
     assert planned.cost.total == pytest.approx(8 * 0.1)
 
 
+def test_an_output_never_replaces_the_sites_own_data(tmp_path, capsys):
+    site, outlook = write(
+        tmp_path,
+        '[data]\nfuture = "plan.csv"\n[tariff]\nimport_price = "spot"',
+        outlook=rows(60, load_kw=[4.0, 4.0]),
+        plan=rows(60, spot=[0.1, 0.2]),
+    )
+    assert run("schedule", site, outlook, "--out", tmp_path) == 2
+    assert "one of the site's data files" in capsys.readouterr().err
+    assert "spot" in (tmp_path / "plan.csv").read_text()
+
+
 def test_help_and_schedule_never_import_torch(tmp_path):
     site, outlook = write(
         tmp_path, f"[tariff]\nimport_price = 0.2\n{LOSSLESS}", outlook=rows(60, load_kw=[1, 2])
