@@ -9,7 +9,7 @@ from .jobs.explain import explain
 from .jobs.forecasting import forecast_day, train
 from .jobs.life import life
 from .jobs.many_sites import plan_sites
-from .jobs.node import export_node
+from .jobs.node import export_node, train_node
 from .jobs.node_link import check_node, push_node
 from .jobs.plan import plan
 from .jobs.public_sites import fetch_dataset, list_datasets
@@ -59,5 +59,6 @@ __all__ = [
     "significance",
     "simulate",
     "train",
+    "train_node",
     "tune",
 ]

@@ -12,10 +12,10 @@ from gridcast.node.forms import LITE_STEMS, check_firmware, export_forms, scores
 from gridcast.node.samples import Samples, prepare
 from gridcast.node.search import search
 from gridcast.node.settings import NodeSettings
-from gridcast.node.training import train
+from gridcast.node.training import Fit, train
 from gridcast.site import Site
 from gridcast.tuning.optimizers import optimizer_name
-from gridcast_core.errors import import_extra
+from gridcast_core.errors import UserError, import_extra
 from gridcast_core.files import csv_text, json_text, write_files
 from gridcast_mcu import tflite
 from gridcast_mcu.blob import pack
@@ -55,6 +55,16 @@ class NodeExport:
         for name in set(OPTIONAL_FILES) - self.files.keys():
             if (folder / name).is_file():
                 (folder / name).unlink()
+
+
+def train_node(readings: pd.Series, **options: Any) -> Fit:
+    """Train a compact network on a regular series, with no export. `options` are those of `NodeSettings`."""
+    index = readings.index
+    if not isinstance(index, pd.DatetimeIndex) or index.diff().nunique() != 1 or index[1] <= index[0]:
+        raise UserError("The readings need evenly spaced, rising times as their index, with gaps as NaN.")
+    settings = NodeSettings.parse(options, "train_node")
+    settings.require_fit(settings.shape, "Choose fewer units.")
+    return train(prepare(readings, settings), settings)
 
 
 def export_node(
@@ -111,7 +121,7 @@ def export_node(
         "notes": notes,
     }
     first_steps = {name: form.forecasts[:, 0] for name, form in forms.items()}
-    forecasts = pd.DataFrame({"actual": samples.test.actual[:, 0], **first_steps}, samples.test.timestamps)
+    forecasts = fit.forecasts.assign(**first_steps)
     return NodeExport(
         fit.settings, table, forecasts, found.trials if found else None, notes, manifest, blob, files
     )

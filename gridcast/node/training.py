@@ -5,8 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+import pandas as pd
 import torch
 
 from gridcast.node.network import CompactNetwork
@@ -19,6 +21,8 @@ BATCH = 128
 WINDOWS_IN_EPOCH = 4096
 MOST_VALIDATION_WINDOWS = 4096
 GRADIENT_LIMIT = 1.0
+ABSOLUTE_WEIGHT = 0.05
+"""Squared error alone hardly minds a small steady offset, such as PV output at night."""
 
 
 @dataclass(frozen=True)
@@ -26,9 +30,18 @@ class Fit:
     """A network at its best epoch."""
 
     network: CompactNetwork
+    samples: Samples
     settings: NodeSettings
     best_epoch: int
     validation_rmse: float
+
+    @cached_property
+    def forecasts(self) -> pd.DataFrame:
+        """The test period one step ahead: `actual`, `persistence` and `torch`."""
+        test = self.samples.test
+        columns = {"actual": test.actual, "persistence": test.persistence}
+        columns["torch"] = self.network.predict(test.inputs)
+        return pd.DataFrame({name: steps[:, 0] for name, steps in columns.items()}, test.timestamps)
 
 
 def rmse(forecasts: Array, actual: Array) -> float:
@@ -36,7 +49,7 @@ def rmse(forecasts: Array, actual: Array) -> float:
 
 
 def train(samples: Samples, settings: NodeSettings) -> Fit:
-    """Minimise the squared error with Adam, and keep the epoch that does best on the validation period."""
+    """Fit with Adam, and keep the epoch with the lowest RMSE on the validation period."""
     inputs = torch.from_numpy(samples.training.inputs)
     targets = torch.from_numpy(samples.signal.scaled(samples.training.actual))
     validation = samples.validation
@@ -47,21 +60,26 @@ def train(samples: Samples, settings: NodeSettings) -> Fit:
         network = CompactNetwork(settings.shape, samples.signal, settings.dropout)
         optimizer = torch.optim.Adam(network.parameters(), settings.learning_rate, fused=True)
         schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, settings.epochs * batches)
-        best = Fit(deepcopy(network), settings, 0, math.inf)
+        best = Fit(deepcopy(network), samples, settings, 0, math.inf)
         for epoch in track(range(1, settings.epochs + 1), f"Training a {settings.shape}"):
             network.train()
             for rows in torch.randperm(len(inputs))[:WINDOWS_IN_EPOCH].tensor_split(batches):
                 optimizer.zero_grad()
-                torch.autograd.backward(torch.nn.functional.mse_loss(network(inputs[rows]), targets[rows]))
+                torch.autograd.backward(_loss(network(inputs[rows]), targets[rows]))
                 torch.nn.utils.clip_grad_norm_(network.parameters(), GRADIENT_LIMIT)
                 optimizer.step()
                 schedule.step()
             error = rmse(network.predict(validation.inputs[judged]), validation.actual[judged])
             if error < best.validation_rmse:
-                best = Fit(deepcopy(network), settings, epoch, error)
+                best = Fit(deepcopy(network), samples, settings, epoch, error)
             elif epoch - best.best_epoch >= settings.patience:
                 break
     return best
+
+
+def _loss(outputs: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+    error = outputs - targets
+    return (error**2 + ABSOLUTE_WEIGHT * error.abs()).mean()
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from hatchling.builders.wheel import WheelBuilder
 from typer.testing import CliRunner
 
 from gridcast.cli.app import app
-from gridcast.jobs.node import export_node
+from gridcast.jobs.node import export_node, train_node
 from gridcast.jobs.node_link import check_node, push_node
 from gridcast.node import forms
 from gridcast.site import load_site
@@ -120,6 +120,17 @@ def test_a_bare_machine_exports_and_says_what_it_left_out(site_file, tmp_path, n
     assert "qemu port was not run" in " ".join(export.notes)
     assert not (tmp_path / "model.tflite").exists()
     assert (tmp_path / "mine.txt").exists()
+
+
+def test_training_alone_gives_the_exported_network(site_file, no_toolchain):
+    fit, export = (
+        train_node(simulated_load(600), units=12, epochs=2),
+        export_node(load_site(site_file), **QUICK),
+    )
+    assert list(fit.forecasts) == ["actual", "persistence", "torch"]
+    np.testing.assert_allclose(fit.forecasts, export.forecasts[list(fit.forecasts)], rtol=1e-6)
+    with pytest.raises(UserError, match="evenly spaced"):
+        train_node(simulated_load(600).drop(simulated_load(600).index[5]))
 
 
 def test_a_form_that_differs_from_torch_stops_the_export(site_file, no_toolchain, monkeypatch):
