@@ -56,18 +56,21 @@ def screen(
         return clean, findings
     index, step = pd.DatetimeIndex(frame.index), step_of(frame.index)
     per_hour = pd.Timedelta(hours=1) / step
+    net_metered = _is_net_metered(frame)
     for name in ("load_kw", *GENERATION, *POSSIBLE_WEATHER):
         if name not in frame or frame[name].isna().all():
             continue
         values = frame[name].to_numpy(float, copy=True)
         faults = list(_gaps(values))
         bad = [*_stuck(name, values, per_hour), *_spikes(name, values, per_hour)]
-        if name == "pv_kw" and latitude is not None:
+        if net_metered:  # the load then rests at zero through sunny days, and PV through dull ones
+            bad = [fault for fault in bad if values[fault[1]] != 0 or fault[2] - fault[1] > 20 * per_hour]
+        elif name == "pv_kw" and latitude is not None:
             bad += _silent_array(values, index, per_hour, latitude)
         for _, first, stop, _ in bad:
             values[first:stop] = np.nan
         clean[name] = values
-        if name in ("pv_kw", "ghi_wm2") and longitude is not None:
+        if name in (("ghi_wm2",) if net_metered else ("pv_kw", "ghi_wm2")) and longitude is not None:
             faults += _off_the_sun(values, index, per_hour, longitude)
         for kind, first, stop, what in sorted(faults + bad, key=lambda fault: fault[1]):
             start, end = index[first], index[stop - 1] + step
@@ -89,6 +92,14 @@ def summarise(findings: Iterable[Finding], each: int = 3) -> list[str]:
             hours = sum((finding.end - finding.start) / pd.Timedelta(hours=1) for finding in earlier)
             lines.append(f"{column} has {len(earlier)} earlier '{kind}' findings, {hours:,.4g} h in all.")
     return lines
+
+
+def _is_net_metered(frame: pd.DataFrame) -> bool:
+    """Whether pv_kw is only the surplus that was fed in, as where no generation is metered."""
+    if "pv_kw" not in frame or not {"export_kw", "grid_kw"} & set(frame):
+        return False
+    fed_in = frame["export_kw"] if "export_kw" in frame else (-frame["grid_kw"]).clip(lower=0)
+    return not ((frame["pv_kw"] - fed_in).abs() > 1e-6).any()
 
 
 def _stretches(mask: NDArray[np.bool_]) -> Iterator[tuple[int, int]]:

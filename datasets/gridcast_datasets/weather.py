@@ -78,7 +78,12 @@ class Weather:
             start, end = month.start_time.date(), min(month.end_time.date(), _today() + timedelta(days=1))
             if (host, end, suffix) not in self._months:
                 query = {"start_date": start.isoformat(), "end_date": month.end_time.date().isoformat()}
-                self._months[host, end, suffix] = self._hourly(host, query, suffix, end)
+                try:
+                    self._months[host, end, suffix] = self._hourly(host, query, suffix, end)
+                except WeatherUnavailable:
+                    if months and end >= _today():  # a month that has just begun is not worth all the others
+                        break
+                    raise
             months.append(self._months[host, end, suffix])
         hourly = pd.concat(months)
         return hourly[~hourly.index.duplicated()]

@@ -143,7 +143,7 @@ def _show(history: "History") -> None:
     )
     table = history.summary.rename(columns={"kwh": "kWh"})
     print(
-        table.to_string(float_format=lambda value: f"{value:,.{6 if abs(value) < 1 else 2}f}", na_rep=""),
+        table.to_string(float_format=lambda value: f"{value:,.{6 if 0 < abs(value) < 1 else 2}f}", na_rep=""),
         end="\n\n",
     )
     for line in summarise(history.findings):

@@ -157,10 +157,17 @@ def _sources(paths: Paths, also: Paths, options: dict[str, Any]) -> list[dict[st
 
 
 def _no_load(path: Path, frame: pd.DataFrame) -> UserError:
+    known = [name for name in frame.columns if name in ROLES.values()]
+    others = ", ".join(name for name in frame.columns if name not in known)
+    if not others:
+        return UserError(
+            f"{path.name} holds {' and '.join(known)}, but no load. Give the building's meter export as "
+            "FILE, and this one with --also. If it is the load after all, name its header with --load COLUMN."
+        )
     return UserError(
-        f"{path.name}: no header says clearly that it is the load. Name it with --load COLUMN, and add "
-        "--unit kW or kWh if its header has none. For a site with generation, name the flows instead, "
-        f"as with --grid-import, --grid-export and --pv. The columns are: {', '.join(frame.columns)}."
+        f"{path.name}: no header plainly says what is measured. Name the building's consumption with "
+        "--load COLUMN, or the flows, as with --grid-import, --grid-export and --pv. Add --unit kW or "
+        f"--unit kWh if the header has none. The columns are: {others}."
     )
 
 

@@ -100,6 +100,12 @@ def test_both_styles_of_end_stamp_at_a_clock_change(tmp_path, start, naive_end):
     assert any("clock change shows" in note for note in reading.notes) == naive_end
 
 
+def test_a_night_of_zeros_still_shows_end_stamps(tmp_path):
+    pv = load(SPRING, step=HOUR)[3:-3].where(lambda kw: kw.index.hour == 12, 0)
+    text = "time,pv_kw\n" + rows(pv, lambda t, kw: f"{t.tz_localize(None) + HOUR},{kw}")
+    assert_same(read(tmp_path, text).frame["pv_kw"], pv)
+
+
 def test_a_doubled_hour_that_is_there_once_leaves_a_gap(tmp_path):
     truth = load(AUTUMN, step=HOUR)
     once = truth[~truth.index.tz_localize(None).duplicated()]

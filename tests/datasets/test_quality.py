@@ -3,8 +3,9 @@ from datetime import date
 import numpy as np
 import pytest
 
-from gridcast_datasets.demo import LATITUDE, LONGITUDE, simulate_office
+from gridcast_datasets.demo import LATITUDE, LONGITUDE, TIMEZONE, simulate_office
 from gridcast_datasets.quality import screen, summarise
+from gridcast_datasets.reader import tidy
 from gridcast_datasets.solar import pv_from_weather
 from tests.datasets.helpers import HOUR
 
@@ -73,6 +74,12 @@ def test_pv_in_the_wrong_zone_is_off_the_sun(office, hours, way):
 def test_an_array_that_faces_west_is_not(office):
     west = pv_from_weather(office, LATITUDE, LONGITUDE, 100, tilt=35, azimuth=270)["q50"]
     assert screen(west.to_frame("pv_kw"), LATITUDE, LONGITUDE)[1] == []
+
+
+def test_days_without_a_surplus_are_no_fault_where_only_the_grid_is_metered(office):
+    grid_kw = office["load_kw"] - 2 * changed(office, "pv_kw", slice(96, 240), 0)["pv_kw"]
+    history = tidy(grid_kw.to_frame("grid_kw"), TIMEZONE).frame
+    assert screen(history, LATITUDE, LONGITUDE)[0].equals(history)
 
 
 def test_a_history_that_ends_long_before_the_issue_time(office):

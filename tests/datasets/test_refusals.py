@@ -132,3 +132,10 @@ def test_a_sub_meter_is_not_taken_for_the_load(tmp_path):
     assert (
         "load_kw" not in read(tmp_path, "time,Chiller load (kW),Feeder 2 (kW)\n2025-06-13 00:00,2,9\n").frame
     )
+
+
+def test_what_is_produced_all_night_is_not_taken_for_pv(tmp_path):
+    body = rows(load(), lambda t, kw: f"{t.isoformat()},{kw},{kw / 2}")
+    assert "pv_kw" not in read(tmp_path, "timestamp,load_kw,production_line_kw\n" + body).frame
+    with pytest.raises(UserError, match="does not rest at night"):
+        read(tmp_path, "timestamp,load_kw,Generation (kW)\n" + body)

@@ -6,6 +6,7 @@ channels and numbers (series), roles (their meaning), clock, timeline, counters,
 grid), and balance (the load).
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -14,7 +15,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gridcast_core.days import step_of
+from gridcast_core.days import HOUR, step_of
 from gridcast_core.errors import UserError
 from gridcast_core.names import column_name
 from gridcast_datasets.reader.balance import with_load
@@ -106,6 +107,8 @@ def _understand(table: Table, context: Context) -> Reading:
     made = iter(make_tracks([part for parts in columns.values() for part in parts], context))
     tracks = {name: [next(made) for _ in parts] for name, parts in columns.items()}
     frame = build_frame(tracks, context)
+    if "pv_kw" in tracks and not context.options.pv:
+        _check_rests_at_night(frame["pv_kw"], tracks["pv_kw"][0].header, context)
     for name, parts in tracks.items():
         _describe(name, parts, context)
     energies = {
@@ -122,6 +125,16 @@ def _understand(table: Table, context: Context) -> Reading:
             stamp="assumed",
         )
     return Reading(frame, tuple(context.notes), inferred=context.inferred, unplaced=tuple(context.unplaced))
+
+
+def _check_rests_at_night(pv: "pd.Series[float]", header: str, context: Context) -> None:
+    """A header such as "Generation" is taken for PV only if the values bear that out."""
+    says_pv = re.search("pv|solar|photovolta", header, re.I)
+    if not says_pv and len(pv) * step_of(pv.index) >= 48 * HOUR and (pv > 0.02 * pv.max()).mean() > 0.9:
+        raise context.error(
+            f"'{header}' does not rest at night, so it may not be PV. Name it with {option('pv', 'COLUMN')}, "
+            f"`wind` or `other_generation`, or set {option('ignore', 'COLUMN')}."
+        )
 
 
 def _describe(name: str, tracks: list[Track], context: Context) -> None:

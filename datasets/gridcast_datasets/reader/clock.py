@@ -113,21 +113,19 @@ def _readings(wall: Times, zone: tzinfo) -> tuple[Times, Times]:
     return early, late
 
 
-def _holds_values(values: list[Values], rows: Mask) -> Mask:
-    return np.any([np.nan_to_num(column[rows]) != 0 for column in values], axis=0)  # type: ignore[no-any-return]
-
-
 def _fit(wall: Times, early: Times, late: Times, values: list[Values]) -> int:
     """Count the doubled times that a reading explains, less the values at times that it says never were."""
     _, counts = np.unique(wall[early != late], return_counts=True)
-    return int(np.sum(counts > 1)) - int(np.sum(_holds_values(values, early == ABSENT)))
+    impossible = np.any([~np.isnan(column[early == ABSENT]) for column in values], axis=0)
+    return int(np.sum(counts > 1)) - int(np.sum(impossible))
 
 
 def _resolve(
     wall: Times, early: Times, late: Times, values: list[Values], lines: Times, context: Context
 ) -> Times:
     skipped = early == ABSENT
-    if skipped.any() and (filled := _holds_values(values, skipped)).any():
+    filled = np.any([np.nan_to_num(column[skipped]) != 0 for column in values], axis=0)  # zeros are padding
+    if filled.any():
         row = np.flatnonzero(skipped)[filled][0]
         raise context.error(
             f"it has a value at {shown(wall[row])}, which the local clock skipped. If the file keeps UTC or "

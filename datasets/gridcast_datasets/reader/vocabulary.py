@@ -48,7 +48,7 @@ _FILLER = (
 _FORECAST = r"\b(forecast\w*|predicted|expected|prognose)\b"
 _OTHER_THING = (
     r"react|blind|apparent|schein|eigen|direkt|warme|\b(k?var?h?|dc|max\w*|min|limit|set ?point|capacity|self"
-    r"|direct\w*|(bio)?gas|heat\w*|thermal|water|hydro|chp|bhkw|diesel|curtail\w*|cost)\b"
+    r"|direct\w*|(bio)?gas|heat\w*|thermal|water|hydro|chp|bhkw|diesel|curtail\w*|cost|rad|radiation|irradia\w*)\b"
 )
 _OBIS = r"(?:\b1-\d+:)?(?<![\d.])([12])\.(?:5|8|9|29)\.(\d)(?:\*\d+)?"
 _TEMPERATURE = r"(air |ambient |dry ?bulb |luft)?temp(erature?|eratura|eratuur)?( 2 ?m)?"
@@ -122,6 +122,7 @@ def _flow(stem: str, has_unit: bool) -> tuple[str, Sureness] | None:
             whole = says_nothing(re.sub(rf"\b({pattern})\b|{_REGISTER}", "", stem))
             if whole and (has_unit or name != "wind_kw"):
                 return name, Sureness.AS_A_FORECAST if re.search(_FORECAST, stem) else Sureness.IN_OTHER_WORDS
-            if has_unit:
-                return name, Sureness.IN_PART
+            # "Production line" is no PV, and "PV to battery" is only some of a flow.
+            misleads = " to " in stem or (name == "pv_kw" and not re.search(r"\b(pv|solar|photovolta)", stem))
+            return (name, Sureness.IN_PART) if has_unit and not misleads else None
     return None
