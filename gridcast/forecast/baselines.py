@@ -8,7 +8,7 @@ from gridcast.forecast.calendar import Array
 from gridcast.forecast.profiles import View, decayed, filled, ratio, trailing_mean
 from gridcast.forecast.timeline import Timeline
 
-USUAL_DAYS = 10
+USUAL_DAYS = 8
 """The half-life of the usual day."""
 SENSITIVITY_DAYS = 21
 LAGGED_HOURS = 8
@@ -61,6 +61,12 @@ class LoadBaseline(Baseline):
     def __init__(self, line: Timeline, blind: frozenset[str]) -> None:
         super().__init__(line, blind)
         table, running = self.table, self.table.running
+        # One wild day must not bend the usual one for weeks.
+        rough = self.usual(running)
+        reach = 2 * filled(
+            running.latest(trailing_mean(np.abs(self.values - rough), self.hours(14 * 24))), np.inf
+        )
+        self._own_kind = table.mean(self.values.clip(rough - reach, rough + reach), USUAL_DAYS, self.groups)
         residual = self.values - self.usual(running)
         self._slot_error = table.mean(np.abs(residual), 21, self.groups)
         self._error = trailing_mean(np.abs(residual), self.hours(14 * 24))

@@ -24,6 +24,8 @@ from gridcast.tuning.fitting import select_nodes, train_as_set
 from gridcast_core.errors import UserError
 
 ERROR_DAYS = 42
+MEMBERS = ("rbagcn", "ann", "lightgbm")
+GENERATION = ("pv_kw", "wind_kw", "other_generation_kw")
 
 
 def fit(
@@ -45,15 +47,19 @@ def fit(
         selection = select_nodes(samples, settings) if settings.select else None
         if selection:
             samples = samples.only(selection.features)
-        forecaster = assemble(samples, [train_member(samples, own) for own in member_settings(settings)])
+        forecaster = assemble(
+            samples, [train_member(samples, own) for own in member_settings(settings, target)]
+        )
     return replace(forecaster, selection=selection.table) if selection else forecaster
 
 
-def member_settings(settings: ModelSettings) -> list[ModelSettings]:
-    """Return the settings of each member of `settings.model`."""
+def member_settings(settings: ModelSettings, target: str) -> list[ModelSettings]:
+    """Return the settings of each member of `settings.model`, each with a seed of its own."""
     if settings.model == "chronos2":
         return [settings.model_copy(update={"model": "seasonal_naive"})]  # its errors shape the scenarios
-    names = settings.members if settings.model.startswith("blend") else (settings.model,)
+    # A site may have three kinds of generation, and second seeds would double the time to its first plan.
+    usual = MEMBERS if target in GENERATION else (*MEMBERS, "rbagcn", "ann")
+    names = (settings.members or usual) if settings.model.startswith("blend") else (settings.model,)
     return [
         settings.model_copy(update={"model": name, "seed": settings.seed + number})
         for number, name in enumerate(names)

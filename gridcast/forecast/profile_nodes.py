@@ -25,8 +25,10 @@ class ProfileNodes:
         self.usual, self.spread = self.baseline.usual(view), self.baseline.spread(view)
         self.effects = self.baseline.effects(view)
         self.base: Array = sum(self.effects.values(), self.usual)
-        self.residual = self.baseline.values - self.baseline.expected(running)
-        self.past_spread = np.where(np.isnan(self.residual), np.nan, self.baseline.spread(running))
+        errors = self.baseline.values - self.baseline.expected(running)
+        self.past_spread = np.where(np.isnan(errors), np.nan, self.baseline.spread(running))
+        self.residual = self.past_spread * np.arcsinh(0.75 * errors / self.past_spread) / 0.75
+        """The baseline's errors, with the large ones compressed."""
         self.newest = latest_rows(self.residual)
         self.age_hours = (view.steps - filled(view.latest(self.newest * 1.0))) * self.design.patch_hours
 
@@ -188,7 +190,8 @@ class ProfileNodes:
 
     def _sensor(self, name: str) -> list[Array]:
         now = self.line.standardised(name)
-        departure = now - self.table.mean(now, USUAL_DAYS, self.baseline.groups).at(self.table.running)
+        usual = self.table.mean(now, USUAL_DAYS, self.baseline.groups).at(self.table.running)
+        departure = np.tanh(now - usual)  # a sensor can change its ways, as a new battery's power does
         return [
             self._lately(departure, 12),
             self._lately(departure, 0.2 * self.design.patch_hours) * self._fading(4),

@@ -70,10 +70,10 @@ class ModelSettings(Settings):
 
     model: Annotated[ModelName, AnyCase] = "blend"
     """`blend`, `blend_chronos2`, `chronos2`, a network, `lightgbm`, `seasonal_naive` or `persistence`."""
-    members: Annotated[tuple[Annotated[MemberName, AnyCase], ...], OneOrMore] = Field(
-        ("rbagcn", "rbagcn", "lightgbm"), min_length=1, max_length=32
+    members: Annotated[tuple[Annotated[MemberName, AnyCase], ...] | None, OneOrMore] = Field(
+        None, min_length=1, max_length=32
     )
-    """What a blend chooses from. A network named twice is trained from two seeds."""
+    """What a blend chooses from. By default `rbagcn`, `ann` and `lightgbm`, the networks twice for a load."""
     seed: int = Field(0, ge=0, lt=2**31)
     """The same data and seed give the same model."""
     horizon_hours: float = Field(48, gt=0, le=48)
@@ -95,7 +95,7 @@ class ModelSettings(Settings):
     """The graph's nodes, by the names that `train` prints. By default all."""
     select: Annotated[str | None, AnyCase] = None
     """An optimizer, such as `pdo` or `ihow`, that selects features before training."""
-    max_sensors: int = Field(4, ge=0, le=64)
+    max_sensors: int = Field(2, ge=0, le=64)
     """How many past-only columns become nodes: those that tell most about the next day."""
     frif: bool = False
     """Add the latest readings, denoised by FRIF, as a node."""
@@ -110,9 +110,9 @@ class ModelSettings(Settings):
     """The width of each layer. Each network has its own default."""
     activation: Annotated[Literal["relu", "tanh", "leaky_relu", "elu", "sigmoid"] | None, AnyCase] = None
     """Each network has its own default."""
-    dropout: float = Field(0.1, ge=0, lt=1)
+    dropout: float = Field(0, ge=0, lt=1)
     """The share of hidden units dropped in training."""
-    input_dropout: float = Field(0.1, ge=0, lt=1)
+    input_dropout: float = Field(0.2, ge=0, lt=1)
     """The share of input channels hidden from each training sample."""
     kernel: int = Field(3, ge=2, le=16)
     """DTCN's kernel length."""
@@ -120,24 +120,24 @@ class ModelSettings(Settings):
     """DTCN's residual blocks. By default enough to see the window, or a day."""
     edge_threshold: float = Field(0.3, ge=0, le=1)
     """RBAGCN joins two nodes whose correlation reaches this."""
-    trees: int = Field(150, ge=1, le=10_000)
+    trees: int = Field(130, ge=1, le=10_000)
     """LightGBM's most trees for each quantile."""
 
     loss: Annotated[Literal["pinball", "mse", "mae"], AnyCase] = "pinball"
     """The loss of the central forecast. The band always learns by pinball loss."""
     optimizer: Annotated[Literal["adamw", "adam", "adamax", "sgd"], AnyCase] = "adamw"
     """The gradient method."""
-    learning_rate: float = Field(0.005, gt=0, le=1)
+    learning_rate: float = Field(0.007, gt=0, le=1)
     """The highest rate of the schedule."""
     schedule: Annotated[Literal["one_cycle", "constant"], AnyCase] = "one_cycle"
     """How the rate changes over the epochs."""
     weight_decay: float = Field(0.05, ge=0)
     """Decoupled for `adamw`. For the others it is an L2 penalty of a five-hundredth of this."""
-    batch_size: int = Field(32, ge=1, le=4096)
+    batch_size: int = Field(24, ge=1, le=4096)
     """Issue times in one gradient step."""
-    epochs: int = Field(10, ge=1, le=10_000)
+    epochs: int = Field(8, ge=1, le=10_000)
     """The most epochs."""
-    epoch_batches: int = Field(40, ge=1)
+    epoch_batches: int = Field(32, ge=1)
     """An epoch ends after this many batches, or after as many samples as there are."""
     patience: int = Field(5, ge=1)
     """Training stops after this many epochs without a better validation loss."""

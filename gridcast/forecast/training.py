@@ -84,10 +84,10 @@ class Run:
             * (cycle if self.settings.schedule == "one_cycle" else 1)
         )
 
-    def draw(self, count: int, memory_days: float = MEMORY_DAYS) -> list[Part]:
+    def draw(self, count: int) -> list[Part]:
         """Return training batches, in which recent samples are likelier."""
         age = self.train.age_days.cpu().double().numpy()
-        chance = 0.5 ** ((age - age.min()) / memory_days)
+        chance = 0.5 ** ((age - age.min()) / MEMORY_DAYS)
         picks = self._draws.choice(len(age), (count, self.settings.batch_size), p=chance / chance.sum())
         first_day = self.train.shortened(self._day)
         return [
@@ -150,7 +150,7 @@ def catch_up(network: Network, samples: Samples, settings: ModelSettings) -> Non
     """Train briefly on all the samples, so that the latest weeks are not lost to validation."""
     run = Run(network, samples, settings)
     run.train = samples.whole.to(run.train.inputs.device)
-    batches = run.draw(2 * run.batches, MEMORY_DAYS / 3)
+    batches = run.draw(2 * run.batches)
     with _seeded(settings.seed):
         for number, batch in enumerate(batches):
             run.step(batch, 0.3 * run.rate(number / len(batches)))

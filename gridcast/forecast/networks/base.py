@@ -34,7 +34,7 @@ class Shape:
 DEFAULT_UNITS = {
     "rbagcn": (16, 32),
     "rbagcn_no_edges": (16, 32),
-    "ann": (64, 32),
+    "ann": (96,),
     "ga_dnn": (128, 64, 32),
     "abmo_ann": (100,),
 }
