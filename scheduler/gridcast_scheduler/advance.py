@@ -32,7 +32,7 @@ def in_force(microgrid: Microgrid, before: State, index: pd.DatetimeIndex, table
         name: tuple(np.round(column, 8).tolist())
         for name, column in table.items()
         if (name in ("grid_kw", "outage") or name.startswith(own))
-        and not name.endswith(("_mode", "_reserve_soc", "_ceiling_soc"))
+        and not name.endswith(("_mode", "_reserve_soc", "_ceiling_soc", "_refill_soc"))
     }
     return PlanInForce.model_construct(
         start=index[0].to_pydatetime(),

@@ -12,6 +12,7 @@ from gridcast_core.errors import UserError
 from gridcast_scheduler.arrays import Floats, Indices
 from gridcast_scheduler.microgrid import Microgrid
 from gridcast_scheduler.outlook import GENERATION, Outlook, series
+from gridcast_scheduler.policy.peaks import Past, PeakPrice, peak_prices, recent_past
 from gridcast_scheduler.state import State
 from gridcast_scheduler.timeline import Span, Timeline
 
@@ -98,6 +99,14 @@ class Horizon:
         return {
             name: np.broadcast_to(np.asarray(values, dtype=float), shape) for name, values in flows.items()
         }
+
+    @cached_property
+    def past(self) -> Past | None:
+        return recent_past(self)
+
+    @cached_property
+    def peak_prices(self) -> list[PeakPrice]:
+        return peak_prices(self)
 
     @cached_property
     def free_peak_kw(self) -> Floats:

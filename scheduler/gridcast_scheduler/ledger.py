@@ -9,6 +9,7 @@ import numpy as np
 
 from gridcast_scheduler.arrays import TINY_KW, Floats, Table, runs
 from gridcast_scheduler.findings import Reason, amount
+from gridcast_scheduler.policy.peaks import passing_saving
 from gridcast_scheduler.tariff import bill
 
 if TYPE_CHECKING:
@@ -49,6 +50,8 @@ class Ledger:
         ]
         self.energy_price = np.where(np.any(flows, axis=0), np.minimum(marginal_price, dearest), dearest)
         """That, without the share of a peak or a limit."""
+        self.stored_price: dict[str, Floats] = {}
+        """What one more kWh in each battery's cells would save, in each step."""
         self.planned = bill(horizon.rates, table["grid_kw"], horizon.state.peaks)
         self.curtailable_kw = horizon.curtailable_of(horizon.flows)
 
@@ -97,6 +100,7 @@ class Ledger:
     def _peak_saved(self, grid_kw: Floats) -> tuple[float, str]:
         other = bill(self.horizon.rates, grid_kw, self.horizon.state.peaks)
         saved = other.demand - self.planned.demand
+        saved -= passing_saving(self.horizon, self.table["grid_kw"], grid_kw)
         if saved < 0.005:
             return saved, ""
         pairs = zip(self.planned.lines, other.lines, strict=True)
@@ -152,7 +156,7 @@ class Ledger:
             words += change.why if block is largest and (saving >= 0.005 or not change.demand) else ""
             yield self.reason(part, action, block, energy_kwh, saving, words)
 
-        put_off_kwh = (unmanaged_kw - draw_kw)[:steps].sum() * hours
+        put_off_kwh = (unmanaged_kw - draw_kw)[:steps].sum() * hours if compared_kwh else 0.0
         if fixed_energy and put_off_kwh > 10 * TINY_KW and left_worth < 0:
             saving = usual_price * put_off_kwh + left_worth
             words = f"leaves {amount(put_off_kwh)} kWh for after the plan's end, at about "

@@ -24,7 +24,7 @@ from gridcast_scheduler.tariff.settings import column_named
 MOST_ASSETS = 2000
 TAKEN_NAMES = (
     *("load", "pv", "wind", "other_generation", "curtailed", "unserved", "battery", "grid"),
-    *("import_cap", "fixed_cap", "grid_floor", "reserve", "ceiling", "temp"),
+    *("import_cap", "fixed_cap", "grid_floor", "reserve", "ceiling", "refill", "temp"),
 )
 
 
@@ -36,7 +36,7 @@ class Grid(Settings):
 
 
 class Planning(Settings):
-    scenarios: int = Field(default=10, ge=0, le=200)
+    scenarios: int = Field(default=20, ge=0, le=200)
     """How many of the forecaster's scenarios a plan is made over. 0 plans on the central forecast alone."""
     cvar_weight: float = Field(default=0, ge=0, le=1)
     """The weight of the worst scenarios' cost against the mean cost."""
@@ -85,7 +85,9 @@ class Microgrid(Settings):
         names = [asset.name.lower() for asset in self.assets]
         taken = set(TAKEN_NAMES) - ({"battery"} if [b.name for b in self.battery] == ["battery"] else set())
         taken |= {
-            f"{name}_{suffix}" for name in names for suffix in ("free_heat", "start", "reserve", "ceiling")
+            f"{name}_{suffix}"
+            for name in names
+            for suffix in ("free_heat", "start", "reserve", "ceiling", "refill")
         }
         for asset, name in zip(self.assets, names, strict=True):
             if names.count(name) > 1:

@@ -49,6 +49,8 @@ class Plan:
     baseline_grid_kw: Floats = field(repr=False)
     stored_value: float
     """The worth of what the plan leaves in store, less the work that it puts off, against the baseline."""
+    passing_saving: float = 0.0
+    """The part of its saving in demand charges that higher peaks later in the month are likely to undo."""
     shortfalls: tuple[Shortfall, ...] = ()
     notes: tuple[str, ...] = ()
     reasons: tuple[Reason, ...] = ()
@@ -57,7 +59,7 @@ class Plan:
 
     @property
     def saving(self) -> float:
-        return self.baseline.total - self.cost.total + self.stored_value
+        return self.baseline.total - self.cost.total + self.stored_value - self.passing_saving
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -81,6 +83,7 @@ class Plan:
             "cost": self.cost.summary(),
             "baseline": self.baseline.summary(),
             "stored_value": self.stored_value,
+            "passing_saving": self.passing_saving,
             "saving": self.saving,
             "risk": self.risk and vars(self.risk),
             "shortfalls": [vars(shortfall) for shortfall in self.shortfalls],

@@ -9,9 +9,10 @@ import pandas as pd
 import pyomo.core as pyo
 
 from gridcast_core.errors import UserError
-from gridcast_scheduler.arrays import Table
-from gridcast_scheduler.assets.base import Part, Record
-from gridcast_scheduler.check import check_money, check_physics
+from gridcast_scheduler.arrays import Floats, Table
+from gridcast_scheduler.assets.base import SLACK, Part, Record
+from gridcast_scheduler.assets.battery import BatteryPart
+from gridcast_scheduler.check import PlanRejected, check_money, check_physics
 from gridcast_scheduler.costs import Cost, cost_of, unmanaged
 from gridcast_scheduler.diagnosis import diagnose
 from gridcast_scheduler.execution import follow
@@ -24,6 +25,8 @@ from gridcast_scheduler.model.solver import Infeasible, OutOfTime, Solution, Tol
 from gridcast_scheduler.outlook import Outlook
 from gridcast_scheduler.plan import Plan, Risk
 from gridcast_scheduler.policy.orders import orders
+from gridcast_scheduler.policy.peaks import passing_saving
+from gridcast_scheduler.policy.steering import can_steer, steer
 from gridcast_scheduler.sensitivity import limit_costs
 from gridcast_scheduler.state import State
 from gridcast_scheduler.tables import first_steps, flow_table, with_orders
@@ -47,18 +50,30 @@ class Scheduler:
     def plan(self, outlook: Outlook, state: State | None = None, explain: bool = True) -> Plan:
         """Return the best plan. Without `explain` it comes sooner, with no reasons, limits or risk."""
         horizon = Horizon(self.microgrid, outlook, state or State())
-        assembly = Assembly(horizon)
+        steerable = can_steer(horizon)
+        # A lone battery meets the scenarios in `steer`, which does more with them in less time.
+        lone = steerable and not (self.microgrid.devices or self.microgrid.planning.cvar_weight)
+        assembly = Assembly(horizon, central=lone)
         program = self._program(assembly)
         solution = _solve(assembly, program)
         table = _table(assembly, program, solution)
         cost = _checked_cost(assembly, program, solution, table)
         worths = [(b, b.stored_price(assembly.solved(b, program, solution))) for b in assembly.batteries]
         table = with_orders(table, orders(horizon, table, worths), assembly.batteries)
+        pieces = assembly.pieces.values()
+        shortfalls = tuple(s for p in pieces for s in p.shortfalls(assembly.solved(p, program, solution)))
+        if steerable and (steering := steer(assembly.batteries[0], table)):
+            steered = _steered_table(assembly, table, steering.orders)
+            if steered is not None:
+                table, cost, worths = (
+                    steered,
+                    cost_of(horizon, steered),
+                    [(assembly.batteries[0], steering.worth)],
+                )
 
         steps, columns = horizon.plan_steps, first_steps(table, horizon.plan_steps)
         planned = horizon if steps == horizon.steps else _cut(horizon, horizon.frame)
         baseline = first_steps(unmanaged(horizon, assembly.parts), steps)
-        pieces = assembly.pieces.values()
         plan = Plan(
             self.microgrid,
             horizon.state,
@@ -71,10 +86,11 @@ class Scheduler:
             baseline=cost_of(planned, baseline, with_batteries=False),
             baseline_grid_kw=baseline["grid_kw"],
             stored_value=_worth(assembly.parts, columns) - _worth(assembly.parts, baseline),
-            shortfalls=tuple(s for p in pieces for s in p.shortfalls(assembly.solved(p, program, solution))),
+            passing_saving=passing_saving(planned, columns["grid_kw"], baseline["grid_kw"]),
+            shortfalls=shortfalls,
         )
         plan = replace(plan, notes=tuple(_notes(plan, assembly, solution)))
-        return _explained(plan, assembly, program, solution, table) if explain else plan
+        return _explained(plan, assembly, program, solution, table, worths) if explain else plan
 
     def pyomo_model(self, outlook: Outlook, state: State | None = None) -> pyo.ConcreteModel:
         """Return the model for this outlook with its numbers filled in, to inspect or to solve elsewhere."""
@@ -147,6 +163,24 @@ def _checked_cost(assembly: Assembly, program: Program, solution: Solution, tabl
     return cost
 
 
+def _steered_table(assembly: Assembly, table: Table, orders: Table) -> Table | None:
+    """Return what the controller makes of the orders on the central forecast, if that breaks nothing."""
+    horizon, (battery,) = assembly.horizon, assembly.batteries
+    given = with_orders(table | {"curtailed_kw": np.zeros(horizon.steps)}, orders, [battery])
+    steered = follow(horizon, assembly.parts, given)
+    as_planned = all(
+        np.allclose(steered[d.column], table[d.column], atol=SLACK) for d in horizon.microgrid.devices
+    )
+    if not as_planned or steered["soc"].min() < (battery.asset.backup_soc or 0) - 1e-9:
+        return None
+    try:
+        check_physics(horizon.microgrid, Record(steered, horizon.timeline, horizon.state))
+    except PlanRejected:  # levels only weigh a limit, where the program's own plan is bound to keep it
+        return None
+    cap_kw = np.maximum(orders["import_cap_kw"], steered["grid_kw"])
+    return with_orders(steered, orders | {"import_cap_kw": cap_kw}, [battery])
+
+
 def _cut(horizon: Horizon, frame: pd.DataFrame) -> Horizon:
     """Return the horizon without its look-ahead and scenarios, on a frame of the same steps."""
     outlook = Outlook(frame.iloc[: horizon.plan_steps], data_step=horizon.outlook.data_step)
@@ -170,10 +204,18 @@ def _notes(plan: Plan, assembly: Assembly, solution: Solution) -> list[str]:
     return [*notes, *horizon.tariff.remarks]
 
 
-def _explained(plan: Plan, assembly: Assembly, program: Program, solution: Solution, table: Table) -> Plan:
+def _explained(
+    plan: Plan,
+    assembly: Assembly,
+    program: Program,
+    solution: Solution,
+    table: Table,
+    worths: Sequence[tuple[BatteryPart, Floats]],
+) -> Plan:
     horizon = assembly.horizon
     marginal_price = assembly.solved(assembly.connection, program, solution).dual("drawing") / horizon.hours
     ledger = Ledger(horizon, table, unmanaged(horizon, assembly.parts)["grid_kw"], marginal_price)
+    ledger.stored_price = {part.asset.name: worth for part, worth in worths}
     reasons = [
         r for part in assembly.parts for r in part.reasons(ledger, assembly.solved(part, program, solution))
     ]

@@ -8,15 +8,15 @@ from gridcast_scheduler.arrays import TINY_KW, Floats, runs
 from gridcast_scheduler.assets.battery import BatteryPart
 from gridcast_scheduler.findings import Reason, amount
 from gridcast_scheduler.ledger import LONGEST_PAUSE_HOURS, Ledger
-from gridcast_scheduler.model.piece import Solved
 
 
-def storage_reasons(part: BatteryPart, ledger: Ledger, solved: Solved) -> Iterator[Reason]:
-    draw_kw, worth = ledger.draw_of(part), part.stored_price(solved)
+def storage_reasons(part: BatteryPart, ledger: Ledger) -> Iterator[Reason]:
+    draw_kw, worth = ledger.draw_of(part), ledger.stored_price[part.asset.name]
+    wear = part.wear.cycle_costs(part.capacity_kwh * np.append(part.start_level, part.levels(draw_kw)))
     for block in _one_way(ledger, draw_kw):
         yield _charging(part, ledger, block, draw_kw, worth)
     for block in _one_way(ledger, -draw_kw):
-        yield _discharging(part, ledger, block, -draw_kw, part.cycle_wear(solved), worth)
+        yield _discharging(part, ledger, block, -draw_kw, wear, worth)
 
 
 def _one_way(ledger: Ledger, power_kw: Floats) -> Iterator[slice]:

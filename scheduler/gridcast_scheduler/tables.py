@@ -11,7 +11,7 @@ from gridcast_scheduler.assets.battery import BatteryPart
 from gridcast_scheduler.horizon import Horizon
 from gridcast_scheduler.microgrid import Microgrid
 
-BATTERY_COLUMNS = ("kw", "soc", "mode", "reserve_soc", "ceiling_soc")
+BATTERY_COLUMNS = ("kw", "soc", "mode", "reserve_soc", "ceiling_soc", "refill_soc")
 
 
 def flow_table(
@@ -54,6 +54,7 @@ def with_orders(table: Table, orders: Table, batteries: Sequence[BatteryPart]) -
         "import_cap_kw": orders["import_cap_kw"],
         "reserve_soc": _pooled(orders, batteries, "reserve_soc", steps),
         "ceiling_soc": _pooled(orders, batteries, "ceiling_soc", steps),
+        "refill_soc": _pooled(orders, batteries, "refill_soc", steps),
         **orders,
     }
 

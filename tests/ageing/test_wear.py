@@ -17,7 +17,7 @@ def prices(battery, ageing, soc):
 def test_depth_stores_price_a_path_as_rainflow_does(seed):
     path = np.r_[10, np.random.default_rng(seed).integers(0, 11, 300), 10] / 10
     sizes = np.full(10, 0.1)
-    _, drained = replay_stores(sizes, sizes, path.tolist())
+    drained = np.maximum(-np.diff(replay_stores(sizes, sizes, path.tolist()), axis=0), 0).sum(axis=0)
     slopes = np.diff(np.linspace(0, 1, 11) ** 2) / 0.1
     assert drained @ slopes == approx(sum(count * depth**2 for depth, count in rainflow.count_cycles(path)))
 
@@ -27,7 +27,7 @@ def test_stores_rebuilt_from_the_state_equal_stores_carried_along(seed):
     battery = WearSettings(cell="nmc_50ah")
     path = np.random.default_rng(seed).uniform(0.1, 0.9, 60)
     first = prices(battery, Ageing(), path[0])
-    carried, _ = replay_stores(first.store_kwh, first.stored_kwh, (100 * path).tolist())
+    carried = replay_stores(first.store_kwh, first.stored_kwh, (100 * path).tolist())[-1]
     ageing = battery.aged(Ageing(), path, 1, 25)
     assert prices(battery, ageing, path[-1]).stored_kwh / battery.health(ageing) == approx(carried, abs=1e-9)
 

@@ -24,7 +24,7 @@ def test_the_plan_buys_for_a_high_load_if_its_chance_pays_for_that(dear, bought_
     """A newsvendor: the load is 8 in one case of four, so a fifth kWh at 0.10 needs a price above 0.40."""
     outlook = frame(load_kw=[0, 4], buy=[0.1, dear])
     made = plan(site(battery=[ideal_battery()]), outlook, state(soc=0), scenarios=second_hour(4, 4, 8))
-    assert made.table["grid_kw"].iloc[0] == approx(bought_kwh)
+    assert made.table["grid_kw"].iloc[0] == approx(bought_kwh, abs=0.21)  # levels are 1/24 of 10 kWh apart
     assert made.table["battery_kw"].iloc[1] == approx(4)
 
 

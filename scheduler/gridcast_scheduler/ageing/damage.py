@@ -55,6 +55,17 @@ class Ageing(Settings):
     def health(self, cell: Cell) -> float:
         return cell.health(*self.damage(cell))
 
+    def translated(self, cell: Cell, other: Cell) -> Self:
+        """Return the state in which another cell has lost as much to time and to cycles."""
+        calendar, cycle = self.losses(cell)
+        closed = cycle ** (1 / other.cycle_exponent)
+        still_open = _add_cycles(other, 0.0, 0.0, unclosed(list(self.reversals))) * (1 - calendar - cycle)
+        damages = {
+            "calendar_damage": calendar ** (1 / other.calendar_exponent),
+            "cycle_damage": max(closed - still_open, 0.0),
+        }
+        return self.model_copy(update=damages)
+
     def usual_c_rate(self, prior: float) -> float:
         """Return the C-rate so far, weighted by throughput. `prior` counts as one cycle."""
         return (self.c_rate_cycles + prior) / (self.full_cycles + 1)

@@ -13,6 +13,7 @@ from gridcast_scheduler.ageing.damage import Ageing
 from gridcast_scheduler.ageing.wear import WearPrices, cell_prices, flat_prices
 from gridcast_scheduler.tariff.settings import NumberOrColumn, column_named
 
+DEFAULT_CELL = "lfp_naumann"
 COLDEST_C, HOTTEST_C = -40, 80
 USUAL_POWER_SHARE = 0.7
 """A battery that has not run yet is taken to cycle at this share of its rated power."""
@@ -29,14 +30,15 @@ def require_plausible(temp_c: ArrayLike) -> None:
 
 
 class WearSettings(Settings):
-    cell: CellSetting = "lfp_naumann"
-    """lfp_naumann, lfp_250ah, nmc_50ah or nmc_schmalstieg, or a table of a datasheet's figures."""
+    cell: CellSetting | None = None
+    """lfp_naumann (the default), lfp_250ah, nmc_50ah or nmc_schmalstieg, or a table of datasheet figures."""
     replacement_cost_per_kwh: float = Field(default=300, ge=0)
     """What a new battery costs for each kWh of capacity, in the tariff's currency."""
     wear_price_per_kwh: float | None = Field(default=None, ge=0)
     """What plans charge for a whole life, for each kWh of capacity. By default the replacement cost."""
     wear_cost_per_kwh: float | None = Field(default=None, ge=0)
-    """A flat price on each kWh delivered, which plans then use instead of the cell model's prices."""
+    """A flat price on each kWh delivered, instead of a cell model's prices. The capacity then fades only
+    if `cell` is given too."""
     cell_temp_c: NumberOrColumn = 25.0
     """The cells' temperature: a number, or the name of a column."""
     initial_health: float = Field(default=1, gt=0, le=1)
@@ -51,7 +53,11 @@ class WearSettings(Settings):
 
     @property
     def cell_model(self) -> Cell:
-        return cell_model(self.cell)
+        return cell_model(self.cell or DEFAULT_CELL)
+
+    @property
+    def fades(self) -> bool:
+        return self.cell is not None or self.wear_cost_per_kwh is None
 
     @property
     def life_price_per_kwh(self) -> float:
@@ -66,7 +72,7 @@ class WearSettings(Settings):
 
     def aged(self, ageing: Ageing, soc: ArrayLike, hours: float, temp_c: ArrayLike) -> Ageing:
         """Return the state after a path of charge, which begins with the charge before the first step."""
-        return ageing.after(self.cell_model, soc, hours, temp_c)
+        return ageing.after(self.cell_model, soc, hours, temp_c) if self.fades else ageing
 
     def cell_temperature(self, frame: pd.DataFrame) -> Floats:
         """Return the cells' temperature in each step. Gaps in a column are bridged."""

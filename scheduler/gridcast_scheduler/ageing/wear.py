@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
-from math import ceil
+from math import ceil, inf
 from typing import NamedTuple
 
 import numpy as np
@@ -34,6 +34,16 @@ class LifeWeights(NamedTuple):
     cycle: float
 
 
+def growth_until(cell: Cell, damage: Damage, loss: float) -> float:
+    """Return the factor by which both damages must grow until this much of the capacity is lost."""
+    a, b, factor = cell.calendar_exponent, cell.cycle_exponent, 1.0
+    if not any(damage):
+        return inf
+    for _ in range(12):  # for the built-in cells, each round cuts the error at least fourfold
+        factor *= (loss / ((factor * damage.calendar) ** a + (factor * damage.cycle) ** b)) ** (2 / (a + b))
+    return factor
+
+
 def life_weights(cell: Cell, damage: Damage) -> LifeWeights:
     """Weigh damage by how much sooner it brings the end of life, if the battery goes on as it has.
 
@@ -42,14 +52,19 @@ def life_weights(cell: Cell, damage: Damage) -> LifeWeights:
     a, b = cell.calendar_exponent, cell.cycle_exponent
     calendar = damage.calendar + PRIOR_LIFE * (LIFE_LOSS / 2) ** (1 / a)
     cycle = damage.cycle + PRIOR_LIFE * (LIFE_LOSS / 2) ** (1 / b)
-    by_time, by_cycles = calendar**a, cycle**b
-    for _ in range(12):  # scales both damages by one factor; each round cuts the error at least fourfold
-        factor = (LIFE_LOSS / (by_time + by_cycles)) ** (2 / (a + b))
-        by_time, by_cycles = by_time * factor**a, by_cycles * factor**b
+    by_cycles = (cycle * growth_until(cell, Damage(calendar, cycle), LIFE_LOSS)) ** b
     by_cycles = min(max(by_cycles, LEAST_LOSS), LIFE_LOSS - LEAST_LOSS)
     by_time = LIFE_LOSS - by_cycles
     slope = a * by_time + b * by_cycles
     return LifeWeights(a * by_time ** (1 - 1 / a) / slope, b * by_cycles ** (1 - 1 / b) / slope)
+
+
+def life_used(cell: Cell, before: Ageing, after: Ageing, resting_damage: float) -> float:
+    """Return the share of a life between two states, beyond resting, by the weights that a plan would use."""
+    start, end = before.damage(cell), after.damage(cell)
+    weights = life_weights(cell, start)
+    by_time = weights.calendar * (end.calendar - start.calendar - resting_damage)
+    return by_time + weights.cycle * (end.cycle - start.cycle)
 
 
 @dataclass(frozen=True)
@@ -69,26 +84,27 @@ class WearPrices:
     def cost(self, stored_kwh: ArrayLike, hours: float) -> float:
         """Return the wear of a path: the energy in the battery at the start and after each step."""
         path = np.asarray(stored_kwh, dtype=float)
-        _, drained = replay_stores(self.store_kwh, self.stored_kwh, path.tolist())
         held = np.maximum(path[1:, None] - self.hold_above_kwh, 0).sum(axis=0)
-        return float(drained @ self.store_price + hours * held @ self.hold_price)
+        return float(self.cycle_costs(path).sum() + hours * held @ self.hold_price)
+
+    def cycle_costs(self, stored_kwh: Floats) -> Floats:
+        """Return the wear of each step's discharge."""
+        contents = replay_stores(self.store_kwh, self.stored_kwh, stored_kwh.tolist())
+        return np.asarray(np.maximum(contents[:-1] - contents[1:], 0) @ self.store_price)
 
 
-def replay_stores(sizes: Floats, contents: Floats, path: Sequence[float]) -> tuple[Floats, Floats]:
-    """Return what each store holds after a path of stored energy, and how much has left it.
+def replay_stores(sizes: Floats, contents: Floats, path: Sequence[float]) -> Floats:
+    """Return what each store holds at each point of a path of stored energy, as [point, store].
 
     The cheapest `k` stores together act as one buffer, which fills and drains until it is full or empty.
     """
-    moves = [after - before for before, after in pairwise(path) if after != before]
-    levels, drains = [], []
+    moves, buffers = [after - before for before, after in pairwise(path)], []
     for size, level in zip(np.cumsum(sizes).tolist(), np.cumsum(contents).tolist(), strict=True):
-        drained = 0.0
+        levels = [level]
         for move in moves:
-            drained += min(level, -move) if move < 0 else 0.0
-            level = min(max(level + move, 0.0), size)
-        levels.append(level)
-        drains.append(drained)
-    return np.diff(levels, prepend=0.0), np.diff(drains, prepend=0.0)
+            levels.append(min(max(levels[-1] + move, 0.0), size))
+        buffers.append(levels)
+    return np.diff(np.array(buffers).T, prepend=0.0)
 
 
 def flat_prices(capacity_kwh: float, soc: float, price_per_kwh: float) -> WearPrices:
@@ -119,7 +135,7 @@ def cell_prices(
     sizes = np.diff([*depths[:-1], 1.0])
     history = [*(reversal.soc for reversal in ageing.reversals), soc]
     first_fill = np.diff(np.minimum(np.cumsum(sizes), history[0]), prepend=0.0)
-    contents, _ = replay_stores(sizes, first_fill, history)
+    contents = replay_stores(sizes, first_fill, history)[-1]
 
     present_kwh, per_kwh = capacity_kwh * health, life_price_per_kwh / health
     return WearPrices(

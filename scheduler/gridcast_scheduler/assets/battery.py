@@ -327,7 +327,7 @@ class BatteryPart(Part):
     def reasons(self, ledger: Ledger, solved: Solved) -> Iterator[Reason]:
         from gridcast_scheduler.storage_reasons import storage_reasons
 
-        return storage_reasons(self, ledger, solved)
+        return storage_reasons(self, ledger)
 
     def limits(self) -> Iterator[Limit]:
         battery, name = self.asset, self.asset.name

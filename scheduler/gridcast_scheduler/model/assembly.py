@@ -20,9 +20,12 @@ from gridcast_scheduler.model.stability import Stability
 
 
 class Assembly:
-    """An elastic assembly minimises the excess over the grid's limits instead of the cost."""
+    """An elastic assembly minimises the excess over the grid's limits instead of the cost.
 
-    def __init__(self, horizon: Horizon, elastic: bool = False) -> None:
+    A central one leaves the scenarios out.
+    """
+
+    def __init__(self, horizon: Horizon, elastic: bool = False, central: bool = False) -> None:
         self.horizon, self.elastic = horizon, elastic
         self.parts = [asset.part(horizon) for asset in horizon.microgrid.assets]
         self.batteries = [part for part in self.parts if isinstance(part, BatteryPart)]
@@ -31,7 +34,7 @@ class Assembly:
         self.pieces["grid"] = self.connection
         if not elastic:
             self.pieces |= {f"wish{number}": wish for number, wish in enumerate(import_wishes(horizon))}
-            if horizon.outlook.scenario_count:
+            if horizon.outlook.scenario_count and not central:
                 self.pieces["scenarios"] = Scenarios(horizon, self.connection, self.batteries)
             if (stability := Stability(horizon, self.parts)).was_planned.any():
                 self.pieces["stability"] = stability

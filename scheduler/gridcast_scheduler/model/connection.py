@@ -11,7 +11,6 @@ from gridcast_scheduler.assets.base import Part
 from gridcast_scheduler.findings import Shortfall, amount
 from gridcast_scheduler.horizon import Horizon
 from gridcast_scheduler.model.piece import Block, Limit, Piece, Solved
-from gridcast_scheduler.policy.peaks import peak_price
 
 CRITICAL = 40
 """Critical load outranks every other wish by about this factor."""
@@ -25,7 +24,6 @@ class Connection(Piece):
         self.curtailable_kw = horizon.curtailable_of(horizon.flows)
         self.highest_kw = horizon.net_kw + self.curtailable_kw + sum(part.most_kw for part in parts)
         self.lowest_kw = horizon.net_kw + sum(part.least_kw for part in parts)
-        self.peak_prices = [peak_price(charge, horizon) for charge in horizon.rates.demand]
 
     @property
     def shape(self) -> Hashable:
@@ -48,8 +46,8 @@ class Connection(Piece):
             * horizon.outage,
             "buy_price": horizon.buy_price,
             "sell_price": horizon.rates.export_price,
-            "free_peak_kw": [price.free_kw for price in self.peak_prices],
-            "peak_price": [price.per_kw for price in self.peak_prices],
+            "free_peak_kw": [price.free_kw for price in horizon.peak_prices],
+            "peak_price": [price.per_kw for price in horizon.peak_prices],
             "tie_price": horizon.tie_price,
             "unserved_price": CRITICAL * horizon.wish_price,
         }

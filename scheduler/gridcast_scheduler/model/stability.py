@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gridcast_scheduler.arrays import Flags, Floats
 from gridcast_scheduler.assets.base import Part
 from gridcast_scheduler.horizon import Horizon
 from gridcast_scheduler.model.piece import Block, Piece
@@ -12,25 +13,34 @@ from gridcast_scheduler.model.piece import Block, Piece
 CHANGE_SHARE = 0.005
 
 
+def planned_draws(horizon: Horizon, parts: Sequence[Part]) -> tuple[Floats, Flags]:
+    """Return what the plan in force has each part draw, and where it says anything, as [part, step]."""
+    before_kw = np.zeros((len(parts), horizon.steps))
+    was_planned = np.zeros((len(parts), horizon.steps), dtype=bool)
+    if plan := horizon.state.plan:
+        since_start = np.arange(horizon.steps) * horizon.hours - horizon.timeline.offset(plan.start)
+        rows = np.floor(since_start * 60 / plan.step_minutes + 1e-6).astype(int)
+        covered = (rows >= 0) & (rows < plan.steps)
+        for number, part in enumerate(parts):
+            if column := plan.columns.get(part.asset.column):
+                before_kw[number, covered] = part.asset.sign * np.array(column)[rows[covered]]
+                was_planned[number] = covered
+    return before_kw, was_planned
+
+
+def change_price(horizon: Horizon) -> float:
+    given = horizon.microgrid.planning.change_cost_per_kwh
+    return CHANGE_SHARE * horizon.price_scale if given is None else given
+
+
 class Stability(Piece):
     def __init__(self, horizon: Horizon, parts: Sequence[Part]) -> None:
         self.horizon = horizon
-        self.before_kw = np.zeros((len(parts), horizon.steps))
-        self.was_planned = np.zeros((len(parts), horizon.steps), dtype=bool)
-        if plan := horizon.state.plan:
-            since_start = np.arange(horizon.steps) * horizon.hours - horizon.timeline.offset(plan.start)
-            rows = np.floor(since_start * 60 / plan.step_minutes + 1e-6).astype(int)
-            covered = (rows >= 0) & (rows < plan.steps)
-            for number, part in enumerate(parts):
-                if column := plan.columns.get(part.asset.column):
-                    self.before_kw[number, covered] = part.asset.sign * np.array(column)[rows[covered]]
-                    self.was_planned[number] = covered
+        self.before_kw, self.was_planned = planned_draws(horizon, parts)
 
     def numbers(self) -> Mapping[str, ArrayLike]:
-        horizon = self.horizon
-        given = horizon.microgrid.planning.change_cost_per_kwh
-        price = CHANGE_SHARE * horizon.price_scale if given is None else given
-        return {"before_kw": self.before_kw, "step_price": price * horizon.hours * self.was_planned}
+        step_price = change_price(self.horizon) * self.horizon.hours
+        return {"before_kw": self.before_kw, "step_price": step_price * self.was_planned}
 
     def build(self, block: Block) -> None:
         from pyomo.core import Constraint, Var

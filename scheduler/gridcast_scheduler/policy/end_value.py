@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gridcast_scheduler.arrays import Floats
+from gridcast_scheduler.arrays import Floats, Indices
 
 if TYPE_CHECKING:
     from gridcast_scheduler.assets.battery import Battery
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 SLICES = 8
 DULL_CHANCE = 0.25
+DOUBT = 2.0
 DISCOUNT = 0.98
 """At equal prices, energy is better used now than kept for a day that is only guessed at."""
 
@@ -26,22 +27,39 @@ Stair = tuple[float, float]
 """A price for each kWh in the cells, and the kWh that it holds for."""
 
 
-def end_values(battery: Battery, capacity_kwh: float, wear_per_kwh: float, horizon: Horizon) -> Floats:
-    """Return the worth of a stored kWh in each equal slice of the usable range, lowest slice first."""
+def guessed_prices(horizon: Horizon) -> tuple[Indices, Floats, Floats]:
+    """Return the next day by the hour: the steps that each hour resembles, and its prices to buy and sell.
+
+    Market prices move from day to day by as much as within one, and keeping energy for a price that does not
+    come loses more than a right guess gains. So they are marked down by `DOUBT` standard deviations.
+    """
     per_hour = max(round(1 / horizon.hours), 1)
     whole_hours = len(horizon.next_day.like) // per_hour * per_hour
     steps, buy, sell = (values[:whole_hours].reshape(-1, per_hour) for values in horizon.next_day)
-    buy, sell = buy.mean(axis=1), sell.mean(axis=1)
+    doubt = DOUBT * buy.std() * bool(horizon.tariff.columns)
+    return (
+        steps.astype(np.intp),
+        buy.mean(axis=1) - doubt,
+        np.minimum(sell, buy).mean(axis=1) - min(doubt, DOUBT * sell.std()),
+    )
+
+
+def last_value(battery: Battery, buy: Floats, sell: Floats, wear_per_kwh: float) -> float:
+    """Beyond the next day, a kWh may be used or sold, and is worth no more than it costs to replace."""
+    used = (buy.mean() + max(sell.mean(), 0)) / 2 * battery.discharge_efficiency - wear_per_kwh
+    return float(max(min(used, np.median(buy) / battery.charge_efficiency), 0.0))
+
+
+def end_values(battery: Battery, capacity_kwh: float, wear_per_kwh: float, horizon: Horizon) -> Floats:
+    """Return the worth of a stored kWh in each equal slice of the usable range, lowest slice first."""
+    steps, buy, sell = guessed_prices(horizon)
     share = battery.capacity_kwh / sum(other.capacity_kwh for other in horizon.microgrid.battery)
     usable_kwh = (battery.soc_max - battery.soc_min) * capacity_kwh
     export_kw = horizon.microgrid.grid.export_limit_kw
     sell = np.minimum(sell, buy) * (export_kw != 0)
     sale_kw = 0 if not horizon.tariff.reexport else np.inf if export_kw is None else export_kw
     into, out = battery.charge_efficiency, battery.discharge_efficiency
-    # Beyond that day, a kWh may be used or sold, and is worth no more than it costs to replace.
-    at_last = max(
-        min((buy.mean() + max(sell.mean(), 0)) / 2 * out - wear_per_kwh, np.median(buy) / into), 0.0
-    )
+    at_last = last_value(battery, buy, sell, wear_per_kwh)
 
     def through(net_kw: Floats) -> Floats:
         def kwh(power_kw: Floats | float, efficiency: float) -> Floats:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gridcast_scheduler.arrays import TINY_KW, Floats, Table
-from gridcast_scheduler.policy.peaks import peak_price
+from gridcast_scheduler.policy.rule import BatteryOrder
 
 if TYPE_CHECKING:
     from gridcast_scheduler.assets.battery import BatteryPart
@@ -39,11 +39,26 @@ def orders(horizon: Horizon, table: Table, batteries: Sequence[tuple[BatteryPart
     return columns
 
 
+def self_consumption_orders(horizon: Horizon, batteries: Sequence[BatteryPart]) -> Table:
+    """Return the orders of a site with no plan: batteries follow the net load and defend no peak."""
+    columns: Table = {
+        "import_cap_kw": horizon.import_limit_kw,
+        "fixed_cap_kw": horizon.import_limit_kw,
+        "grid_floor_kw": horizon.grid_floor_kw,
+    }
+    for battery in (part.asset for part in batteries):
+        order = BatteryOrder("follow", battery.backup_soc or battery.soc_min, battery.soc_max)
+        columns |= {
+            f"{battery.name}_{key}": np.full(horizon.steps, value) for key, value in order._asdict().items()
+        }
+    return columns
+
+
 def peak_cap_kw(horizon: Horizon, grid_kw: Floats) -> Floats:
     """Return the peak to defend in each step: the planned one, or the one that is paid for already."""
     cap = np.full(horizon.steps, np.inf)
-    for charge in horizon.rates.demand:
-        level = max(peak_price(charge, horizon).free_kw, charge.peak_kw(grid_kw))
+    for charge, price in zip(horizon.rates.demand, horizon.peak_prices, strict=True):
+        level = max(price.free_kw, charge.peak_kw(grid_kw))
         cap[charge.covers] = np.minimum(cap[charge.covers], level)
     return cap
 
@@ -92,6 +107,7 @@ def battery_orders(horizon: Horizon, table: Table, cap_kw: Floats, part: Battery
         f"{battery.name}_mode": mode,
         f"{battery.name}_reserve_soc": np.clip(reserve, 0, 1),
         f"{battery.name}_ceiling_soc": np.where(charging & exporting, soc, battery.soc_max),
+        f"{battery.name}_refill_soc": np.zeros(horizon.steps),
     }
 
 

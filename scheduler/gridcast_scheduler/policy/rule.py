@@ -19,6 +19,8 @@ class BatteryOrder(NamedTuple):
     """Charge below this is spent only to defend the import cap."""
     ceiling_soc: float
     """Room above this is filled only with what cannot be exported."""
+    refill_soc: float = 0.0
+    """In any mode, charge below this is bought back as soon as the import cap allows."""
 
 
 class Bounds(NamedTuple):
@@ -49,6 +51,8 @@ def battery_kw(
         power = max(net_kw, up_to(order.ceiling_soc)) if order.mode in ABSORBING else 0.0
     if order.mode == "charge":
         power = min(power, up_to(order.reserve_soc))
+    if soc < order.refill_soc:
+        power = min(power, up_to(order.refill_soc))
     power = min(power, net_kw - bounds.floor_kw)
     power = max(power, min(net_kw - bounds.cap_kw, down_to(battery.backup_soc or battery.soc_min)))
     power = max(power, net_kw - bounds.limit_kw)

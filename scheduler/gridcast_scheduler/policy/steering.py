@@ -1,0 +1,176 @@
+"""Choosing a battery's orders by running its real-time rule through the scenarios.
+
+The linear program plans powers, and a controller can only bend them. Here the rule's own levels and cap are
+the decision. The program's orders enter the same trial, and stay where nothing beats them.
+"""
+
+from __future__ import annotations
+
+from math import ceil
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from gridcast_scheduler.arrays import TINY_KW, Floats, Table
+from gridcast_scheduler.policy.levels import best_levels, charge_grid
+from gridcast_scheduler.policy.peaks import lowest_peaks
+from gridcast_scheduler.policy.rule import ABSORBING, SUPPLYING
+from gridcast_scheduler.policy.trial import Trial
+
+if TYPE_CHECKING:
+    from gridcast_scheduler.assets.battery import BatteryPart
+    from gridcast_scheduler.horizon import Horizon
+
+DESIGNED = np.array([0, 1 / 3, 2 / 3]) ** 2
+TRIED = np.linspace(0, 1, 20) ** 2
+"""Caps between the lowest and the highest that could make sense. Levels are worked out for a few of them."""
+EXCESS_HOURS = 1.0
+"""Energy above a cap is taken to raise the peak as if it were spread over this long."""
+
+
+class Steering(NamedTuple):
+    orders: Table
+    worth: Floats
+    """What one more kWh in the cells would save, in each step of the central forecast."""
+
+
+def can_steer(horizon: Horizon) -> bool:
+    """Whether the trial knows all that the site asks of its battery."""
+    microgrid = horizon.microgrid
+    if len(microgrid.battery) != 1 or not horizon.outlook.scenario_count:
+        return False
+    battery = microgrid.battery[0]
+    low_soc = battery.backup_soc or battery.soc_min
+    return (
+        battery.soc_end is None
+        and low_soc < battery.soc_max
+        and low_soc - 1e-9 <= horizon.state.battery(battery.name).soc <= battery.soc_max + 1e-9
+        and not horizon.outage.any()
+        and microgrid.import_band is None
+        and not any(window.touches(horizon.timeline).any() for window in microgrid.demand_response)
+    )
+
+
+def steer(part: BatteryPart, table: Table) -> Steering | None:
+    """Return better orders than those in the program's table, if there are any. Devices keep their plan."""
+    horizon = part.horizon
+    devices_kw = sum((d.sign * table[d.column] for d in horizon.microgrid.devices), np.zeros(horizon.steps))
+    trial = Trial(part, devices_kw)
+    designed, tried = (DESIGNED, TRIED) if horizon.rates.demand else (np.zeros(1), np.zeros(1))
+    ranges, wear = _cap_ranges(trial), _wear_curves(trial)
+    designs = np.tile(designed, len(wear))
+    cap_kw, excess_price = _caps(trial, ranges, designs)
+    levels = best_levels(trial, cap_kw, excess_price, np.repeat(wear, len(designed), axis=0))
+
+    # Each cap is tried with the levels of the two designed caps nearest to it.
+    nearest = np.argsort(np.abs(tried[:, None] - designs), axis=1, kind="stable")[:, : 2 * len(wear)]
+    design, tried_kw = nearest.ravel(), _caps(trial, ranges, np.repeat(tried, nearest.shape[1]))[0]
+    # The program plans nothing for the next day, so there it borrows every design in turn.
+    borrowed, borrowed_kw = levels.kwh.copy(), cap_kw.copy()
+    borrowed[: horizon.steps] = _levels_in(trial, table)[:, :, None]
+    borrowed_kw[: horizon.steps] = table["import_cap_kw"][:, None]
+    costs = trial.costs(np.dstack([levels.kwh[:, :, design], borrowed]), np.hstack([tried_kw, borrowed_kw]))
+    risks = _risk(horizon, costs)
+    best = int(risks[: len(design)].argmin())
+    if risks[best] >= risks[len(design) :].min() - horizon.tie_price:
+        return None
+    chosen = design[best]
+    return _steering(trial, devices_kw, levels.kwh[:, :, chosen], tried_kw[:, best], levels.to_go[:, chosen])
+
+
+def _cap_ranges(trial: Trial) -> list[tuple[float, float]]:
+    """For each charge: from what is lost anyway, to more than any scenario needs."""
+    horizon, power_kw, ranges = trial.horizon, trial.battery.discharge_kw, []
+    for charge, price in zip(horizon.rates.demand, horizon.peak_prices, strict=True):
+        counted_kw = np.where(charge.covers, trial.net_kw[: horizon.steps].T, -np.inf)
+        held_kw = lowest_peaks(horizon, counted_kw, horizon.hours)
+        low = max(price.passed_kw(0.02), float(np.quantile(held_kw, 0.1)))
+        ranges.append((low, max(held_kw.max() + 0.2 * power_kw, low + 0.3 * power_kw)))
+    return ranges
+
+
+def _caps(trial: Trial, ranges: list[tuple[float, float]], places: Floats) -> tuple[Floats, Floats]:
+    """Return the caps at these places in the ranges, and the price of a kWh above, as [step, place]."""
+    cap_kw = np.full((trial.steps, len(places)), trial.horizon.connection_kw, dtype=float)
+    excess_price, rise_kw = np.zeros_like(cap_kw), 0.2 * trial.battery.discharge_kw + TINY_KW
+    for covers, price, (low, high) in zip(trial.covers, trial.horizon.peak_prices, ranges, strict=True):
+        level_kw = low + (high - low) * places
+        cap_kw[covers] = np.minimum(cap_kw[covers], level_kw)
+        excess_price[covers] += (price.expected(level_kw + rise_kw) - price.expected(level_kw)) / rise_kw
+    return cap_kw, excess_price / EXCESS_HOURS
+
+
+def _wear_curves(trial: Trial) -> Floats:
+    """Levels cannot see a cycle's depth. So try the prices of cycles from the floor, and their mean."""
+    wear, stored = trial.part.wear, charge_grid(trial)
+    from_floor = np.interp(
+        stored,
+        np.append(0, wear.store_kwh.cumsum()),
+        np.append(0, (wear.store_kwh * wear.store_price).cumsum()),
+    )
+    return np.array([from_floor, from_floor[-1] * stored / stored[-1]][: min(len(wear.store_price), 2)])
+
+
+def _risk(horizon: Horizon, costs: Floats) -> Floats:
+    planning = horizon.microgrid.planning
+    worst = np.sort(costs)[:, -ceil(costs.shape[1] * (1 - planning.cvar_level) - 1e-9) :]
+    return np.asarray((1 - planning.cvar_weight) * costs.mean(1) + planning.cvar_weight * worst.mean(1))
+
+
+def _levels_in(trial: Trial, table: Table) -> Floats:
+    """Return the levels that act as a table's modes do, as [step, 4]."""
+    mode, full = table["mode"], trial.usable_kwh
+    reserve, ceiling = (
+        (table[key] - trial.low_soc) * trial.part.capacity_kwh for key in ("reserve_soc", "ceiling_soc")
+    )
+    levels = [
+        np.where(mode == "charge", reserve, 0),
+        np.where(np.isin(mode, SUPPLYING), reserve, full),
+        np.where(np.isin(mode, ABSORBING), ceiling, 0),
+        np.where(mode == "discharge", reserve, full),
+    ]
+    return np.array(levels).T
+
+
+def _steering(trial: Trial, devices_kw: Floats, levels: Floats, cap_kw: Floats, to_go: Floats) -> Steering:
+    """Name each step's mode by what the levels do on the central forecast."""
+    horizon, steps, full = trial.horizon, trial.horizon.steps, trial.usable_kwh
+    net_kw, export_kw = horizon.net_kw + devices_kw, horizon.exportable_of(horizon.flows)
+    stored, grid_kw = np.full(steps + 1, trial.start_kwh), np.empty(steps)
+    for step in range(steps):
+        stored[step + 1], grid_kw[step] = trial.step(
+            step, stored[step], net_kw[step], export_kw[step], levels[step], cap_kw[step]
+        )
+    refill, reserve, ceiling, sell_to = levels[:steps].T
+    charging, discharging = grid_kw > net_kw + TINY_KW, grid_kw < net_kw - TINY_KW
+    ceiling = np.where(charging, np.maximum(ceiling, stored[1:]), ceiling)
+    buys, sells = (
+        charging & (grid_kw > TINY_KW),
+        discharging & (stored[:-1] > sell_to) & (stored[1:] >= sell_to - 1e-9),
+    )
+    sells &= (grid_kw < -TINY_KW) | (reserve > sell_to)
+    supplies, absorbs = reserve < full, ceiling > 0
+    mode = np.select(
+        [buys, sells, supplies & absorbs, supplies, absorbs],
+        ["charge", "discharge", "follow", "serve", "store"],
+        "hold",
+    )
+    kept = np.select([buys, sells, supplies], [refill, sell_to, reserve], refill)
+
+    def soc(kwh: Floats) -> Floats:
+        return np.asarray(np.round(trial.low_soc + kwh / trial.part.capacity_kwh, 10))
+
+    name, grid = trial.battery.name, charge_grid(trial)
+    orders: Table = {
+        "import_cap_kw": cap_kw[:steps],
+        "fixed_cap_kw": horizon.import_limit_kw,
+        "grid_floor_kw": horizon.grid_floor_kw,
+        f"{name}_mode": mode,
+        f"{name}_reserve_soc": soc(kept),
+        f"{name}_ceiling_soc": soc(ceiling),
+        f"{name}_refill_soc": soc(refill),
+    }
+    slopes = -np.gradient(to_go[:steps], grid, axis=1)
+    return Steering(
+        orders, np.array([np.interp(kwh, grid, slope) for kwh, slope in zip(stored[1:], slopes, strict=True)])
+    )

@@ -1,0 +1,94 @@
+"""What a stretch of operation cost and did, as a row of figures that can be added up."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from gridcast_core.days import step_of
+from gridcast_scheduler.ageing.wear import life_used
+from gridcast_scheduler.arrays import Floats
+from gridcast_scheduler.assets.base import SLACK, Record
+from gridcast_scheduler.assets.battery import Battery
+from gridcast_scheduler.execution import Execution
+from gridcast_scheduler.outlook import GENERATION
+from gridcast_scheduler.studies.operators import Outcome
+from gridcast_scheduler.tables import first_steps
+from gridcast_scheduler.tariff import Peaks, bill
+
+Row = dict[str, float]
+HIGHEST = ("peak_kw", "balance_error_kw")
+"""These figures are maxima. All others are sums."""
+
+
+def account(outcome: Outcome) -> Row:
+    """Return the figures of one stretch. `wear` is what the cell model found, or the site's flat price."""
+    execution = outcome.execution
+    horizon, table, cost = execution.horizon, execution.columns, execution.cost
+    microgrid, grid_kw, hours = horizon.microgrid, table["grid_kw"], horizon.hours
+    run = Record(table, horizon.timeline, horizon.state)
+    priced = sum(battery.spending(run).wear for battery in microgrid.battery)
+    planned = priced
+    if outcome.plan:
+        expected = Record(first_steps(outcome.plan.columns, horizon.steps), horizon.timeline, horizon.state)
+        planned = sum(battery.spending(expected).wear for battery in microgrid.battery)
+    return {
+        "energy": cost.energy,
+        "demand": cost.demand,
+        "other": cost.other + cost.wear - priced,
+        "wear": sum(_true_wear(battery, execution) for battery in microgrid.battery),
+        "planned_wear": planned,
+        "import_kwh": grid_kw.clip(0).sum() * hours,
+        "export_kwh": (-grid_kw).clip(0).sum() * hours,
+        "curtailed_kwh": table["curtailed_kw"].sum() * hours,
+        "unserved_kwh": np.sum(table.get("unserved_kw", 0.0)) * hours,
+        "discharged_kwh": sum(table[battery.column].clip(0).sum() for battery in microgrid.battery) * hours,
+        "hours_over_limit": (grid_kw > horizon.connection_kw + SLACK).sum() * hours,
+        "shortfalls": len(outcome.plan.shortfalls) if outcome.plan else 0,
+        "failed_plans": outcome.failure is not None,
+        "timed_out_plans": bool(outcome.plan and outcome.plan.status != "optimal"),
+        "peak_kw": max(grid_kw.max(), 0.0),
+        "balance_error_kw": _balance_error_kw(execution),
+    }
+
+
+def total(rows: Sequence[Row]) -> Row:
+    return {key: float((max if key in HIGHEST else sum)(row[key] for row in rows)) for key in rows[0]}
+
+
+def settle(rows: Sequence[Row], executions: Sequence[Execution], peaks: Peaks) -> None:
+    """Bill the stretches as one, and put the difference from their separate bills in the last row.
+
+    Net metering settles by the year, and a meter's window can span two stretches.
+    """
+    first = executions[0].horizon
+    frame = pd.concat([execution.horizon.frame for execution in executions])
+    frame.index = pd.DatetimeIndex(frame.index, freq=step_of(first.frame.index))
+    grid_kw = np.concatenate([execution.columns["grid_kw"] for execution in executions])
+    paid = bill(first.tariff.rates(frame, first.outlook.data_step), grid_kw, peaks)
+    rows[-1]["energy"] += paid.energy - sum(row["energy"] for row in rows)
+    rows[-1]["demand"] += paid.demand - sum(row["demand"] for row in rows)
+
+
+def soc_path(battery: Battery, execution: Execution) -> Floats:
+    """Return the charge before the first step and after each one."""
+    return np.append(
+        execution.horizon.state.battery(battery.name).soc, execution.columns[f"{battery.name}_soc"]
+    )
+
+
+def _true_wear(battery: Battery, execution: Execution) -> float:
+    horizon = execution.horizon
+    if battery.wear_cost_per_kwh is not None:
+        return battery.spending(Record(execution.columns, horizon.timeline, horizon.state)).wear
+    cell, temp_c = battery.cell_model, battery.cell_temperature(horizon.frame)
+    resting = cell.calendar_damage(np.array(battery.soc_min), temp_c, horizon.hours / 24).sum()
+    used = life_used(cell, battery.ageing_in(horizon.state), battery.ageing_in(execution.state), resting)
+    return battery.life_price_per_kwh * battery.capacity_kwh * used
+
+
+def _balance_error_kw(execution: Execution) -> float:
+    table = execution.columns
+    supplied = table["grid_kw"] + sum(table.get(name, 0.0) for name in (*GENERATION, "unserved_kw"))
+    drawn = sum(asset.sign * table[asset.column] for asset in execution.horizon.microgrid.assets)
+    return float(np.abs(supplied - table["curtailed_kw"] - table["load_kw"] - drawn).max())

@@ -1,0 +1,133 @@
+"""The ways to run a site for a day. Each pays the same bill and ages the same cells, whatever it believes."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol
+
+import numpy as np
+import pandas as pd
+
+from gridcast_core.days import step_of
+from gridcast_scheduler.advance import advance
+from gridcast_scheduler.arrays import Table
+from gridcast_scheduler.assets.base import Record
+from gridcast_scheduler.assets.battery import Battery, BatteryState
+from gridcast_scheduler.costs import unmanaged
+from gridcast_scheduler.diagnosis import ImpossibleDay
+from gridcast_scheduler.execution import Execution, execute, follow
+from gridcast_scheduler.horizon import Horizon
+from gridcast_scheduler.microgrid import Microgrid
+from gridcast_scheduler.outlook import Outlook
+from gridcast_scheduler.plan import Plan
+from gridcast_scheduler.policy.orders import self_consumption_orders
+from gridcast_scheduler.scheduler import Scheduler
+from gridcast_scheduler.state import State
+from gridcast_scheduler.tables import with_orders
+from gridcast_scheduler.tariff import bill
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """What was expected at one issue time, and what then happened until the next."""
+
+    outlook: Outlook
+    actual: pd.DataFrame
+
+
+Day = Sequence[Stretch]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    execution: Execution
+    plan: Plan | None = None
+    failure: str | None = None
+    """Why there was no plan, so that the self-consumption rule ran instead."""
+
+
+class Operator(Protocol):
+    @property
+    def microgrid(self) -> Microgrid: ...
+
+    def run(self, stretch: Stretch, state: State) -> Outcome: ...
+
+
+@dataclass(frozen=True)
+class Rule:
+    """No plan. Devices run as they would by themselves, and any battery follows the net load."""
+
+    microgrid: Microgrid
+
+    def run(self, stretch: Stretch, state: State) -> Outcome:
+        horizon = Horizon(self.microgrid, Outlook(stretch.actual, data_step=stretch.outlook.data_step), state)
+        parts = [asset.part(horizon) for asset in self.microgrid.assets]
+        table: Table = unmanaged(horizon, parts)
+        if self.microgrid.battery:
+            batteries: Any = parts[: len(self.microgrid.battery)]
+            orders = with_orders(table, self_consumption_orders(horizon, batteries), batteries)
+            table = follow(horizon, parts, orders | {"curtailed_kw": np.zeros(horizon.steps)})
+        peaks = bill(horizon.rates, table["grid_kw"], state.peaks).peaks
+        after = advance(self.microgrid, Record(table, horizon.timeline, state), peaks)
+        return Outcome(Execution(horizon, table, after.model_copy(update={"plan": None})))
+
+
+@dataclass
+class Planner:
+    """Plan on the outlook, then let the controller follow that plan through what really came."""
+
+    microgrid: Microgrid
+    believed: Microgrid | None = None
+    """The site as the plans see it, where that is not how it is: with free wear, say, or the wrong cell."""
+    scheduler: Scheduler = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.scheduler = Scheduler(self.believed or self.microgrid)
+
+    def run(self, stretch: Stretch, state: State) -> Outcome:
+        try:
+            plan = self.scheduler.plan(stretch.outlook, self._as_believed(state), explain=False)
+        except ImpossibleDay as error:
+            return replace(Rule(self.microgrid).run(stretch, state), failure=str(error))
+        return Outcome(execute(self.microgrid, replace(plan, state=state), stretch.actual), plan)
+
+    def _as_believed(self, state: State) -> State:
+        """Plans that believe in another cell still measure the true losses of capacity."""
+        for true, believed in zip(self.microgrid.battery, self.scheduler.microgrid.battery, strict=True):
+            if true.cell != believed.cell:
+                ageing = true.ageing_in(state).translated(true.cell_model, believed.cell_model)
+                seen = BatteryState(soc=state.battery(true.name).soc, ageing=ageing)
+                state = state.with_entry("batteries", true.name, seen)
+        return state
+
+
+def with_batteries(microgrid: Microgrid, batteries: Sequence[Battery]) -> Microgrid:
+    return microgrid.model_copy(update={"battery": tuple(batteries)})
+
+
+def changed(microgrid: Microgrid, **keys: Any) -> Microgrid:
+    """Return the site with these keys changed in every battery."""
+    return with_batteries(microgrid, [battery.model_copy(update=keys) for battery in microgrid.battery])
+
+
+def wear_blind(microgrid: Microgrid) -> Planner:
+    """Plans that take wear as free. At equal prices they still charge late, which spares the cells most."""
+    return Planner(microgrid, changed(microgrid, wear_cost_per_kwh=0.0))
+
+
+def foreseen(days: Sequence[Day], most_steps: int) -> Iterator[Stretch]:
+    """Join the days into as few stretches as fit, each with what really came as its outlook.
+
+    A stretch ends with a calendar month where it can, and looks one day past its end.
+    """
+    actual = pd.concat([stretch.actual for day in days for stretch in day])
+    actual.index = pd.DatetimeIndex(actual.index, freq=step_of(days[0][0].actual.index))
+    ends = np.cumsum([sum(len(stretch.actual) for stretch in day) for day in days])
+    start = 0
+    while start < len(actual):
+        fitting = ends[ends > start][: max(1, ((ends > start) & (ends <= start + most_steps)).sum())]
+        month_ends = [end for end in fitting if end == len(actual) or actual.index[end].day == 1]
+        end = int((month_ends or fitting)[-1])
+        seen = actual.iloc[start : end + ends[0]]
+        last = seen.index[end - start] if end < len(actual) else None
+        yield Stretch(Outlook(seen, end=last, data_step=days[0][0].outlook.data_step), actual.iloc[start:end])
+        start = end

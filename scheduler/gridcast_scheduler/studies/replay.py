@@ -1,0 +1,81 @@
+"""The same real days, run in several ways and paid for by the same bill."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+
+from gridcast_core.progress import track
+from gridcast_scheduler.microgrid import Microgrid
+from gridcast_scheduler.state import State
+from gridcast_scheduler.studies.accounts import Row, account, settle, total
+from gridcast_scheduler.studies.operators import (
+    Day,
+    Operator,
+    Planner,
+    Rule,
+    Stretch,
+    foreseen,
+    wear_blind,
+    with_batteries,
+)
+
+BASELINE, DEFAULT, FORESIGHT = "no_battery", "wear_aware", "perfect_foresight"
+FORESEEN_STEPS = 9_000
+"""Perfect foresight plans this many steps at once: three months of quarter hours, or a year of hours."""
+FORESEEN_DAYS_WITH_DEVICES = 3
+"""Devices bring binaries, and the search over them does not end for a longer plan."""
+
+
+@dataclass(frozen=True)
+class Run:
+    steps: pd.DataFrame
+    totals: Row
+    state: State
+    failures: tuple[str, ...]
+
+    @property
+    def cost(self) -> float:
+        return sum(self.totals[part] for part in ("energy", "demand", "other", "wear"))
+
+
+def run(operator: Operator, stretches: Iterable[Stretch], state: State) -> Run:
+    """Operate through the stretches in turn, each starting from the state that the last one really left."""
+    rows, executions, failures, peaks = [], [], [], state.peaks
+    for stretch in stretches:
+        outcome = operator.run(stretch, state)
+        rows.append(account(outcome))
+        executions.append(outcome.execution)
+        failures += [outcome.failure] if outcome.failure else []
+        state = outcome.execution.state
+    settle(rows, executions, peaks)
+    return Run(pd.concat([execution.table for execution in executions]), total(rows), state, tuple(failures))
+
+
+def compare(microgrid: Microgrid, days: Sequence[Day], state: State) -> dict[str, Run]:
+    """Return each strategy's run, from no battery at all to perfect foresight."""
+    bare = with_batteries(microgrid, ())
+    operators: dict[str, Operator] = {BASELINE: Rule(bare)}
+    if microgrid.battery:
+        operators |= {"planned_devices": Planner(bare)} if microgrid.devices else {}
+        operators |= {"self_consumption": Rule(microgrid), "wear_blind": wear_blind(microgrid)}
+    operators[DEFAULT] = Planner(microgrid)
+    stretches = [stretch for day in days for stretch in day]
+    runs = {name: run(operator, track(stretches, name), state) for name, operator in operators.items()}
+    return runs | {FORESIGHT: perfect_foresight(microgrid, days, state)}
+
+
+def perfect_foresight(microgrid: Microgrid, days: Sequence[Day], state: State) -> Run:
+    """Plan on what really came. Nobody pays for what is left at the end, so it is given no worth."""
+    unvalued = [battery.model_copy(update={"end_value_per_kwh": 0.0}) for battery in microgrid.battery]
+    stretches = list(foreseen(days, foreseen_steps(microgrid, days)))
+    return run(Planner(microgrid, with_batteries(microgrid, unvalued)), track(stretches, FORESIGHT), state)
+
+
+def foreseen_steps(microgrid: Microgrid, days: Sequence[Day]) -> int:
+    longest_day = max(sum(len(stretch.actual) for stretch in day) for day in days)
+    if microgrid.devices:
+        return FORESEEN_DAYS_WITH_DEVICES * longest_day
+    # Within one plan the capacity is constant, so a battery that fades is planned a month at a time.
+    fades = any(battery.fades for battery in microgrid.battery)
+    return min(31 * longest_day, FORESEEN_STEPS) if fades else FORESEEN_STEPS
