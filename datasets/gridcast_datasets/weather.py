@@ -73,7 +73,7 @@ class Weather:
         last = min(_last_day(index), _today() + timedelta(days=1))
         if first > last:
             raise WeatherUnavailable(f"Open-Meteo has this weather only from {FIRST_DAY[host]} to today.")
-        months = []
+        months: list[pd.DataFrame] = []
         for month in pd.period_range(first, last, freq="M"):
             start, end = month.start_time.date(), min(month.end_time.date(), _today() + timedelta(days=1))
             if (host, end, suffix) not in self._months:

@@ -9,16 +9,14 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
-from charset_normalizer import from_bytes
 
+from gridcast_core.files import decode
 from gridcast_datasets.reader import nem12
 from gridcast_datasets.reader.context import Context, Table, option
 from gridcast_datasets.reader.header import HEAD_ROWS, find_header, under_header
 
 MOST_COLUMNS = 2000
 HEAD_BYTES = 2**20
-ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252", "latin_1"]
-"""In order of preference: any UTF-8 is valid Latin-1 too."""
 
 _ONE_QUOTED_CELL = r'"(?=[^,;\t]*[,;\t])(?:[^"]|"")*"'
 _SPACES_BETWEEN_CELLS = rb"(?<=\S) +(?=[^\s\[(])(?!\d\d?:\d\d|[AaPp][Mm]\b)"
@@ -31,9 +29,8 @@ def _decode(content: bytes, context: Context) -> bytes:
             return content.decode(encoding).removeprefix("\ufeff").encode()
         except (LookupError, UnicodeError) as error:
             raise context.error(f"it cannot be read as {encoding} ({error}). Correct `encoding`.") from error
-    fitting = (from_bytes(content, cp_isolation=[name], threshold=100).best() for name in ENCODINGS)
-    text = next((str(match) for match in fitting if match is not None), "\0")
-    if re.search(r"[\x00-\x08\x0e-\x19]", text[:HEAD_BYTES]):
+    text = decode(content)
+    if text is None or re.search(r"[\x00-\x08\x0e-\x19]", text[:HEAD_BYTES]):
         raise context.error(
             "this is a binary file, not a table. Export CSV, Excel or Parquet, "
             f"or if it is text, set {option('encoding', 'NAME')}."
