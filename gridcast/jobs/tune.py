@@ -13,7 +13,8 @@ import pandas as pd
 import tomli_w
 
 from gridcast.executor import open_executor
-from gridcast.forecast.settings import NETWORKS, ForecastSettings
+from gridcast.forecast.fitting import member_settings
+from gridcast.forecast.settings import NETWORKS
 from gridcast.inputs import Inputs, load_inputs
 from gridcast.jobs.backtest import backtest
 from gridcast.jobs.forecasting import place_of, without_prices
@@ -122,7 +123,9 @@ def tune(
         else:
             search = minimize(loss, space, **search_options(loss, space), **options)
     network, changes = loss.settings.model, as_changes(search.best, loss.settings)
-    switched = network not in _models_in(site.forecast.for_target(target))
+    switched = all(
+        member.model != network for member in member_settings(site.forecast.for_target(target), target)
+    )
     tuned = _with_changes(site, target, {"model": network, **changes} if switched else changes)
     notes, scores, test = _notes(search, trials if minutes is None and not tl_dss else None), None, None
     if days:
@@ -215,18 +218,14 @@ def validation_loss(
     settings = site.forecast.for_target(target)
     if model:
         settings = settings.changed("--model", model=model)
-    network = next((name for name in _models_in(settings) if name in NETWORKS), None)
+    network = next((own for own in member_settings(settings, target) if own.model in NETWORKS), None)
     if network is None:
         raise UserError(f"{settings.model} has no network to tune. Give --model: {', '.join(NETWORKS)}.")
     past = inputs.before(day_start(test_start, site.timezone))
     past = without_prices(site, past, target)
     return ValidationLoss.of(
-        past, target, settings.changed(model=network), place_of(site), inputs.known_ahead, stop_early
+        past, target, settings.changed(**dict(network)), place_of(site), inputs.known_ahead, stop_early
     )
-
-
-def _models_in(settings: ForecastSettings) -> Sequence[str]:
-    return settings.members if settings.model.startswith("blend") else (settings.model,)
 
 
 def search_options(loss: ValidationLoss, space: Space) -> dict[str, Any]:

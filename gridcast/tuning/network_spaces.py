@@ -13,7 +13,7 @@ from gridcast.tuning.space import Choice, Dimension, Float, Integer, Space
 from gridcast_core.errors import UserError
 
 RECURRENT = ("rnn", "lstm", "gru")
-NETWORK_SETTINGS = ("units", "activation", "dropout", "kernel", "blocks", "edge_threshold")
+NETWORK_SETTINGS = ("units", "activation", "dropout", "input_dropout", "kernel", "blocks", "edge_threshold")
 TRAINING_SETTINGS = ("loss", "optimizer", "learning_rate", "schedule", "weight_decay", "batch_size")
 LENGTH_SETTINGS = ("epochs", "epoch_batches", "patience")
 INPUT_SETTINGS = ("inputs", "window_hours", "frif", "impute", "max_sensors")
@@ -90,6 +90,7 @@ def _default_space(settings: ModelSettings) -> Space:
         "learning_rate": Float(rate / 5, min(rate * 5, 1), log=True, digits=2),
         "weight_decay": Float(0.003, 3, log=True, digits=2),
         "dropout": Float(0, 0.5, digits=2),
+        "input_dropout": Float(0, 0.5, digits=2),
         "batch_size": either_side(settings.batch_size, 2, 4096),
         "epochs": either_side(settings.epochs, 1.5, 10_000),
     }
