@@ -15,7 +15,7 @@ import pandas as pd
 import gridcast
 
 NAIVE = ("persistence", "seasonal_naive")
-AS_THE_PAPERS = {"inputs": "window", "loss": "mse", "optimizer": "adam"}
+AS_THE_PAPERS = {"inputs": "window", "input_dropout": 0, "loss": "mse", "optimizer": "adam", "batch_size": 32}
 """Raw readings in, and squared error for the central forecast."""
 
 fetch = cache(gridcast.fetch_dataset)
