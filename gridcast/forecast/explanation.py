@@ -18,16 +18,16 @@ from gridcast.forecast.training import one_thread
 from gridcast_core.progress import track
 
 DAYS = 14
-BACKGROUND_DAYS = 8
-COALITIONS = 64
-"""Enough to be exact for six nodes, and a sample for more."""
-USUAL = "usual"
+BACKGROUND_DAYS = 6
+COALITIONS = 128
+"""Enough to be exact for seven nodes, and a sample for more."""
+USUAL, CORRECTION = "usual", "correction"
 
 
 @dataclass(frozen=True)
 class Attribution:
     day: pd.DataFrame
-    """For each step: the `usual` forecast, then what each node adds to it, in the target's unit."""
+    """For each step: the `usual` forecast, what each node adds, and the `correction` up to the median."""
     importance: pd.Series
     """The mean size of each node's part, over this forecast and those of the days before."""
     edges: pd.DataFrame | None
@@ -57,7 +57,9 @@ def attribute(model: Forecaster, past: pd.DataFrame, ahead: pd.DataFrame) -> Att
             day[USUAL], day[name] = day[USUAL] - applied, day.get(name, 0.0) + applied
         days.append(day.iloc[rows])
     importance = pd.concat(days).drop(columns=USUAL).abs().mean().sort_values(ascending=False)
-    return Attribution(days[-1].set_axis(ahead.index), importance, *_graph(model, part))
+    day = days[-1].set_axis(ahead.index)
+    day[CORRECTION] = model.predict(past, ahead)["q50"] - day.sum(axis=1)
+    return Attribution(day, importance, *_graph(model, part))
 
 
 def _shap_values(model: Forecaster, sample: Part, background: torch.Tensor) -> tuple[Array, Array]:
@@ -75,7 +77,9 @@ def _shap_values(model: Forecaster, sample: Part, background: torch.Tensor) -> t
     state = np.random.get_state()
     np.random.seed(model.design.settings.seed)  # SHAP samples coalitions from the global generator
     try:
-        values = explainer.shap_values(np.ones(nodes), nsamples=max(COALITIONS, 8 * nodes), l1_reg=False)
+        values = explainer.shap_values(
+            np.ones(nodes), nsamples=max(COALITIONS, 8 * nodes), l1_reg=False, silent=True
+        )
     finally:
         np.random.set_state(state)
     return np.atleast_1d(explainer.expected_value), np.reshape(values, (nodes, -1))

@@ -60,9 +60,7 @@ def explain(
     prediction = model.forecast(known.past, known.ahead)
     notes = [*prediction.notes, *known.notes]
     if model.pretrained_share:
-        notes.append(
-            "The parts explain the site's own models. Chronos-2's share of the forecast is not split up."
-        )
+        notes.append("The parts explain the site's own models. Chronos-2's share counts as a correction.")
     forecast = prediction.quantiles.assign(actual=inputs.history[target])
     attribution = attribute(model, known.past, known.ahead)
     return Explanation(site.name, target, attribution, forecast, model.shares(), notes)

@@ -9,7 +9,7 @@ import pandas as pd
 import plotly.graph_objects as go
 from markupsafe import Markup
 
-from gridcast.forecast.explanation import USUAL
+from gridcast.forecast.explanation import CORRECTION, USUAL
 from gridcast.forecast.labels import label, unit
 from gridcast.report.backtest import forecast_chart
 from gridcast.report.charts import BLUE, GREY, ORANGE, PALETTE, chart, faded, local_clock, plain
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 def explain_page(result: "Explanation") -> str:
     parts, units = result.attribution, unit(result.target)
-    effects = parts.day[parts.importance.index]
+    effects = parts.day[[*parts.importance.index, CORRECTION]]
     strongest = effects.mean().abs().idxmax()
     graph = attention = None
     if parts.edges is not None and parts.attention is not None:

@@ -24,9 +24,11 @@ def building(days=50, minutes=60, start="2023-06-05", zone="Europe/Berlin", seed
     temp_c = (
         15 + np.interp(day, np.arange(days + 1), rng.normal(0, 5, days + 1)) - 4 * np.cos(2 * np.pi * day)
     )
-    sun = get_solarposition(index + pd.Timedelta(minutes=minutes / 2), 52.5, 13.4, method="ephemeris")
+    sun = get_solarposition(index + pd.Timedelta(minutes=minutes / 2), 52.5, 13.4)
     ghi_wm2 = (
-        900 * np.sin(np.radians(sun["elevation"])).clip(0) * rng.uniform(0.2, 1, days + 1)[day.astype(int)]
+        900
+        * np.sin(np.radians(sun["elevation"].to_numpy())).clip(0)
+        * rng.uniform(0.2, 1, days + 1)[day.astype(int)]
     )
     working = (index.day_of_week < 5) & (index.hour >= 8) & (index.hour < 17)
     load_kw = 40 + 60 * working + 2 * temp_c + rng.normal(0, 2, len(index))

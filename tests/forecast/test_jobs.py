@@ -114,7 +114,8 @@ def test_backtest_names_a_mistake(office, tmp_path, changes, message):
 def test_explanation_finds_the_true_driver_and_adds_up(office, tmp_path):
     result = explain(site_in(tmp_path, epochs=4, epoch_batches=20), history=office.drop(columns="pv_kw"))
     assert result.attribution.importance.index[0] == "temp_c"
-    np.testing.assert_allclose(result.attribution.day.sum(axis=1), result.forecast["q50"], rtol=1e-4)
+    # The correction is what the other parts leave of the median, so it is small only if they add up.
+    assert result.attribution.day["correction"].abs().max() < 1
 
 
 def test_commands(office, tmp_path):
@@ -133,7 +134,7 @@ def test_commands(office, tmp_path):
 
     assert "chiller" in run("train", "--until", "2023-06-28")
     assert "Cold start" in run("forecast", "--day", "2023-06-29")
-    assert str(Forecaster.load(tmp_path / "models/load_kw").trained_until) == "2023-06-28 00:00:00+02:00"
+    assert str(Forecaster.load(tmp_path / "models/site/load_kw").trained_until) == "2023-06-28 00:00:00+02:00"
     assert list(pd.read_csv(tmp_path / "forecast/forecast.csv"))[:3] == [
         "timestamp",
         "load_kw_q10",

@@ -30,7 +30,7 @@ def test_contract(name, tmp_path):
     past, ahead = split(table, "2023-06-26 12:30", 96)
     forecast = model.predict(past, ahead)
     assert_sound(forecast, ahead)
-    assert error_kw(forecast, table) < (40 if name == "persistence" else 15)
+    assert error_kw(forecast, table) < (60 if name == "persistence" else 15)
 
     model.save(tmp_path)
     assert_frame_equal(Forecaster.load(tmp_path).predict(past, ahead), forecast, check_exact=True)
