@@ -115,7 +115,7 @@ def check(
     model: Annotated[Path, Option("--model", metavar="MODEL", help=MODEL_HELP)] = EXPORT_FOLDER,
     readings: Annotated[int, Option(min=1, help="How many of the latest readings to send.")] = 200,
     baud: Baud = 115_200,
-    out: Out = EXPORT_FOLDER,
+    out: Out = Path("out/check"),
 ) -> None:
     """Stream history through a node and compare its answers with this machine's. Exits with 1 if they differ.
 
