@@ -1,3 +1,119 @@
+"""The commands that study a site's past: simulate and life."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
 import typer
+from typer import Option
+
+from gridcast.cli.options import Cluster, Days, Out, SiteFile, Start, Workers
+from gridcast_core.errors import UserError
 
 app = typer.Typer()
+
+Values = list[str] | None
+
+
+@app.command()
+def simulate(
+    site_file: SiteFile,
+    start: Start,
+    days: Days,
+    soc: Annotated[
+        float | None, Option(help="The charge at the start, from 0 to 1.", show_default="the lowest")
+    ] = None,
+    replan_hours: Annotated[
+        float | None, Option(help="Plan again this often.", show_default="only at midnight")
+    ] = None,
+    retrain_days: Annotated[float, Option(help="Train the forecasts again this often.")] = 91,
+    out: Out = Path("out/simulate"),
+) -> None:
+    """Replay past days: plan on forecasts, pay on what really came, and compare with other ways."""
+    import gridcast
+    from gridcast.report.page import money, percent
+
+    site = gridcast.load_site(site_file)
+    result = gridcast.simulate(
+        site, start, days, soc, replan_hours=replan_hours, retrain_days=retrain_days, cache=out / "cache"
+    )
+    result.save(out)
+    currency = site.required_tariff().currency
+    print(f"{'':18}{'Total cost':>18}{'Saving':>16}{'Share':>8}")
+    for name, row in result.strategies.iterrows():
+        total, saving = money(row["total"], currency), money(row["saving"], currency)
+        print(f"{name:18}{total:>18}{saving:>16}{percent(row['share']):>8}")
+    print(*(f"Note: {note}" for note in result.notes), f"Report: {out / 'report.html'}", sep="\n")
+
+
+@app.command()
+def life(
+    site_file: SiteFile,
+    years: Annotated[
+        float | None, Option(help="The study's length.", show_default="life.years, or 15")
+    ] = None,
+    wear_price: Annotated[
+        Values, Option(metavar="LIST", help="Multiples of the replacement cost, as 0.5,2.")
+    ] = None,
+    size: Annotated[
+        Values, Option(metavar="LIST", help="Multiples of the battery's capacity and power.")
+    ] = None,
+    cell: Annotated[Values, Option(metavar="LIST", help="Other cells, as lfp_250ah,nmc_50ah.")] = None,
+    temp_c: Annotated[Values, Option(metavar="LIST", help="Cell temperatures.")] = None,
+    planning_cell: Annotated[
+        Values, Option(metavar="LIST", help="Cells that plans wrongly believe in.")
+    ] = None,
+    forecast_error: Annotated[
+        Values, Option(metavar="LIST", help="Multiples of the forecasts' errors.")
+    ] = None,
+    each_year: Annotated[bool, Option("--each-year", help="Also repeat each recorded year alone.")] = False,
+    full: Annotated[bool, Option("--full", help="Sweep a usual range of all of these.")] = False,
+    strategies: Annotated[
+        Values,
+        Option(
+            metavar="LIST",
+            help="Baselines to run: wear_blind, flat_wear, self_consumption.",
+            show_default="all",
+        ),
+    ] = None,
+    out: Out = Path("out/life"),
+    workers: Workers = None,
+    cluster: Cluster = None,
+) -> None:
+    """Study the battery's whole life and value. With the same --out, it resumes or adds cases."""
+    import gridcast
+    from gridcast.report.life import life_words
+    from gridcast.report.page import money
+    from gridcast_scheduler.studies.cases import STRATEGIES
+
+    site = gridcast.load_site(site_file)
+    lists = {"wear_price": wear_price, "size": size, "cell": cell, "temp_c": temp_c}
+    lists |= {"planning_cell": planning_cell, "forecast_error": forecast_error}
+    study = gridcast.life(
+        site,
+        years,
+        strategies=",".join(strategies).replace(",", " ").split() if strategies else STRATEGIES,
+        sweep={key: ",".join(values) for key, values in lists.items() if values} | {"each_year": each_year},
+        full=full,
+        cache=out / "cache",
+        workers=workers,
+        cluster=cluster,
+    )
+    study.save(out)
+    currency, width = site.required_tariff().currency, max(len(case.name) for case in study.lives) + 2
+    print(f"{'':{width}}{'Days to 80%':>26}{'Saving a year':>16}{'NPV':>16}")
+    for case, lived in study.lives.items():
+        saving, npv = (money(lived.figures[key], currency, 0) for key in ("saving_per_year", "npv"))
+        print(f"{case.name:{width}}{life_words(lived.figures, 80):>26}{saving:>16}{npv:>16}")
+    print(
+        study.recommendation,
+        *(f"Note: {note}" for note in study.notes),
+        f"Report: {out / 'report.html'}",
+        sep="\n",
+    )
+    for name, error in study.failures.items():
+        print(f"{name}: {error}", file=sys.stderr)
+    if study.failures:
+        raise UserError(
+            f"{len(study.failures)} cases failed. The others are saved, and a new run tries only these."
+        )

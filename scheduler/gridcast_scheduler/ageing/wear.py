@@ -130,7 +130,6 @@ def cell_prices(
     weights = life_weights(cell, damage)
     depths, charges = _knees(cell, *soc_range)
     depth_slopes = np.diff(_cycle_curve(cell, depths, soc_range, c_rate, temp_c, health)) / np.diff(depths)
-    hold_slopes = np.diff(cell.calendar_damage(charges, np.array(temp_c), 1 / 24)) / np.diff(charges)
 
     sizes = np.diff([*depths[:-1], 1.0])
     history = [*(reversal.soc for reversal in ageing.reversals), soc]
@@ -143,8 +142,25 @@ def cell_prices(
         stored_kwh=contents * present_kwh,
         store_price=per_kwh * weights.cycle * np.maximum.accumulate(depth_slopes),
         hold_above_kwh=charges[:-1] * present_kwh,
-        hold_price=per_kwh * weights.calendar * np.diff(np.maximum.accumulate(hold_slopes), prepend=0.0),
+        hold_price=per_kwh * weights.calendar * _hold_slopes(cell, charges, temp_c),
     )
+
+
+def _hold_slopes(cell: Cell, knees: Floats, temp_c: float) -> Floats:
+    """Return how much steeper an hour's damage gets at each knee, by least squares with no slope falling.
+
+    A curve through the knees themselves would lie below the true one wherever that is concave.
+    """
+    charges = np.linspace(knees[0], knees[-1], 17)
+    damage = cell.calendar_damage(charges, np.array(temp_c), 1 / 24)
+    above, rises = np.maximum(charges[:, None] - knees[:-1], 0), np.zeros(len(knees) - 1)
+    used = np.ones(len(rises), dtype=bool)
+    while used.any():
+        rises[used] = np.linalg.lstsq(above[:, used], damage - damage[0])[0]
+        if rises.min() >= 0:
+            break
+        used[rises.argmin()], rises[rises.argmin()] = False, 0.0
+    return rises
 
 
 def _cycle_curve(

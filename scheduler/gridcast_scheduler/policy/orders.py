@@ -64,7 +64,7 @@ def peak_cap_kw(horizon: Horizon, grid_kw: Floats) -> Floats:
 
 
 def fixed_cap_kw(horizon: Horizon, grid_kw: Floats) -> Floats:
-    """Return the cap that holds whatever peak the day has reached: the limit, the band and demand response."""
+    """Return the cap that holds whatever peak has been set: the limit, the band and demand response."""
     microgrid, cap = horizon.microgrid, horizon.import_limit_kw
     if microgrid.import_band and microgrid.import_band.max_kw is not None:
         cap = np.minimum(cap, microgrid.import_band.max_kw)
@@ -86,8 +86,8 @@ def battery_orders(horizon: Horizon, table: Table, cap_kw: Floats, part: Battery
     margin = 1e-3 * horizon.price_scale
     use_pays = horizon.buy_price * battery.discharge_efficiency - part.wear.store_price[0] > worth - margin
     keeping_pays = worth * battery.charge_efficiency > horizon.rates.export_price - margin
-    supplies = np.where(discharging, ~(at_cap & importing), use_pays & ~importing) | horizon.outage
-    absorbs = charging | ((keeping_pays | horizon.outage) & ~exporting)
+    supplies = np.where(discharging, ~(at_cap & importing), use_pays) | horizon.outage
+    absorbs = charging | keeping_pays | horizon.outage
     mode = np.select(
         [
             charging & importing,
@@ -101,12 +101,13 @@ def battery_orders(horizon: Horizon, table: Table, cap_kw: Floats, part: Battery
     )
 
     kept = _kept_for_cap(horizon, table, cap_kw, part)
-    as_planned = (charging & importing) | (discharging & (importing | exporting))
+    # Where the plan leaves part of the net load to the grid, only a departure from its charge is made up.
+    as_planned = importing | (discharging & exporting)
     reserve = np.where(as_planned, soc, np.minimum(np.maximum(kept, part.floor_soc), soc))
     return {
         f"{battery.name}_mode": mode,
         f"{battery.name}_reserve_soc": np.clip(reserve, 0, 1),
-        f"{battery.name}_ceiling_soc": np.where(charging & exporting, soc, battery.soc_max),
+        f"{battery.name}_ceiling_soc": np.where(exporting, soc, battery.soc_max),
         f"{battery.name}_refill_soc": np.zeros(horizon.steps),
     }
 

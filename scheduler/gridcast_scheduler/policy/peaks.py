@@ -1,7 +1,7 @@
 """What a new peak is likely to cost.
 
 A peak costs nothing if the rest of the month passes it anyway. The last weeks show how high that will be:
-each of their days has a lowest peak that the batteries could have held, and the days left aare like those.
+each of their days has a lowest peak that the batteries could have held, and the days left are like those.
 """
 
 from __future__ import annotations

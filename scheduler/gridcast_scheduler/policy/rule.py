@@ -35,7 +35,7 @@ class Bounds(NamedTuple):
 def battery_kw(
     battery: Battery, order: BatteryOrder, bounds: Bounds, net_kw: float, soc: float, kw_per_soc: float
 ) -> float:
-    """Return the power, positive on discharge. `kw_per_soc` is the capacity over the time left in the step."""
+    """Return the power, positive on discharge. `kw_per_soc` is the capacity over the step's time left."""
 
     def down_to(level: float) -> float:
         return max(soc - level, 0.0) * kw_per_soc * battery.discharge_efficiency

@@ -3,9 +3,11 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
 from gridcast_core.progress import track
+from gridcast_scheduler.execution import Execution
 from gridcast_scheduler.microgrid import Microgrid
 from gridcast_scheduler.state import State
 from gridcast_scheduler.studies.accounts import Row, account, settle, total
@@ -19,8 +21,10 @@ from gridcast_scheduler.studies.operators import (
     wear_blind,
     with_batteries,
 )
+from gridcast_scheduler.tariff import bill
 
 BASELINE, DEFAULT, FORESIGHT = "no_battery", "wear_aware", "perfect_foresight"
+COSTS = ("energy", "demand", "other", "wear")
 FORESEEN_STEPS = 9_000
 """Perfect foresight plans this many steps at once: three months of quarter hours, or a year of hours."""
 FORESEEN_DAYS_WITH_DEVICES = 3
@@ -31,12 +35,13 @@ FORESEEN_DAYS_WITH_DEVICES = 3
 class Run:
     steps: pd.DataFrame
     totals: Row
+    daily_cost: "pd.Series[float]"
     state: State
     failures: tuple[str, ...]
 
     @property
     def cost(self) -> float:
-        return sum(self.totals[part] for part in ("energy", "demand", "other", "wear"))
+        return sum(self.totals[part] for part in COSTS)
 
 
 def run(operator: Operator, stretches: Iterable[Stretch], state: State) -> Run:
@@ -49,7 +54,25 @@ def run(operator: Operator, stretches: Iterable[Stretch], state: State) -> Run:
         failures += [outcome.failure] if outcome.failure else []
         state = outcome.execution.state
     settle(rows, executions, peaks)
-    return Run(pd.concat([execution.table for execution in executions]), total(rows), state, tuple(failures))
+    steps = pd.concat([execution.table for execution in executions])
+    return Run(steps, total(rows), _daily_cost(steps, rows, executions), state, tuple(failures))
+
+
+def _daily_cost(
+    steps: pd.DataFrame, rows: Sequence[Row], executions: Sequence[Execution]
+) -> "pd.Series[float]":
+    """Energy falls on its own step, and a peak on the step that raises it. The rest is spread evenly."""
+    costs = []
+    for row, execution in zip(rows, executions, strict=True):
+        horizon, grid_kw = execution.horizon, execution.columns["grid_kw"]
+        paid = bill(horizon.rates, grid_kw, horizon.state.peaks)
+        cost = paid.energy_by_step.copy()
+        for charge, line in zip(horizon.rates.demand, paid.lines, strict=True):
+            reached_kw = np.maximum.accumulate(np.where(charge.covers, grid_kw, 0).clip(line.floor_kw))
+            rises = np.diff(reached_kw, prepend=line.floor_kw)
+            cost += line.cost * rises / (rises.sum() or 1)
+        costs.append(cost + (sum(row[part] for part in COSTS) - cost.sum()) / len(cost))
+    return pd.Series(np.concatenate(costs)).groupby(pd.DatetimeIndex(steps.index).date).sum()
 
 
 def compare(microgrid: Microgrid, days: Sequence[Day], state: State) -> dict[str, Run]:

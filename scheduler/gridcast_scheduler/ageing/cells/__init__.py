@@ -14,12 +14,12 @@ from gridcast_scheduler.ageing.cells.gasper import LFP_250AH, NMC_50AH
 from gridcast_scheduler.ageing.cells.naumann import LFP_NAUMANN
 from gridcast_scheduler.ageing.cells.schmalstieg import NMC_SCHMALSTIEG
 
-__all__ = ["CELLS", "Cell", "CellSetting", "Datasheet", "cell_model"]
+__all__ = ["CELLS", "Cell", "CellSetting", "Datasheet", "cell_model", "known_name"]
 
 CELLS = {cell.name: cell for cell in (LFP_NAUMANN, LFP_250AH, NMC_50AH, NMC_SCHMALSTIEG)}
 
 
-def _known_name(typed: str) -> str:
+def known_name(typed: str) -> str:
     name = str(word(typed))
     if name not in CELLS:
         raise ValueError(f"'{typed}' is not a known cell. Choose from {', '.join(CELLS)}.")
@@ -29,7 +29,7 @@ def _known_name(typed: str) -> str:
 class Datasheet(Settings):
     """A built-in cell's response to stress, scaled to meet the lives that a datasheet states."""
 
-    based_on: Annotated[str, AfterValidator(_known_name)] = "lfp_naumann"
+    based_on: Annotated[str, AfterValidator(known_name)] = "lfp_naumann"
     """The built-in cell of the nearest chemistry."""
     calendar_life_years: float | None = Field(default=None, gt=0)
     """Years to `end_health` at rest, half charged."""
@@ -52,7 +52,7 @@ class Datasheet(Settings):
 
 def _cell_setting(given: Any) -> str | Datasheet:
     return (
-        Datasheet.model_validate(given) if isinstance(given, Mapping | Datasheet) else _known_name(str(given))
+        Datasheet.model_validate(given) if isinstance(given, Mapping | Datasheet) else known_name(str(given))
     )
 
 
@@ -67,7 +67,7 @@ CellSetting = Annotated[
 def cell_model(setting: str | Datasheet) -> Cell:
     """Return the model that a battery's `cell` setting names or describes."""
     if isinstance(setting, str):
-        return CELLS[_known_name(setting)]
+        return CELLS[known_name(setting)]
     base = CELLS[setting.based_on]
     calendar = _calendar_scale(base, setting)
     cycle = _cycle_scale(base, setting, calendar)

@@ -1,0 +1,51 @@
+"""A 15-year life on Honda's measured load and PV and the German market's prices, with default settings.
+
+    GRIDCAST_DATA=FOLDER python benchmarks/life.py
+
+It resumes from --out. Memory is measured only for the cases that this run computes.
+"""
+
+import argparse
+import resource
+from pathlib import Path
+
+from replay_sites import history_of, site_of
+
+import gridcast
+from gridcast.report.life import life_words
+
+SITE = "honda_offenbach"
+WEAR = {"cell": "lfp_naumann", "replacement_cost_per_kwh": 300}
+
+
+def main(options):
+    study = gridcast.life(
+        site_of(SITE, WEAR),
+        options.years,
+        sweep={"wear_price": options.wear_price},
+        cache=options.out / "cache",
+        workers=1,
+        history=history_of(SITE),
+    )
+    study.save(options.out)
+    print("| Case | Days to 80% | Saving, year 1 | Saving a year | Replaced | NPV | Planned wear / found |")
+    print("|---|---|---|---|---|---|---|")
+    for case, life in study.lives.items():
+        figures = life.figures
+        planned = figures["planned_wear"] / figures["wear"]
+        money = " | ".join(
+            f"{figures[key]:,.0f}" for key in ("first_year_saving", "saving_per_year", "replacements", "npv")
+        )
+        print(f"| {case.name} | {life_words(figures, 80)} | {money} | {planned:.3f} |")
+    print(f"\nRepeated days: {study.recorded[0]} to {study.recorded[1]}. {study.recommendation}")
+    for who, scope in (("The command", resource.RUSAGE_SELF), ("Its worker", resource.RUSAGE_CHILDREN)):
+        used = resource.getrusage(scope)
+        print(f"{who}: {used.ru_utime + used.ru_stime:.0f} CPU s, at most {used.ru_maxrss / 1024:.0f} MB")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--years", type=float, default=15)
+    parser.add_argument("--wear-price", nargs="*", type=float, default=[0.5])
+    parser.add_argument("--out", type=Path, default=Path("out/life-benchmark"))
+    main(parser.parse_args())

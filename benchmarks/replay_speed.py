@@ -1,0 +1,72 @@
+"""The CPU time of a replayed day beside EMHASS's for a plain one, and how a life's time grows with its years.
+
+    GRIDCAST_DATA=FOLDER python benchmarks/replay_speed.py emhass-env/bin/python
+
+A replayed day is the plan, the controller, the bill and the ageing, at 15 minutes with depth-priced wear.
+Forecasts are made beforehand. scheduler_emhass.py says how to set EMHASS up.
+"""
+
+import resource
+import sys
+from datetime import date
+from pathlib import Path
+from time import process_time
+
+from replay_sites import history_of, site_of
+from scheduler_emhass import emhass_days
+
+from gridcast.inputs import load_inputs
+from gridcast.jobs.recorded_days import recorded_days
+from gridcast_scheduler.state import State
+from gridcast_scheduler.studies.cases import Case
+from gridcast_scheduler.studies.life import run_case
+from gridcast_scheduler.studies.operators import Planner
+from gridcast_scheduler.studies.replay import run
+from gridcast_scheduler.studies.settings import LifeSettings
+
+SITE, FIRST, DAYS = "aew_aargau_b", date(2019, 5, 13), 28
+WEAR = {"cell": "lfp_naumann", "replacement_cost_per_kwh": 300}
+CACHE = Path("out/replay/cache")
+
+
+def days_of(site):
+    return recorded_days(load_inputs(site, history_of(SITE)), FIRST, DAYS, DAYS, cache=CACHE).days
+
+
+def day_ms(site):
+    planner, stretches = Planner(site), [day[0] for day in days_of(site)]
+    state = run(
+        planner, stretches[:1], State().with_soc(site, 0.5)
+    ).state  # builds the model, as EMHASS's first day does
+    started = process_time()
+    run(planner, stretches[1:], state)
+    return 1000 * (process_time() - started) / (DAYS - 1)
+
+
+def main(python):
+    emhass_ms = 1000 * emhass_days(python, [], None)["cpu_s"][1:].mean()
+    print(f"| Day | CPU ms | Share of EMHASS |\n|---|---|---|\n| EMHASS, plain | {emhass_ms:.0f} | 1 |")
+    one_forecast = site_of(SITE, WEAR, planning={"scenarios": 0})
+    sites = {
+        "One forecast": one_forecast,
+        "Default scenarios": site_of(SITE, WEAR),
+        "Default scenarios, demand charge": site_of(SITE, WEAR, 12),
+    }
+    for name, site in sites.items():
+        ms = day_ms(site)
+        print(f"| {name} | {ms:.0f} | {ms / emhass_ms:.2f} |", flush=True)
+
+    print("\n| Years | CPU s | CPU s a year | Highest memory so far, MB |\n|---|---|---|---|")
+    days = days_of(one_forecast)
+    for years in (1, 5, 15):
+        started = process_time()
+        run_case(one_forecast, days, Case(), LifeSettings(years=years))
+        seconds, megabytes = (
+            process_time() - started,
+            resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024,
+        )
+        print(f"| {years} | {seconds:.1f} | {seconds / years:.1f} | {megabytes:.0f} |", flush=True)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

@@ -1,0 +1,218 @@
+"""A whole-life study: the site's recorded years, repeated while the battery fades and is replaced."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date, timedelta
+from math import ceil
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from gridcast.executor import open_executor
+from gridcast.inputs import Inputs, load_inputs
+from gridcast.jobs.recorded_days import SHORT_GAP, recorded_days
+from gridcast.jobs.simulate import versions
+from gridcast.report.life import life_page
+from gridcast.site import Site
+from gridcast_core.errors import UserError
+from gridcast_core.files import csv_text, json_text, write_files
+from gridcast_core.names import column_name
+from gridcast_core.settings import word
+from gridcast_scheduler.studies.cases import STRATEGIES, Case, Sweep, cases_of
+from gridcast_scheduler.studies.economics import YEAR_DAYS
+from gridcast_scheduler.studies.life import Life
+from gridcast_scheduler.studies.replay import DEFAULT
+from gridcast_scheduler.studies.settings import LifeSettings
+from gridcast_scheduler.studies.sweep import run_cases
+
+FORMAT_VERSION = 1
+LEARNING_DAYS = 21
+"""The history's first days only train the forecasts."""
+LIMITS = (
+    "The cell models leave out knees, resistance growth, self-heating and plating in the cold. "
+    "Prices, load and "
+    "the battery's price repeat unchanged. A cycle's C-rate is its mean while current flows."
+)
+
+
+@dataclass(frozen=True)
+class LifeStudy:
+    """How long the battery lasts and what it earns, for each case."""
+
+    site: Site
+    settings: LifeSettings
+    lives: Mapping[Case, Life]
+    failures: Mapping[str, str]
+    """The cases that ended in an error, by name."""
+    recorded: tuple[date, date]
+    """The first and last of the days that are repeated."""
+    notes: list[str]
+
+    @property
+    def daily(self) -> pd.DataFrame:
+        """The contents of life.csv, indexed by `strategy` (the case's name) and `day`."""
+        return pd.concat({case.name: life.daily for case, life in self.lives.items()}, names=["strategy"])
+
+    @property
+    def cases(self) -> pd.DataFrame:
+        """A row a case: `days_to_80`, `saving_per_year`, `npv`, `irr`, `payback_years` and more."""
+        table = pd.DataFrame(
+            [life.figures for life in self.lives.values()], [case.name for case in self.lives]
+        )
+        return (
+            table.drop(columns=["strategy", "changes", "years", "batteries"])
+            .astype(float)
+            .rename_axis("strategy")
+        )
+
+    @property
+    def best(self) -> Case | None:
+        """Of the cases that an owner can choose, the one with the highest net present value."""
+        choices = [case for case in self.lives if case.is_choice]
+        return max(choices, key=lambda case: self.lives[case].figures["npv"], default=None)
+
+    @property
+    def recommendation(self) -> str:
+        if self.best is None:
+            return "No case that could be chosen was completed."
+        npv = self.lives[self.best].figures["npv"]
+        worth = f"{npv:,.0f} {self.site.required_tariff().currency}".strip()
+        if npv > 0:
+            return f"The best value is {self.best.name}, with a net present value of {worth}."
+        return (
+            f"No case earns back its cost, so no battery is the best value. Of those tried, {self.best.name} "
+            f"loses least, with a net present value of {worth}."
+        )
+
+    def summary(self) -> dict[str, Any]:
+        """Return the contents of summary.json."""
+        return {
+            "format_version": FORMAT_VERSION,
+            "site": self.site.name,
+            "currency": self.site.required_tariff().currency,
+            "recommendation": self.recommendation,
+            "best": self.best and self.best.name,
+            "cases": {case.name: life.figures for case, life in self.lives.items()},
+            "failures": self.failures,
+            "notes": self.notes,
+            "recorded_days": self.recorded,
+            "parameters": {
+                "life": self.settings.model_dump(),
+                "battery": [battery.model_dump(mode="json") for battery in self.site.battery],
+                "planning": self.site.planning.model_dump(),
+                "forecast_model": self.site.forecast.model,
+                "seed": self.site.forecast.seed,
+            },
+            "versions": versions(),
+        }
+
+    def save(self, folder: Path | str) -> None:
+        """Write `life.csv`, `summary.json` and `report.html`."""
+        files = {"life.csv": csv_text(self.daily), "summary.json": json_text(self.summary())}
+        write_files(Path(folder), {**files, "report.html": life_page(self)})
+
+
+def life(
+    site: Site,
+    years: float | None = None,
+    *,
+    strategies: Sequence[str] = STRATEGIES,
+    sweep: Mapping[str, Any] | None = None,
+    full: bool = False,
+    cache: Path | str | None = None,
+    workers: int | None = None,
+    cluster: str | None = None,
+    history: pd.DataFrame | None = None,
+) -> LifeStudy:
+    """Live the battery's life once for each strategy, and once for each case of the sweep.
+
+    `sweep` takes lists for `wear_price` and `size` (multiples), `cell`, `temp_c`, `planning_cell` and
+    `forecast_error`, and `each_year=True`. `full` adds a usual range of each. With a `cache` folder,
+    an interrupted study resumes.
+    """
+    if not site.battery:
+        raise UserError("A life study needs a battery. Add a [[battery]] table to the site file.")
+    site.required_tariff()
+    settings = site.life if years is None else LifeSettings.parse(dict(site.life) | {"years": years}, "life")
+    varied, strategies = Sweep.parse(sweep or {}, "sweep"), [word(name) for name in strategies]
+    if unknown := [name for name in strategies if name not in STRATEGIES]:
+        raise UserError(f"'{unknown[0]}' is not a strategy. Choose from {', '.join(STRATEGIES)}.")
+    inputs, folder = load_inputs(site, history), Path(cache) if cache else None
+    first, count = _repeated_days(inputs, settings, whole=full or varied.each_year)
+    recorded = recorded_days(inputs, first, count, settings.retrain_days, cache=folder)
+    cases = cases_of(site, recorded.days, strategies, varied, full)
+    with open_executor(min(workers or os.cpu_count() or 1, len(cases)), cluster) as executor:
+        results = run_cases(site, recorded.days, cases, settings, executor, folder and folder / "cases")
+    lives = {case: result for case, result in results.items() if isinstance(result, Life)}
+    failures = {
+        case.name: str(result) if isinstance(result, UserError) else repr(result)
+        for case, result in results.items()
+        if isinstance(result, Exception)
+    }
+    if not lives:
+        raise UserError(f"Every case failed. The first: {next(iter(failures.values()))}")
+    notes = [*_warnings(site, lives, count), *recorded.notes, *site.required_tariff().remarks, LIMITS]
+    return LifeStudy(site, settings, lives, failures, (first, first + timedelta(days=count - 1)), notes)
+
+
+def _repeated_days(inputs: Inputs, settings: LifeSettings, whole: bool) -> tuple[date, int]:
+    """Return the latest whole years that have load and prices, or else whole billing months, or else days."""
+    tariff, history = inputs.site.required_tariff(), inputs.history
+    load = history.filter(items=["load_kw"]).dropna(how="all").index
+    usable = history.reindex(columns=["load_kw", *map(column_name, tariff.columns)]).dropna().index
+    if usable.empty:
+        needed = " and ".join(["load_kw", *tariff.columns])
+        raise UserError(f"The history has no step with {needed}. It has the columns: {', '.join(history)}.")
+    first = max(
+        load[0].date() + timedelta(days=LEARNING_DAYS), (usable[0] - inputs.step).date() + timedelta(days=1)
+    )
+    end = (usable[-1] + inputs.step + (pd.Timedelta(0) if tariff.columns else SHORT_GAP)).date()
+    if (end - first).days < 7:
+        raise UserError(
+            f"A life study needs {LEARNING_DAYS} days to learn from and at least 7 to repeat, but the "
+            "history "
+            f"runs from {usable[0]:%Y-%m-%d} to {usable[-1]:%Y-%m-%d}. Give a year or more if you can."
+        )
+    months = [day for day in pd.date_range(first, end).date if day.day == tariff.billing_day]
+    years = min(
+        (len(months) - 1) // 12,
+        settings.history_years,
+        settings.history_years if whole else ceil(settings.years),
+    )
+    if len(months) > 2:
+        first, end = months[-1 - 12 * years if years else 0], months[-1]
+    count = (end - first).days
+    return first, count if whole else min(count, max(round(settings.years * YEAR_DAYS), 1))
+
+
+def _warnings(site: Site, lives: Mapping[Case, Life], count: int) -> Iterator[str]:
+    if count < YEAR_DAYS:
+        yield (
+            f"Only {count} recorded days stand for every year, so the seasons that they lack are not "
+            "represented."
+        )
+    for battery in site.battery:
+        if "replacement_cost_per_kwh" not in battery.model_fields_set:
+            yield (
+                f"{battery.name} is taken to cost {battery.replacement_cost_per_kwh:g} a kWh. Set its "
+                "replacement_cost_per_kwh."
+            )
+        if not battery.fades:
+            yield (
+                f"{battery.name} names no cell, so it is aged as {battery.cell_model.name}. Its plans "
+                "keep their flat wear price."
+            )
+    for case, life in lives.items():
+        if failed := life.figures["failed_plans"]:
+            yield (
+                f"In {case.name}, {failed:g} plans were impossible, and the self-consumption rule ran "
+                "instead."
+            )
+        if case == Case(DEFAULT):
+            yield from (
+                warning for battery in life.figures["batteries"].values() for warning in battery["warnings"]
+            )
+    if any(case.cell for case in lives):
+        yield "All cells are given the same price for each kWh. Compare their values with your quotes."

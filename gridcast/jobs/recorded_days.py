@@ -1,0 +1,188 @@
+"""A site's past days as a replay needs them: what `plan` would have expected, and what then happened."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import date, timedelta
+from hashlib import sha256
+from importlib.metadata import version
+from io import BytesIO
+from pathlib import Path
+from typing import TYPE_CHECKING
+from zipfile import BadZipFile
+
+import numpy as np
+import pandas as pd
+
+from gridcast.inputs import DAY, Inputs, Known
+from gridcast.jobs.forecasting import SiteForecast, ready_forecaster
+from gridcast.jobs.outlook import known_for_plan, outlook_of
+from gridcast.site import FLOWS
+from gridcast_core.days import HOUR, day_end, day_start, steps_between
+from gridcast_core.errors import UserError
+from gridcast_core.files import write_files
+from gridcast_core.progress import track
+from gridcast_datasets.steps import onto
+from gridcast_scheduler.policy.peaks import PAST_DAYS
+from gridcast_scheduler.studies.operators import Day, Stretch
+
+if TYPE_CHECKING:
+    from gridcast.jobs.forecasting import SiteForecaster
+
+MOST_MISSING = 0.25
+SHORT_GAP = 2 * HOUR
+
+
+@dataclass(frozen=True)
+class Recorded:
+    days: list[Day]
+    notes: list[str]
+
+
+def recorded_days(
+    inputs: Inputs,
+    first: date,
+    count: int,
+    retrain_days: float,
+    replan_hours: float | None = None,
+    cache: Path | None = None,
+) -> Recorded:
+    """Forecast each day from its midnight, and again every `replan_hours`, with models that have not seen it.
+
+    Forecasts are kept in `cache`, and used again while the history and the forecast's settings are the same.
+    """
+    site = inputs.site
+    dates = [first + timedelta(days=number) for number in range(count)]
+    actual, notes = _actual_flows(inputs, day_start(first, site.timezone), day_end(dates[-1], site.timezone))
+    site.required_tariff().rates(inputs.history.reindex(actual.index))  # find a missing price before training
+    forecasts, days = _Forecasts(inputs, cache), []
+    for day, trained_on in track(
+        zip(dates, _training_days(inputs, dates, retrain_days), strict=True), "Forecasting", count
+    ):
+        times, end = _issue_times(inputs, day, replan_hours), day_end(day, site.timezone)
+        stretches = []
+        for issued_at, until in zip(times, [*times[1:], end], strict=True):
+            known = known_for_plan(inputs, issued_at, end)
+            forecast = forecasts.of(known, day_start(trained_on, site.timezone))
+            outlook = outlook_of(inputs, known, forecast, end)
+            expected = outlook.frame.loc[outlook.frame.index < until]
+            came = onto(actual.loc[issued_at : until - inputs.step], pd.DatetimeIndex(expected.index))
+            past = known.past.loc[issued_at - PAST_DAYS * DAY :].filter(items=FLOWS).copy()
+            stretches.append(Stretch(replace(outlook, past=past), expected.assign(**came)))
+            notes += known.notes + (forecast.notes if issued_at == times[0] and day == first else [])
+        days.append(stretches)
+    return Recorded(days, list(dict.fromkeys(notes)))
+
+
+def _issue_times(inputs: Inputs, day: date, replan_hours: float | None) -> list[pd.Timestamp]:
+    start, end = day_start(day, inputs.site.timezone), day_end(day, inputs.site.timezone)
+    every = max(round(replan_hours * HOUR / inputs.step), 1) * inputs.step if replan_hours else end - start
+    return list(steps_between(start, end, every))
+
+
+def _training_days(inputs: Inputs, dates: Sequence[date], retrain_days: float) -> Iterator[date]:
+    """Yield the day on which each day's models were trained: anew, too, once the history has doubled."""
+    began, trained_on = inputs.history["load_kw"].dropna().index[0].date(), dates[0]
+    for day in dates:
+        if (day - trained_on).days >= min(retrain_days, (trained_on - began).days):
+            trained_on = day
+        yield trained_on
+
+
+def _actual_flows(inputs: Inputs, start: pd.Timestamp, end: pd.Timestamp) -> tuple[pd.DataFrame, list[str]]:
+    """Return the measured flows, with gaps filled in so that every step can be run and billed."""
+    history, step = inputs.history.filter(items=FLOWS), inputs.step
+    index = steps_between(start, end, step)
+    readings = history["load_kw"].dropna().index if "load_kw" in history else history.index[:0]
+    if readings.empty:
+        raise UserError("The history has no readings of load_kw. Name the load's column under [data].")
+    span = f"The history runs from {readings[0]:%Y-%m-%d} to {readings[-1]:%Y-%m-%d}"
+    if start <= readings[0] or end > readings[-1] + step + SHORT_GAP:
+        raise UserError(
+            f"{span}, so it cannot replay {start:%Y-%m-%d} to {index[-1]:%Y-%m-%d}. "
+            "Choose days within it, with some weeks before them to learn from."
+        )
+    if (start - history.index[0]) % step:
+        raise UserError(
+            f"The history's steps do not begin at midnight, as on {start:%Y-%m-%d}. Give finer steps."
+        )
+    missing = history.reindex(index).isna()
+    if (share := missing["load_kw"].mean()) > MOST_MISSING:
+        raise UserError(
+            f"{span}, but load_kw is missing in {share:.0%} of the days asked for. Choose other days."
+        )
+    actual = history.reindex(steps_between(start - 28 * DAY, end, step))
+    for name, column in actual.items():
+        gap_steps = column.isna().groupby(column.notna().cumsum()).transform("sum")
+        column = column.fillna(column.interpolate().where(gap_steps <= SHORT_GAP // step))
+        for weeks in (1, -1, 2, -2, 3, -3, 4, -4):
+            column = column.fillna(column.shift(weeks * (7 * DAY // step)))
+        actual[name] = column.fillna(column.median() if name == "load_kw" else 0.0)
+    notes = [
+        f"{name} is missing in {count:,} steps ({count / len(index):.1%}). Short gaps are bridged, "
+        "and longer "
+        "ones repeat a nearby week."
+        for name, count in missing.sum().items()
+        if count
+    ]
+    return actual.loc[start:], notes
+
+
+class _Forecasts:
+    """Trains and forecasts only where the cache lacks the answer."""
+
+    def __init__(self, inputs: Inputs, cache: Path | None) -> None:
+        site = inputs.site
+        self.inputs, self.models = inputs, dict[pd.Timestamp, "SiteForecaster"]()
+        settings = site.forecast.model_dump(exclude={"folder", "stale_days"})
+        place = site.country, site.latitude, site.longitude, site.timezone
+        array = site.pv.size_kwp, site.pv.tilt_deg, site.pv.azimuth_deg
+        digest = sha256(
+            repr(
+                (
+                    version("gridcast"),
+                    settings,
+                    place,
+                    array,
+                    site.planning.scenarios,
+                    inputs.known_ahead,
+                    list(inputs.history),
+                )
+            ).encode()
+        )
+        digest.update(pd.util.hash_pandas_object(inputs.history).to_numpy().tobytes())
+        self.folder = cache and cache / f"forecasts-{digest.hexdigest()[:16]}"
+
+    def of(self, known: Known, trained_at: pd.Timestamp) -> SiteForecast:
+        ahead = sha256(pd.util.hash_pandas_object(known.ahead.reset_index()).to_numpy().tobytes()).hexdigest()
+        name = f"{trained_at:%Y%m%d}-{known.issued_at:%Y%m%dT%H%M}-{ahead[:8]}.npz"
+        if self.folder and (kept := _read(self.folder / name, known.ahead.index)):
+            return kept
+        if trained_at not in self.models:
+            self.models = {
+                trained_at: ready_forecaster(
+                    self.inputs.site, self.inputs, trained_at, keep=False, reuse=False
+                )
+            }
+        forecast = self.models[trained_at].predict(known)
+        if self.folder:
+            content = BytesIO()
+            courses = {
+                flow: np.vstack([table.T, forecast.scenarios[flow]])
+                for flow, table in forecast.quantiles.items()
+            }
+            np.savez(content, allow_pickle=False, notes=np.array(forecast.notes, dtype=str), **courses)
+            write_files(self.folder, {name: content.getvalue()})
+        return forecast
+
+
+def _read(path: Path, index: pd.Index) -> SiteForecast | None:
+    """Each flow is stored as its three quantiles, followed by its scenarios."""
+    try:
+        with np.load(path, allow_pickle=False) as kept:
+            courses, notes = {name: kept[name] for name in FLOWS if name in kept}, kept["notes"].tolist()
+    except (OSError, ValueError, KeyError, EOFError, BadZipFile):
+        return None
+    quantiles = {
+        name: pd.DataFrame(rows[:3].T, index, ["q10", "q50", "q90"]) for name, rows in courses.items()
+    }
+    return SiteForecast(quantiles, {name: rows[3:] for name, rows in courses.items()}, notes)

@@ -1,0 +1,186 @@
+"""Replay real days: plan on what was known, run the controller on what came, and pay the true bill."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import date
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gridcast.inputs import load_inputs
+from gridcast.jobs.recorded_days import recorded_days
+from gridcast.report.simulation import simulation_page
+from gridcast.site import Site
+from gridcast.times import parse_day
+from gridcast_core.errors import UserError
+from gridcast_core.files import csv_text, json_text, write_files
+from gridcast_scheduler.ageing.stress import Stress
+from gridcast_scheduler.assets.battery import BatteryState
+from gridcast_scheduler.state import State
+from gridcast_scheduler.studies.replay import BASELINE, DEFAULT, FORESIGHT, Run, compare
+
+FORMAT_VERSION = 1
+MOST_DAYS = 3660
+RETRAIN_DAYS = 91
+
+
+@dataclass(frozen=True)
+class Simulation:
+    """What each way of running the site cost over the same days."""
+
+    site: Site
+    strategies: pd.DataFrame
+    """A row a strategy: `energy`, `demand`, `other`, `wear`, `total`, `saving`, `share` and more."""
+    runs: Mapping[str, Run]
+    """Each strategy's `steps`, and the `state` that it ended in."""
+    notes: list[str]
+    parameters: Mapping[str, Any]
+
+    @property
+    def steps(self) -> pd.DataFrame:
+        """What happened under gridcast's default plans: the contents of steps.csv."""
+        return self.runs[DEFAULT].steps
+
+    @property
+    def saving(self) -> float:
+        """What those plans saved against having no battery, after wear."""
+        return float(self.strategies["saving"][DEFAULT])
+
+    @property
+    def share(self) -> float:
+        """That saving, as a share of what perfect foresight saves."""
+        return float(self.strategies["share"][DEFAULT])
+
+    def summary(self) -> dict[str, Any]:
+        """Return the contents of summary.json."""
+        return {
+            "format_version": FORMAT_VERSION,
+            "site": self.site.name,
+            "currency": self.site.required_tariff().currency,
+            **self.parameters,
+            "saving": self.saving,
+            "share_of_perfect_foresight": self.share,
+            "default": DEFAULT,
+            "strategies": self.strategies.to_dict("index"),
+            "notes": self.notes,
+            "versions": versions(),
+        }
+
+    def save(self, folder: Path | str) -> None:
+        """Write `steps.csv`, `summary.json` and `report.html`."""
+        files = {"steps.csv": csv_text(self.steps), "summary.json": json_text(self.summary())}
+        write_files(Path(folder), {**files, "report.html": simulation_page(self)})
+
+
+def simulate(
+    site: Site,
+    start: date | str,
+    days: int,
+    soc: float | None = None,
+    *,
+    replan_hours: float | None = None,
+    retrain_days: float = RETRAIN_DAYS,
+    cache: Path | str | None = None,
+    history: pd.DataFrame | None = None,
+) -> Simulation:
+    """Replay `days` local days from `start`, from no battery at all to perfect foresight.
+
+    Batteries start at `soc`, by default their lowest charge, and the bill starts with no peak. Plans are
+    made at midnight, and again every `replan_hours`. Forecasts are kept in the folder `cache`, if given.
+    """
+    first = parse_day(start, site.timezone)
+    if not 1 <= days <= MOST_DAYS:
+        raise UserError(
+            f"A replay takes 1 to {MOST_DAYS:,} days, not {days:,}. For longer, use `gridcast life`."
+        )
+    if replan_hours is not None and not 0 < replan_hours <= 24:
+        raise UserError(f"Plans cannot be renewed every {replan_hours:g} hours. Give more than 0, up to 24.")
+    if not retrain_days >= 1:
+        raise UserError(f"Models cannot be retrained every {retrain_days:g} days. Give 1 or more.")
+    if not site.assets:
+        raise UserError(
+            "The site has nothing to plan. Add a [[battery]] or a flexible device to the site file."
+        )
+    if soc is not None and not 0 <= soc <= 1:
+        raise UserError(f"The state of charge is {soc:g}. Give it as a fraction: 0.5 is half full.")
+    site.required_tariff()
+    charges = {
+        b.name: BatteryState(soc=(b.backup_soc or b.soc_min) if soc is None else soc) for b in site.battery
+    }
+    inputs = load_inputs(site, history)
+    recorded = recorded_days(inputs, first, days, retrain_days, replan_hours, Path(cache) if cache else None)
+    runs = compare(site, recorded.days, State(batteries=charges))
+    parameters = {
+        "start": first,
+        "days": days,
+        "replan_hours": replan_hours,
+        "retrain_days": retrain_days,
+        "scenarios": site.planning.scenarios,
+        "seed": site.forecast.seed,
+    }
+    notes = [*_warnings(site, runs, days, charges), *recorded.notes, *site.required_tariff().remarks]
+    return Simulation(site, _strategies(site, runs), runs, notes, parameters)
+
+
+def versions() -> dict[str, str]:
+    return {name: version(name) for name in ("gridcast", "numpy", "pandas", "pyomo", "highspy", "torch")}
+
+
+def _strategies(site: Site, runs: Mapping[str, Run]) -> pd.DataFrame:
+    table = pd.DataFrame({name: run.totals for name, run in runs.items()}).T.rename_axis("strategy")
+    table.insert(4, "total", [run.cost for run in runs.values()])
+    table.insert(5, "saving", runs[BASELINE].cost - table["total"])
+    most = table["saving"][FORESIGHT]
+    table.insert(6, "share", table["saving"] / most if most > 1e-6 else np.nan)
+    table["soc_end"] = [run.steps["soc"].iloc[-1] for run in runs.values()]
+    if site.battery:
+        sizes = [battery.capacity_kwh for battery in site.battery]
+        healths = [
+            [battery.health(battery.ageing_in(run.state)) for battery in site.battery]
+            for run in runs.values()
+        ]
+        table["soh_end"] = np.where(
+            table["soc_end"].isna(), np.nan, np.average(healths, axis=1, weights=sizes)
+        )
+    return table
+
+
+def _warnings(
+    site: Site, runs: Mapping[str, Run], days: int, charges: Mapping[str, BatteryState]
+) -> Iterator[str]:
+    own = runs[DEFAULT]
+    if own.failures:
+        yield (
+            f"{len(own.failures)} plans were impossible, and the self-consumption rule ran instead. "
+            f"The first: {own.failures[0]}"
+        )
+    if hours := own.totals["hours_over_limit"]:
+        yield f"Import passed its limit for {hours:g} hours in all."
+    if count := own.totals["shortfalls"]:
+        yield (
+            f"The plans reported {count:g} shortfalls, such as a vehicle not fully charged. No cost "
+            "is put on them."
+        )
+    if count := sum(run.totals["timed_out_plans"] for run in runs.values()):
+        yield f"{count:g} plans stopped at planning.time_limit_s, and may not be the best."
+    if site.required_tariff().has_demand_charge:
+        yield (
+            "Each month that the replay touches pays its whole demand charge, on the replayed days' "
+            "peak alone."
+        )
+    if site.devices:
+        yield (
+            "With flexible devices, perfect foresight plans a few days at a time, so it is not a "
+            "strict bound."
+        )
+    if site.battery and days < 28:
+        yield "Energy in store at the start or the end is not paid for, which weighs in so short a replay."
+    for battery in (battery for battery in site.battery if battery.fades):
+        soc = own.steps["soc" if len(site.battery) == 1 else f"{battery.name}_soc"]
+        stress, column = Stress(battery.cell_model), own.steps.get(f"{battery.name}_c", battery.cell_temp_c)
+        hours = (soc.index[1] - soc.index[0]).total_seconds() / 3600
+        stress.add(np.append(charges[battery.name].soc, soc), hours, np.full(len(soc), column, dtype=float))
+        yield from stress.warnings()

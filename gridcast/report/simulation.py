@@ -1,0 +1,110 @@
+"""The replay's page."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+import plotly.graph_objects as go
+from markupsafe import Markup
+
+from gridcast.report.charts import BLUE, GREEN, GREY, INK, ORANGE, PURPLE, RED, SKY, chart, local_clock
+from gridcast.report.page import render
+from gridcast_scheduler.studies.replay import BASELINE, DEFAULT, FORESIGHT
+
+if TYPE_CHECKING:
+    from gridcast.jobs.simulate import Simulation
+
+LABELS = {
+    BASELINE: "No battery",
+    "planned_devices": "Devices planned, no battery",
+    "self_consumption": "Self-consumption rule",
+    "wear_blind": "Wear-blind plans",
+    "flat_wear": "Flat wear price",
+    DEFAULT: "gridcast, wear-aware",
+    FORESIGHT: "Perfect foresight",
+}
+COLOURS = dict(zip(LABELS, (GREY, SKY, GREEN, RED, ORANGE, BLUE, PURPLE), strict=True))
+SHOWN = pd.Timedelta(days=5)
+
+
+def simulation_page(result: "Simulation") -> str:
+    site, steps, days = result.site, result.steps, result.parameters["days"]
+    labels = LABELS | ({BASELINE: "No battery, no plan"} if site.devices else {})
+    labels |= {} if site.battery else {BASELINE: "No plan", DEFAULT: "gridcast"}
+    busiest = result.runs[BASELINE].steps["grid_kw"].idxmax()
+    first = max(
+        steps.index[0],
+        min(pd.Timestamp(busiest).floor("D", True, "shift_forward") - SHOWN // 2, steps.index[-1] - SHOWN),
+    )
+    shown = slice(first, first + SHOWN)
+    return render(
+        "simulation.html.j2",
+        title=f"{site.name}: replay of {days} day{'s' * (days > 1)}",
+        result=result,
+        currency=site.required_tariff().currency,
+        labels=labels,
+        own=result.strategies.loc[DEFAULT],
+        baseline=result.strategies.loc[BASELINE],
+        savings=_savings(result, labels),
+        monthly=_monthly_peaks(result, labels),
+        power=_power(result, labels, shown),
+        charge=_charge(steps.loc[shown]) if site.battery else None,
+    )
+
+
+def _savings(result: "Simulation", labels: dict[str, str]) -> Markup:
+    figure, baseline = go.Figure(), result.runs[BASELINE].daily_cost
+    for name, run in result.runs.items():
+        if name != BASELINE:
+            line = {"color": COLOURS[name], "width": 3 if name == DEFAULT else 1.5}
+            saved = (baseline - run.daily_cost).cumsum().round(2)
+            mode = "lines" if len(saved) > 1 else "markers"
+            figure.add_scatter(x=list(saved.index), y=saved, name=labels[name], mode=mode, line=line)
+    return chart(figure.update_layout(hovermode="x unified", yaxis_rangemode="tozero"), 320)
+
+
+def _monthly_peaks(result: "Simulation", labels: dict[str, str]) -> Markup:
+    figure = go.Figure()
+    for name in (BASELINE, DEFAULT, FORESIGHT):
+        grid_kw = result.runs[name].steps["grid_kw"]
+        peaks = grid_kw.groupby(local_clock(grid_kw.index).to_period("M")).max().clip(0).round(1)
+        figure.add_bar(
+            x=[f"{month.start_time:%b %Y}" for month in peaks.index],
+            y=peaks,
+            name=labels[name],
+            marker_color=COLOURS[name],
+        )
+    return chart(figure.update_layout(yaxis_title="kW", xaxis_type="category"), 260)
+
+
+def _power(result: "Simulation", labels: dict[str, str], shown: slice) -> Markup:
+    figure, steps = go.Figure(), result.steps.loc[shown]
+    curves = [
+        (labels[BASELINE], result.runs[BASELINE].steps["grid_kw"].loc[shown], {"color": GREY, "width": 1}),
+        (labels[DEFAULT], steps["grid_kw"], {"color": BLUE, "width": 1.5}),
+    ]
+    if result.site.required_tariff().has_demand_charge:
+        cap_kw = steps["import_cap_kw"].replace(np.inf, np.nan)
+        curves.append(("Planned cap", cap_kw, {"color": INK, "width": 1, "dash": "dot"}))
+    for name, values, line in curves:
+        figure.add_scatter(
+            x=local_clock(steps.index),
+            y=values.round(2),
+            name=name,
+            mode="lines",
+            line=line | {"shape": "hv"},
+        )
+    return chart(figure.update_layout(yaxis_title="kW", hovermode="x unified"), 280)
+
+
+def _charge(steps: pd.DataFrame) -> Markup:
+    figure = go.Figure()
+    figure.add_scatter(
+        x=local_clock(steps.index),
+        y=steps["soc"].round(3),
+        name="Charge",
+        mode="lines",
+        line={"color": GREEN},
+        fill="tozeroy",
+    )
+    return chart(figure.update_layout(yaxis={"range": [0, 1], "tickformat": ".0%"}), 160)

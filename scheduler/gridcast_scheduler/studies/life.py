@@ -1,0 +1,127 @@
+"""One case of a life study, from its days to its figures."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gridcast_scheduler.ageing.stress import Stress
+from gridcast_scheduler.arrays import Floats
+from gridcast_scheduler.microgrid import Microgrid
+from gridcast_scheduler.state import State
+from gridcast_scheduler.studies.cases import Case
+from gridcast_scheduler.studies.economics import YEAR_DAYS, Investment
+from gridcast_scheduler.studies.lifetime import MILESTONES, Service, live
+from gridcast_scheduler.studies.operators import Day, Operator, with_batteries
+from gridcast_scheduler.studies.settings import LifeSettings
+
+CASH = ["energy", "demand", "other"]
+DAILY = ["soh", "calendar_loss", "cycle_loss", "saving", "discharged_kwh", "full_cycles", "mean_soc"]
+COUNTS = ["failed_plans", "timed_out_plans", "shortfalls", "hours_over_limit"]
+
+
+@dataclass(frozen=True)
+class Life:
+    daily: pd.DataFrame
+    """By day: health and its two losses before any replacement, the saving, the use, and `cash` so far."""
+    figures: dict[str, Any]
+    """Plain data, as in summary.json."""
+
+
+def run_case(microgrid: Microgrid, days: Sequence[Day], case: Case, settings: LifeSettings) -> Life:
+    """Live one case. Its savings are against the same site, run in the same way, with no battery."""
+    site, days, length = case.site(microgrid), case.days(days), max(round(settings.years * YEAR_DAYS), 1)
+    services = [Service(battery, settings, Stress(battery.cell_model)) for battery in site.battery]
+    table, state = live(case.operator(site), days, length, services)
+    bare = with_batteries(site, ())
+    baseline = case.operator(bare) if bare.devices else Case("self_consumption").operator(bare)
+    baseline_bills = _bills(baseline, days, length)
+    table["saving"] = baseline_bills - table[CASH].sum(axis=1)
+    investment = _investment(table["saving"].to_numpy(), services, state, settings)
+    daily = table[[*DAILY, *table.filter(regex="_soh$")]].assign(
+        replacements=[sum(day in service.replaced_on for service in services) for day in table.index],
+        cash=np.cumsum(investment.savings - investment.expenses) - investment.purchase,
+    )
+    figures = {
+        "strategy": case.strategy,
+        "changes": case.changes,
+        **{
+            f"days_to_{100 * level:.0f}": _earliest([s.days_to.get(level) for s in services])
+            for level in MILESTONES
+        },
+        **{
+            f"projected_days_to_{100 * level:.0f}": _earliest(
+                [s.projected_days_to.get(level) for s in services]
+            )
+            for level in MILESTONES
+        },
+        "replacements": sum(len(service.replaced_on) for service in services),
+        "bill_without_battery_per_year": baseline_bills.mean() * YEAR_DAYS,
+        **_money(investment, table, settings.discount_rate),
+        "planned_wear": table["planned_wear"].sum(),
+        "wear": table["wear"].sum(),
+        **{name: table[name].sum() for name in COUNTS},
+        "balance_error_kw": table["balance_error_kw"].max(),
+        "years": _years(table),
+        "batteries": {service.battery.name: _service(service) for service in services},
+    }
+    return Life(daily, figures)
+
+
+def _bills(operator: Operator, days: Sequence[Day], length: int) -> Floats:
+    """With nothing to age, every round after the first costs the same."""
+    rounds, rest = divmod(length, len(days))
+    bills = live(operator, days, min(rounds, 2) * len(days) + rest, ())[0][CASH].sum(axis=1).to_numpy()
+    first, second, last = np.split(bills, [len(days), 2 * len(days)])
+    return np.concatenate([first, *[second] * max(rounds - 1, 1), last])
+
+
+def _investment(
+    savings: Floats, services: Sequence[Service], state: State, settings: LifeSettings
+) -> Investment:
+    capacity_kwh = sum(service.battery.capacity_kwh for service in services)
+    expenses = np.full(len(savings), settings.upkeep_per_kwh_year * capacity_kwh / YEAR_DAYS)
+    for service in services:
+        expenses[np.array(service.replaced_on, dtype=int) - 1] += (
+            service.battery.replacement_cost_per_kwh * service.battery.capacity_kwh
+        )
+    purchase = settings.installation_cost + sum(s.price(s.battery.new_ageing()) for s in services)
+    return Investment(purchase, savings, expenses, sum(s.price(s.battery.ageing_in(state)) for s in services))
+
+
+def _money(investment: Investment, table: pd.DataFrame, rate: float) -> dict[str, float | None]:
+    return {
+        "first_year_saving": investment.savings[:YEAR_DAYS].mean() * YEAR_DAYS,
+        "saving_per_year": investment.savings.mean() * YEAR_DAYS,
+        "purchase": investment.purchase,
+        "residual_value": investment.residual,
+        "npv": investment.npv(rate),
+        "annual_value": investment.annual_value(rate),
+        "irr": investment.irr(),
+        "payback_years": investment.payback_years(),
+        "cost_per_discharged_kwh": investment.cost_per_kwh(table["discharged_kwh"].to_numpy(), rate),
+    }
+
+
+def _earliest(days: Sequence[float | None]) -> int | None:
+    return min((round(day) for day in days if day is not None), default=None)
+
+
+def _years(table: pd.DataFrame) -> list[dict[Any, Any]]:
+    how = {"saving": "sum", "discharged_kwh": "sum", "full_cycles": "sum", "mean_soc": "mean", "soh": "last"}
+    by_year = table.groupby((np.arange(len(table)) // YEAR_DAYS) + 1)
+    return by_year.agg(how).assign(days=by_year.size()).reset_index(names="year").to_dict("records")
+
+
+def _service(service: Service) -> dict[str, Any]:
+    return {
+        "cell": service.battery.cell_model.name,
+        "capacity_kwh": service.battery.capacity_kwh,
+        "replaced_on_days": service.replaced_on,
+        "warranty_limit_days": service.warranty_days,
+        "histograms": service.stress.histograms(),
+        "untested_shares": service.stress.untested_shares(),
+        "warnings": list(service.stress.warnings()),
+    }

@@ -1,0 +1,128 @@
+"""Operating a site through its recorded days again and again, while its batteries fade and are replaced."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from gridcast_scheduler.ageing import Ageing
+from gridcast_scheduler.ageing.stress import Stress
+from gridcast_scheduler.ageing.wear import growth_until
+from gridcast_scheduler.assets.battery import Battery, BatteryState
+from gridcast_scheduler.execution import Execution
+from gridcast_scheduler.microgrid import Microgrid
+from gridcast_scheduler.state import State
+from gridcast_scheduler.studies.accounts import Row, account, settle, soc_path, total
+from gridcast_scheduler.studies.operators import Day, Operator
+from gridcast_scheduler.studies.settings import LifeSettings
+
+MILESTONES = (0.8, 0.7)
+
+
+@dataclass
+class Service:
+    """One battery's place at the site, through all the batteries that fill it."""
+
+    battery: Battery
+    settings: LifeSettings
+    stress: Stress
+    replaced_on: list[int] = field(default_factory=list)
+    days_to: dict[float, int] = field(default_factory=dict)
+    """When the first battery reached each milestone of health."""
+    projected_days_to: dict[float, float] = field(default_factory=dict)
+    """When it would have, had both its damages gone on growing as they did."""
+    warranty_days: dict[str, int] = field(default_factory=dict)
+    """When it reached each limit of its warranty."""
+
+    def price(self, ageing: Ageing) -> float:
+        """Return what the battery is worth: its price, times the share of its life that is left."""
+        cell = self.battery.cell_model
+        left = 1 - 1 / growth_until(cell, ageing.damage(cell), 1 - self.settings.replace_at_health)
+        return max(left, 0.0) * self.battery.replacement_cost_per_kwh * self.battery.capacity_kwh
+
+    def inspect(self, day: int, executions: Sequence[Execution], state: State) -> tuple[Row, State]:
+        """Take the day's figures, and replace the battery if it is worn out."""
+        battery, cell, settings = self.battery, self.battery.cell_model, self.settings
+        paths = [soc_path(battery, execution) for execution in executions]
+        for path, execution in zip(paths, executions, strict=True):
+            self.stress.add(path, execution.horizon.hours, battery.cell_temperature(execution.horizon.frame))
+        ageing = battery.ageing_in(state)
+        calendar_loss, cycle_loss = ageing.losses(cell)
+        health = 1 - calendar_loss - cycle_loss
+        if not self.replaced_on:
+            self._follow_first(day, ageing, health)
+        row = {
+            "soh": health,
+            "calendar_loss": calendar_loss,
+            "cycle_loss": cycle_loss,
+            "full_cycles": sum(np.abs(np.diff(path)).sum() for path in paths) / 2,
+            "mean_soc": np.concatenate([path[1:] for path in paths]).mean(),
+        }
+        if health <= settings.replace_at_health:
+            self.replaced_on.append(day)
+            fresh = BatteryState(soc=state.battery(battery.name).soc, ageing=Ageing())
+            state = state.with_entry("batteries", battery.name, fresh)
+        return row, state
+
+    def _follow_first(self, day: int, ageing: Ageing, health: float) -> None:
+        cell, settings = self.battery.cell_model, self.settings
+        damage, at_start = ageing.damage(cell), self.battery.new_ageing().damage(cell)
+        for milestone in MILESTONES:
+            if health <= milestone:
+                self.days_to.setdefault(milestone, day)
+            if not any(at_start):  # a used battery's earlier damage did not grow at this site's pace
+                self.projected_days_to[milestone] = day * growth_until(cell, damage, 1 - milestone)
+        limits = {
+            "years": day >= 365 * settings.warranty_years,
+            "cycles": ageing.full_cycles >= settings.warranty_cycles,
+            "health": health <= settings.warranty_health,
+        }
+        self.warranty_days = {limit: day for limit, reached in limits.items() if reached} | self.warranty_days
+
+
+def live(
+    operator: Operator, days: Sequence[Day], length: int, services: Sequence[Service]
+) -> tuple[pd.DataFrame, State]:
+    """Return a row for each of `length` days, and the last state. Health is pooled by nameplate capacity."""
+    microgrid = operator.microgrid
+    state = State(batteries={b.name: BatteryState(soc=b.backup_soc or b.soc_min) for b in microgrid.battery})
+    shares = np.array([service.battery.capacity_kwh for service in services])
+    rounds: list[pd.DataFrame] = []
+    for first in range(0, length, len(days)):
+        rows, executions, peaks = [], [], state.peaks
+        for number, day in enumerate(days[: length - first], first + 1):
+            outcomes = []
+            for stretch in day:
+                outcomes.append(operator.run(stretch, state))
+                state = outcomes[-1].execution.state
+            executions += (today := [outcome.execution for outcome in outcomes])
+            rows.append(row := total([account(outcome) for outcome in outcomes]))
+            for service, share in zip(services, shares / shares.sum(), strict=True):
+                figures, state = service.inspect(number, today, state)
+                row |= {key: row.get(key, 0.0) + share * value for key, value in figures.items()}
+                row |= {f"{service.battery.name}_soh": figures["soh"]} if len(services) > 1 else {}
+        settle(rows, executions, peaks)
+        months = _billing_months(microgrid, days[: len(rows)])
+        # A month that is only begun pays a whole month's demand charge, but stands for less time.
+        covered = len(rows) / sum(month.days_in_month for month in months)
+        rounds.append(pd.DataFrame(rows).assign(demand=lambda table, share=covered: table["demand"] * share))
+        state = _rewound(state, len(months))
+    return pd.concat(rounds).set_axis(pd.RangeIndex(1, length + 1, name="day")), state
+
+
+def _billing_months(microgrid: Microgrid, days: Sequence[Day]) -> list[pd.Period]:
+    shift = pd.Timedelta(days=microgrid.required_tariff().billing_day - 1)
+    first, last = (day[0].actual.index[0].tz_localize(None) - shift for day in (days[0], days[-1]))
+    return list(pd.period_range(first, last, freq="M"))
+
+
+def _rewound(state: State, months: int) -> State:
+    """Return the state for the first recorded day again. Its peaks become those of earlier months."""
+    peaks = {
+        name: {
+            str(pd.Period(month, "M") - months): peak_kw for month, peak_kw in sorted(by_month.items())[-60:]
+        }
+        for name, by_month in state.peaks.items()
+    }
+    return State(batteries=state.batteries, peaks=peaks, temperatures_c=state.temperatures_c)

@@ -1,0 +1,141 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from pytest import approx
+
+from gridcast_core.errors import UserError
+from gridcast_scheduler.studies import sweep
+from gridcast_scheduler.studies.cases import Case, Sweep, cases_of
+from gridcast_scheduler.studies.economics import Investment
+from gridcast_scheduler.studies.life import Life, run_case
+from gridcast_scheduler.studies.settings import LifeSettings
+from tests.studies.helpers import DEAR_EVENINGS, IDEAL, microgrid, steady_days
+
+WEEK = steady_days(7, hours=4)
+SHORT = LifeSettings(years=0.03)
+
+
+def yearly(*amounts):
+    days = np.zeros(365 * len(amounts))
+    days[364::365] = amounts
+    return days
+
+
+def test_money_is_discounted_as_by_hand():
+    investment = Investment(100, yearly(60, 60, 60), yearly(0, 10, 0), residual=20)
+    assert investment.npv(0.1) == approx(-100 + 60 / 1.1 + 50 / 1.21 + 80 / 1.331)
+    assert investment.payback_years() == 2
+    assert investment.cost_per_kwh(yearly(30, 30, 30), 0) == approx(1)
+    assert investment.annual_value(0) == approx(30)
+    assert Investment(100, yearly(0, 121), yearly(0, 0), 0).irr() == approx(0.1)
+
+
+def test_a_battery_that_never_pays_has_no_payback_or_rate_of_return():
+    investment = Investment(100, yearly(0, 0), yearly(0, 0), 0)
+    assert (
+        investment.payback_years() is investment.irr() is investment.cost_per_kwh(yearly(0, 0), 0.1) is None
+    )
+
+
+def test_an_idle_battery_is_replaced_once_by_age_alone():
+    # At half charge and 25 C the loss is 1.2571e-5 * 0.60225 * sqrt(seconds), which is 2% on day 81.
+    site = microgrid({"import_price": 0.2}, soc_min=0.5)
+    life = run_case(site, WEEK, Case("self_consumption"), LifeSettings(years=0.4, replace_at_health=0.98))
+    assert life.figures["batteries"]["battery"]["replaced_on_days"] == [81]
+    assert life.daily.loc[82, "calendar_loss"] == approx(life.daily.loc[1, "calendar_loss"])
+    assert life.daily["cycle_loss"].max() == 0
+    assert life.daily["cash"].iloc[-1] == approx(-2 * 3000)
+    assert life.figures["residual_value"] == approx(3000 * (1 - (146 - 81) / 80.77), rel=1e-3)
+    assert life.figures["projected_days_to_80"] == approx(8077, abs=1)
+
+
+def test_fading_capacity_shrinks_the_saving_until_a_replacement_restores_it():
+    site = microgrid(cell="nmc_schmalstieg", cell_temp_c=45)
+    life = run_case(site, WEEK, Case("wear_blind"), LifeSettings(years=0.2, replace_at_health=0.9))
+    first, daily = life.figures["batteries"]["battery"]["replaced_on_days"][0], life.daily
+    assert daily.loc[1, "saving"] == approx(3)
+    assert daily.loc[first, "saving"] == approx(3 * daily.loc[first - 1, "soh"])
+    assert daily.loc[first + 1, "saving"] == approx(3)
+    assert daily.loc[first + 1, "cycle_loss"] == approx(daily.loc[1, "cycle_loss"])
+    assert (daily["soh"] + daily["calendar_loss"] + daily["cycle_loss"]).tolist() == approx([1] * len(daily))
+
+
+def test_over_a_year_planned_wear_is_close_to_what_the_cell_model_finds():
+    days = steady_days(28, np.random.default_rng(0).normal(1.5, 2, 28 * 12), hours=2)
+    figures = run_case(microgrid(soc_min=0.1, soc_max=0.9), days, Case(), LifeSettings(years=1)).figures
+    assert figures["years"][0]["full_cycles"] > 200
+    assert figures["planned_wear"] == approx(figures["wear"], rel=0.15)
+
+
+def test_a_few_recorded_days_do_not_pay_a_months_demand_charge_each_round():
+    site = microgrid({"import_price": 0, "demand_charge_per_kw": 30})
+    figures = run_case(site, WEEK, Case("self_consumption"), LifeSettings(years=0.1)).figures
+    assert figures["bill_without_battery_per_year"] == approx(5 * 365)
+
+
+def test_several_batteries_age_apart():
+    batteries = [IDEAL | {"name": "cool"}, IDEAL | {"name": "hot", "cell_temp_c": 45, "capacity_kwh": 30}]
+    last = run_case(microgrid(tables={"battery": batteries}), WEEK, Case(), SHORT).daily.iloc[-1]
+    assert last["hot_soh"] < last["cool_soh"]
+    assert last["soh"] == approx((last["cool_soh"] + 3 * last["hot_soh"]) / 4)
+
+
+def test_each_swept_setting_reaches_the_life():
+    site, days = microgrid(), steady_days(7, hours=4, forecast=1.0)
+
+    def figure(key, **changes):
+        life = run_case(site, days, Case(**changes), SHORT)
+        return life.daily[key].sum() if key in life.daily else life.figures[key]
+
+    assert figure("purchase", size=2) == 6000
+    assert figure("calendar_loss", temp_c=40) > figure("calendar_loss")
+    assert (
+        figure("discharged_kwh", wear_price=20)
+        < figure("discharged_kwh", planning_cell="nmc_schmalstieg")
+        < figure("discharged_kwh")
+    )
+    assert figure("saving", forecast_error=0) > figure("saving")
+    assert figure("batteries", cell="nmc_50ah")["battery"]["cell"] == "nmc_50ah"
+
+
+def test_choices_are_crossed_and_conditions_are_not():
+    varied = Sweep.parse(
+        {"wear_price": "1, 2", "size": [1, 0.5], "temp_c": 35, "cell": "LFP Naumann"}, "sweep"
+    )
+    assert [case.name for case in cases_of(microgrid(), WEEK, ["wear_aware"], varied, full=False)] == [
+        "wear_aware",
+        "wear_aware size=0.5",
+        "wear_aware wear_price=2",
+        "wear_aware wear_price=2 size=0.5",
+        "wear_aware temp_c=35",
+    ]
+    with pytest.raises(UserError, match="Give fewer values"):
+        cases_of(
+            microgrid(), WEEK, [], Sweep(size=list(range(1, 21)), wear_price=list(np.arange(40) / 2)), False
+        )
+
+
+def test_a_failing_case_stops_no_other_and_a_second_run_does_only_the_rest(tmp_path, monkeypatch):
+    cases, started = [Case(), Case(size=2), Case(size=3)], []
+
+    def unreliable(site, days, case, settings):
+        started.append(case)
+        if len(started) == 2:
+            raise MemoryError
+        return run_case(site, days, case, settings)
+
+    def study(site):
+        with ThreadPoolExecutor(1) as executor:
+            return sweep.run_cases(site, WEEK, cases, SHORT, executor, tmp_path)
+
+    monkeypatch.setattr(sweep, "run_case", unreliable)
+    first = study(microgrid())
+    assert [type(result) for result in first.values()] == [Life, MemoryError, Life]
+    second = study(microgrid())
+    assert started[3:] == [Case(size=2)]
+    assert second[Case()].figures == first[Case()].figures and second[Case()].daily.equals(
+        first[Case()].daily
+    )
+    study(microgrid(DEAR_EVENINGS | {"import_price": 0.11}))
+    assert started[4:] == cases
