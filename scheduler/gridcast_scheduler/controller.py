@@ -119,10 +119,8 @@ class _Site:
 
     def _answer(self, battery: Battery, net_kw: float, prefix: str) -> float:
         order, readings = self.order, self.readings
-        told = BatteryOrder(
-            *(order[f"{prefix}{key}"] for key in ("mode", "reserve_soc", "ceiling_soc")),
-            refill_soc=order.get(f"{prefix}refill_soc", 0.0),
-        )
+        mode, reserve, ceiling = (order[prefix + key] for key in ("mode", "reserve_soc", "ceiling_soc"))
+        told = BatteryOrder(mode, reserve, ceiling, order.get(f"{prefix}refill_soc", 0.0))
         capacity_kwh = battery.capacity_kwh * readings.health.get(battery.name, battery.initial_health)
         soc = _level(readings, battery.name, required=True)
         return battery_kw(battery, told, self.bounds, net_kw, soc, capacity_kwh / readings.hours)

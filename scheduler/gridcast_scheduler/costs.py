@@ -57,3 +57,12 @@ def unmanaged(horizon: Horizon, parts: Sequence[Part]) -> Table:
     curtailed_kw = np.clip(horizon.grid_floor_kw - net_kw, 0, spillable_kw)
     unserved_kw = np.maximum(net_kw, 0) * horizon.outage
     return flow_table(horizon, parts, draws, net_kw + curtailed_kw - unserved_kw, curtailed_kw, unserved_kw)
+
+
+def worth_left(parts: Sequence[Part], table: Table, baseline: Table) -> float:
+    """Return the worth of what a table leaves in store, less the work it puts off, against the baseline."""
+
+    def worth(steps: Table) -> float:
+        return sum((part.worth_after(part.asset.sign * steps[part.asset.column]) for part in parts), 0.0)
+
+    return worth(table) - worth(baseline)

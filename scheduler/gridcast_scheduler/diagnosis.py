@@ -8,9 +8,9 @@ from gridcast_core.errors import UserError
 from gridcast_scheduler.arrays import TINY_KW, Floats, runs
 from gridcast_scheduler.findings import amount
 from gridcast_scheduler.horizon import Horizon
+from gridcast_scheduler.model.answer import Answer
 from gridcast_scheduler.model.assembly import Assembly
 from gridcast_scheduler.model.solver import Tolerance, solve
-from gridcast_scheduler.sensitivity import limit_gains
 
 MOST_NAMED = 4
 
@@ -27,11 +27,12 @@ def diagnose(horizon: Horizon) -> ImpossibleDay:
     solution = solve(
         program.problem(assembly.data), 1e-3, lambda _: Tolerance(10 * TINY_KW, TINY_KW), time_limit_s
     )
-    beyond_kw = assembly.solved(assembly.connection, program, solution)["beyond"].reshape(2, -1)
+    answer = Answer(assembly, program, solution)
+    beyond_kw = answer.of(assembly.connection)["beyond"].reshape(2, -1)
     # The grid's own limits are named anyway. Others conflict if loosening them would shrink the repair.
     others = [
         limit.words
-        for limit, gain in limit_gains(assembly, program, solution)
+        for limit, gain in answer.limit_gains()
         if gain > 1e-6 and not limit.words.startswith("the ")
     ]
     sentences = [

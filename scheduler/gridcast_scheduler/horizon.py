@@ -1,5 +1,6 @@
 """The numbers that all parts of one plan share: the outlook and the site's rules, laid on the steps."""
 
+from dataclasses import replace
 from functools import cached_property
 from math import ceil
 from typing import NamedTuple
@@ -99,6 +100,13 @@ class Horizon:
         return {
             name: np.broadcast_to(np.asarray(values, dtype=float), shape) for name, values in flows.items()
         }
+
+    @property
+    def without_look_ahead(self) -> "Horizon":
+        if self.plan_steps == self.steps:
+            return self
+        outlook = replace(self.outlook, frame=self.frame.iloc[: self.plan_steps], scenarios={}, end=None)
+        return Horizon(self.microgrid, outlook, self.state)
 
     @cached_property
     def past(self) -> Past | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -37,7 +37,14 @@ class Difference(NamedTuple):
 class Ledger:
     """Accounts for a plan over its whole horizon, since an action's reason may lie in the look-ahead."""
 
-    def __init__(self, horizon: Horizon, table: Table, baseline_kw: Floats, marginal_price: Floats) -> None:
+    def __init__(
+        self,
+        horizon: Horizon,
+        table: Table,
+        baseline_kw: Floats,
+        marginal_price: Floats,
+        stored_price: Mapping[str, Floats],
+    ) -> None:
         self.horizon, self.table, self.baseline_kw = horizon, table, baseline_kw
         self.marginal_price = marginal_price
         """What one more kWh of load would cost in each step: the duals of the power balance."""
@@ -50,7 +57,7 @@ class Ledger:
         ]
         self.energy_price = np.where(np.any(flows, axis=0), np.minimum(marginal_price, dearest), dearest)
         """That, without the share of a peak or a limit."""
-        self.stored_price: dict[str, Floats] = {}
+        self.stored_price = stored_price
         """What one more kWh in each battery's cells would save, in each step."""
         self.planned = bill(horizon.rates, table["grid_kw"], horizon.state.peaks)
         self.curtailable_kw = horizon.curtailable_of(horizon.flows)
@@ -137,7 +144,7 @@ class Ledger:
         steps, hours = self.horizon.plan_steps, self.horizon.hours
         draw_kw, unmanaged_kw, prices = self.draw_of(part), part.unmanaged_kw(), self.energy_price
         taken_kw = draw_kw.clip(0)
-        unmanaged_cost = prices[:steps] @ unmanaged_kw[:steps] * hours
+        unmanaged_cost = float(prices[:steps] @ unmanaged_kw[:steps]) * hours
         left_worth = part.worth_after(draw_kw[:steps]) - part.worth_after(unmanaged_kw[:steps])
         compared_kwh = (unmanaged_kw if fixed_energy else taken_kw)[:steps].sum() * hours
         usual_price = (unmanaged_cost + left_worth * (not fixed_energy)) / max(compared_kwh, TINY_KW)
@@ -146,7 +153,7 @@ class Ledger:
         largest = max(blocks, key=lambda block: taken_kw[block].sum(), default=None)
         for block in blocks:
             energy_kwh = taken_kw[block].sum() * hours
-            price = prices[block] @ taken_kw[block] * hours / energy_kwh
+            price = float(prices[block] @ taken_kw[block]) * hours / energy_kwh
             saving = (usual_price - price) * energy_kwh + max(change.demand, 0) * (block is largest)
             words = f"{verb} {amount(energy_kwh)} kWh at {self.price(price)} a kWh"
             if saving >= 0.005:

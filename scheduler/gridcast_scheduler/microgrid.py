@@ -24,7 +24,7 @@ from gridcast_scheduler.tariff.settings import column_named
 MOST_ASSETS = 2000
 TAKEN_NAMES = (
     *("load", "pv", "wind", "other_generation", "curtailed", "unserved", "battery", "grid"),
-    *("import_cap", "fixed_cap", "grid_floor", "reserve", "ceiling", "refill", "temp"),
+    *("import_cap", "fixed_cap", "grid_floor", "refill", "reserve", "ceiling", "refill", "temp"),
 )
 
 
@@ -58,20 +58,35 @@ class Microgrid(Settings):
     timezone: str
     """The site's time zone, such as "Europe/Berlin"."""
     grid: Grid = Grid()
+    """The connection's limits."""
     pv: Pv = Pv()
+    """Whether PV can be held back."""
     wind: Wind = Wind()
+    """Whether wind power can be held back."""
     tariff: Tariff | None = None
+    """The prices. Every plan needs them."""
     battery: tuple[Battery, ...] = ()
+    """Stationary batteries."""
     ev: tuple[Ev, ...] = ()
+    """Electric vehicles."""
     flexible_load: tuple[FlexibleLoad, ...] = ()
+    """Jobs that can be moved in time."""
     sheddable_load: tuple[SheddableLoad, ...] = ()
+    """Loads that can be left off, at a price."""
     thermal: tuple[Thermal, ...] = ()
+    """Heating, cooling and hot water."""
     generator: tuple[Generator, ...] = ()
+    """Generators that a plan may start."""
     outage: tuple[Outage, ...] = ()
+    """Planned losses of the grid."""
     import_band: ImportBand | None = None
+    """A band to keep import in."""
     demand_response: tuple[DemandResponse, ...] = ()
+    """Windows with a cap on import, or a reward for lowering it."""
     carbon: Carbon | None = None
+    """A price on emissions."""
     planning: Planning = Planning()
+    """How plans are made."""
 
     @field_validator("timezone")
     @classmethod

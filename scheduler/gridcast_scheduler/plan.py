@@ -19,7 +19,7 @@ FORMAT_VERSION = 1
 
 @dataclass(frozen=True)
 class Risk:
-    """The cost when the controller follows the plan through each scenario, less the worth it leaves."""
+    """The cost when the controller follows the plan through each scenario, adjusted as the saving is."""
 
     scenarios: int
     mean: float
@@ -40,9 +40,11 @@ class Plan:
     status: str
     """optimal within `gap`, or time_limit for the best plan that was found in time."""
     gap: float
-    """No plan is better by more than this much money."""
+    """No solution of the program is better by more than this much money."""
     objective: float
     """What was minimised: the cost over scenarios and look-ahead, with unmet wishes and end values."""
+    orders_from: str
+    """program, or trial where other orders for the battery did better than the program's in the scenarios."""
     cost: Cost
     baseline: Cost
     """The cost with no battery, and every device left to itself."""
@@ -77,6 +79,7 @@ class Plan:
             "format_version": FORMAT_VERSION,
             "status": self.status,
             "gap": self.gap,
+            "orders_from": self.orders_from,
             "start": self.index[0],
             "end": self.next_state.at,
             "currency": self.microgrid.required_tariff().currency,

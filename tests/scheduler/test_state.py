@@ -62,7 +62,7 @@ def test_a_measured_peak_replaces_one_that_the_plan_only_expected():
 
 
 def test_a_fresh_charge_keeps_the_batterys_age():
-    microgrid = site(battery=[ideal_battery()])
+    microgrid = site(battery=[ideal_battery(cell="lfp_naumann")])
     aged = plan(microgrid, frame(load_kw=[5, 5]), state(soc=1)).next_state
     fresh = aged.with_soc(microgrid, 0.7).batteries["store"]
     assert (fresh.soc, fresh.ageing.hours) == (0.7, 2)

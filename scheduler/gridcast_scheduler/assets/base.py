@@ -138,7 +138,7 @@ class Part(Piece):
         """Return what the device would draw with no plan."""
 
     @abstractmethod
-    def reasons(self, ledger: Ledger, solved: Solved) -> Iterator[Reason]: ...
+    def reasons(self, ledger: Ledger) -> Iterator[Reason]: ...
 
     def present(self, step: int) -> float:
         return 1.0

@@ -286,16 +286,18 @@ class BatteryPart(Part):
         block.slices = Constraint(expr=sum(block.left.values()) <= block.stored[steps[-1]] - block.lowest_kwh)
         block.costs += [-block.end_value[k] * block.left[k] for k in range(SLICES)]
 
-    def cycle_wear(self, solved: Solved) -> Floats:
-        """Return the model's cost of each step's discharge."""
-        prices, drained_kwh = self.wear.store_price, solved["discharge"] * self.horizon.hours
-        deeper = np.diff(prices) @ solved["deeper"].reshape(-1, self.horizon.steps)
-        return np.asarray(prices[0] * drained_kwh / self.asset.discharge_efficiency + deeper)
-
     def modelled_wear(self, solved: Solved) -> float:
         """Return the wear that the model counted, for the check to compare."""
-        held_kwh = solved["held"].reshape(-1, self.horizon.steps).sum(axis=1)
-        return float(self.cycle_wear(solved).sum() + held_kwh @ self.wear.hold_price * self.horizon.hours)
+        wear, hours = self.wear, self.horizon.hours
+        deeper, held = (
+            solved[name].reshape(-1, self.horizon.steps).sum(axis=1) for name in ("deeper", "held")
+        )
+        drained = solved["discharge"].sum() * hours / self.asset.discharge_efficiency
+        return float(
+            wear.store_price[0] * drained
+            + np.diff(wear.store_price) @ deeper
+            + wear.hold_price @ held * hours
+        )
 
     def draw_kw(self, solved: Solved) -> Floats:
         return solved["charge"] - solved["discharge"]
@@ -324,7 +326,7 @@ class BatteryPart(Part):
         """Return what one more kWh in the cells would save, in each step."""
         return -solved.dual("dynamics")
 
-    def reasons(self, ledger: Ledger, solved: Solved) -> Iterator[Reason]:
+    def reasons(self, ledger: Ledger) -> Iterator[Reason]:
         from gridcast_scheduler.storage_reasons import storage_reasons
 
         return storage_reasons(self, ledger)

@@ -277,7 +277,7 @@ class EvPart(Part):
                 return float(-self.levels(draw_kw)[-1] * self._later_price(visit, len(draw_kw)))
         return 0.0
 
-    def reasons(self, ledger: Ledger, solved: Solved) -> Iterator[Reason]:
+    def reasons(self, ledger: Ledger) -> Iterator[Reason]:
         yield from ledger.shifts(self, "charge", "charges", "charging on arrival")
         yield from ledger.supplies(
             self, "discharge", "feeds the building", self.asset.wear_cost_per_kwh, "wear"

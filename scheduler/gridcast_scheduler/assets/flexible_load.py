@@ -248,7 +248,7 @@ class FlexiblePart(Part):
                 return float(draw_kw[job.window.start :].sum() * hours * price)
         return 0.0
 
-    def reasons(self, ledger: Ledger, solved: Solved) -> Iterator[Reason]:
+    def reasons(self, ledger: Ledger) -> Iterator[Reason]:
         return ledger.shifts(self, "run", "uses", "starting at once")
 
     def shortfalls(self, solved: Solved) -> Iterator[Shortfall]:

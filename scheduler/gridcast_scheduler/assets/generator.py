@@ -123,7 +123,7 @@ class GeneratorPart(Part):
         needed = horizon.outage & (horizon.net_kw > TINY_KW)
         return -np.clip(horizon.net_kw * share, asset.min_kw, asset.max_kw) * needed
 
-    def reasons(self, ledger: Ledger, solved: Solved) -> Iterator[Reason]:
+    def reasons(self, ledger: Ledger) -> Iterator[Reason]:
         asset = self.asset
         return ledger.supplies(
             self, "generate", "makes", self.price, "running costs", asset.cost_per_hour, asset.start_cost

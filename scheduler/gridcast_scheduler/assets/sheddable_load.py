@@ -137,7 +137,7 @@ class SheddablePart(Part):
     def unmanaged_kw(self) -> Floats:
         return self.most_kw * ~self.horizon.outage
 
-    def reasons(self, ledger: Ledger, solved: Solved) -> Iterator[Reason]:
+    def reasons(self, ledger: Ledger) -> Iterator[Reason]:
         return ledger.supplies(
             self, "shed", "sheds", self.asset.shed_cost_per_kwh, "lost service", usual_kw=self.most_kw
         )

@@ -220,7 +220,7 @@ class ThermalPart(Part):
     def worth_after(self, draw_kw: Floats) -> float:
         return float(self.levels(draw_kw)[-1] * self._worth_per_c(len(draw_kw)))
 
-    def reasons(self, ledger: Ledger, solved: Solved) -> Iterator[Reason]:
+    def reasons(self, ledger: Ledger) -> Iterator[Reason]:
         action = "cool" if self.asset.direction < 0 else "heat"
         return ledger.shifts(self, action, f"{action}s with", "a plain thermostat", fixed_energy=False)
 

@@ -1,21 +1,19 @@
 """The whole model for one horizon: its pieces, and the objective that joins them."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 import pyomo.core as pyo
-from numpy.typing import ArrayLike
 from pyomo.common.gc_manager import PauseGC
 
 from gridcast_scheduler.assets.battery import BatteryPart
 from gridcast_scheduler.demand_management import import_wishes
 from gridcast_scheduler.horizon import Horizon
 from gridcast_scheduler.model.connection import Connection
-from gridcast_scheduler.model.piece import Block, Limit, Piece, Solved
+from gridcast_scheduler.model.piece import Block, Piece
 from gridcast_scheduler.model.program import Program
 from gridcast_scheduler.model.scenarios import Scenarios
-from gridcast_scheduler.model.solver import Solution
 from gridcast_scheduler.model.stability import Stability
 
 
@@ -96,13 +94,5 @@ class Assembly:
         worst = model.threshold + sum(model.excess.values()) * (1 / (len(bills) * (1 - planning.cvar_level)))
         return (1 - planning.cvar_weight) * mean + planning.cvar_weight * worst
 
-    def solved(self, piece: Piece, program: Program, solution: Solution) -> Solved:
-        return Solved(
-            self._keys[id(piece)], solution.values, solution.row_duals, program.columns, program.rows
-        )
-
-    def limits(self) -> Iterator[tuple[Limit, dict[str, ArrayLike]]]:
-        """Yield each limit, with its change to the data under the model's own names."""
-        for key, piece in self.pieces.items():
-            for limit in piece.limits():
-                yield limit, {f"{key}.{name}": change for name, change in limit.looser.items()}
+    def key_of(self, piece: Piece) -> str:
+        return self._keys[id(piece)]

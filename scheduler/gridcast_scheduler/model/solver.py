@@ -84,6 +84,13 @@ def solve(
     )
 
 
+class Move(NamedTuple):
+    """Binaries to fix together. The first is the one that is unsettled."""
+
+    columns: Indices
+    to: Flags
+
+
 class _Search:
     def __init__(self, problem: Problem, unit: float, deadline: float) -> None:
         self.problem, self.unit, self.deadline = problem, unit, deadline
@@ -93,6 +100,7 @@ class _Search:
         self.guard_rows, self.guard_columns = rows[on_guard], matrix.indices[on_guard]
         self.guard_weights = matrix.data[on_guard]
         self.enforced = problem.binary & ~problem.guard
+        self.fixed = np.zeros_like(problem.binary)
         self.highs = self._load(integral=False)
 
     def unsettled(self, values: Floats) -> Indices:
@@ -128,38 +136,56 @@ class _Search:
         )
 
     def dive(self, solution: Solution, gap: float) -> Solution | None:
-        """Fix one binary of each family at a time, re-solving from the last basis, until all are settled."""
-        problem, good_enough = self.problem, solution.cost + gap
-        patience = QUICK_ROUNDS if len(problem.cost) < SMALL_COLUMNS else np.inf
+        """Fix a few binaries of each family at a time, solving from the last basis, until all settle."""
+        good_enough, is_small, rounds = solution.cost + gap, len(self.problem.cost) < SMALL_COLUMNS, 0
         try:
             while (columns := self.unsettled(solution.values)).size:
-                if (patience := patience - 1) < 0 and solution.cost > good_enough:
+                rounds += 1
+                if is_small and rounds > QUICK_ROUNDS and solution.cost > good_enough:
                     return None
                 self.enforce(columns)
-                leaning = self._leaning(solution.values)
-                columns = columns[np.argsort(-leaning[columns], kind="stable")]
-                chosen = columns[np.unique(problem.family[columns], return_index=True)[1]]
-                # Rounding down mostly moves a fraction to the next step, so lean towards 1.
-                to = leaning[chosen] > np.where(problem.guard[chosen], 0.02, 0.2)
-                solution = self._fix_cheaply(chosen, to, solution.cost + gap / 20)
+                # A round may spend a share of the gap that is left, and more as the rounds drag on.
+                allowance = max((good_enough - solution.cost) / 3, gap * rounds / 200)
+                moves = self._moves(solution.values, columns, whole=rounds > QUICK_ROUNDS)
+                solution = self._make(moves, solution.cost, allowance)
         except Infeasible:
             return None
         return solution
 
-    def _fix_cheaply(self, columns: Indices, to: Flags, cheap: float) -> Solution:
-        """Fix binaries together while that stays cheap, else in halves, and a single one the cheaper way."""
+    def _moves(self, values: Floats, unsettled: Indices, whole: bool) -> list[Move]:
+        """Round the binary of each family that is nearest to 1, and with `whole`, its fellow guards too.
+
+        Rounding down mostly sends a fraction to the next step, so lean towards 1. Fixing whole families stops
+        vehicles from passing fractions to each other without end.
+        """
+        problem, leaning, moves = self.problem, self._leaning(values), []
+        unsettled = unsettled[np.argsort(-leaning[unsettled], kind="stable")]
+        for column in unsettled[np.unique(problem.family[unsettled], return_index=True)[1]]:
+            fellows = np.flatnonzero((problem.family == problem.family[column]) & problem.guard & ~self.fixed)
+            columns = np.append(column, fellows[fellows != column] if whole else fellows[:0])
+            to = leaning[columns] > 1 - ROUNDING
+            to[0] = leaning[column] > (0.02 if problem.guard[column] else 0.2)
+            moves.append(Move(columns, to))
+        return moves
+
+    def _make(self, moves: list[Move], cost: float, allowance: float) -> Solution:
+        """Make the moves together if that is cheap, else in halves, and a single one the cheaper way."""
+        columns, to = (np.concatenate(parts) for parts in zip(*moves, strict=True))
         first = self._try(columns, to)
-        if first is not None and first.cost <= cheap:
+        if first is not None and first.cost <= cost + allowance:
             return first
-        if len(columns) > 1:
-            self.highs.changeColsBounds(len(columns), columns, np.zeros(len(columns)), np.ones(len(columns)))
-            half = len(columns) // 2
-            return self._fix_cheaply(columns[:half], to[:half], cheap)
-        second = self._try(columns, ~to)
-        if second is not None and (first is None or second.cost <= first.cost):
-            return second
-        self._fix(columns, to)
-        return self.relax()
+        if len(columns) == 1:
+            second = self._try(columns, ~to)
+            if second is not None and (first is None or second.cost <= first.cost):
+                return second
+            self._fix(columns, to)
+            return self.relax()
+        self.fixed[columns] = False
+        self.highs.changeColsBounds(len(columns), columns, np.zeros(len(columns)), np.ones(len(columns)))
+        if len(moves) == 1:
+            return self._make([Move(columns[:1], to[:1])], cost, allowance)
+        half = self._make(moves[: len(moves) // 2], cost, allowance / 2)
+        return self._make(moves[len(moves) // 2 :], half.cost, allowance / 2)
 
     def _try(self, columns: Indices, to: Flags) -> Solution | None:
         self._fix(columns, to)
@@ -227,6 +253,7 @@ class _Search:
         return np.where(self.problem.binary, np.round(self._leaning(values)), values)
 
     def _fix(self, columns: Indices, to: Flags) -> None:
+        self.fixed[columns] = True
         self.highs.changeColsBounds(len(columns), columns, to.astype(float), to.astype(float))
 
     def _load(self, integral: bool) -> highspy.Highs:
