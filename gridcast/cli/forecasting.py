@@ -54,7 +54,9 @@ def forecast(
     from gridcast.jobs.forecasting import forecast_day
     from gridcast.site import load_site
 
-    result = forecast_day(load_site(site_file), day, issued_at)
+    site = load_site(site_file)
+    site.require_unused([out / "forecast.csv", out / "scenarios.csv"])
+    result = forecast_day(site, day, issued_at)
     result.save(out)
     print(f"From {result.table.index[0]:%Y-%m-%d %H:%M} to the end of {result.table.index[-1]:%Y-%m-%d}:")
     for name, table in result.quantiles.items():

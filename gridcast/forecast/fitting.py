@@ -56,14 +56,11 @@ def fit(
 def member_settings(settings: ModelSettings, target: str) -> list[ModelSettings]:
     """Return the settings of each member of `settings.model`, each with a seed of its own."""
     if settings.model == "chronos2":
-        return [settings.model_copy(update={"model": "seasonal_naive"})]  # its errors shape the scenarios
+        return [settings.for_member("seasonal_naive", settings.seed)]  # its errors shape the scenarios
     # A site may have three kinds of generation, and second seeds would double the time to its first plan.
     usual = MEMBERS if target in GENERATION else (*MEMBERS, "rbagcn", "ann")
     names = (settings.members or usual) if settings.model.startswith("blend") else (settings.model,)
-    return [
-        settings.model_copy(update={"model": name, "seed": settings.seed + number})
-        for number, name in enumerate(names)
-    ]
+    return [settings.for_member(name, settings.seed + number) for number, name in enumerate(names)]
 
 
 def train_member(samples: Samples, settings: ModelSettings) -> Member:

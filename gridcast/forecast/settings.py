@@ -4,7 +4,7 @@ from datetime import date, datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, field_serializer, model_validator
 
 from gridcast_core.names import column_name
 from gridcast_core.settings import AnyCase, OneOrMore, Settings, SitePath, word
@@ -65,7 +65,55 @@ class Event(Settings):
         return self
 
 
-class ModelSettings(Settings):
+class NetworkSettings(Settings):
+    """A network's shape and training."""
+
+    units: Annotated[tuple[Annotated[PositiveInt, Field(le=1024)], ...] | None, OneOrMore] = Field(
+        None, min_length=1, max_length=8
+    )
+    """The width of each layer. Each network has its own default."""
+    activation: Annotated[Literal["relu", "tanh", "leaky_relu", "elu", "sigmoid"] | None, AnyCase] = None
+    """Each network has its own default."""
+    dropout: float = Field(0, ge=0, lt=1)
+    """The share of hidden units dropped in training."""
+    input_dropout: float = Field(0.2, ge=0, lt=1)
+    """The share of input channels hidden from each training sample."""
+    kernel: int = Field(3, ge=2, le=16)
+    """DTCN's kernel length."""
+    blocks: int | None = Field(None, ge=1, le=12)
+    """DTCN's residual blocks. By default enough to see the window, or a day."""
+    edge_threshold: float = Field(0.3, ge=0, le=1)
+    """RBAGCN joins two nodes whose correlation reaches this."""
+
+    loss: Annotated[Literal["pinball", "mse", "mae"], AnyCase] = "pinball"
+    """The loss of the central forecast. The band always learns by pinball loss."""
+    optimizer: Annotated[Literal["adamw", "adam", "adamax", "sgd"], AnyCase] = "adamw"
+    """The gradient method."""
+    learning_rate: float = Field(0.007, gt=0, le=1)
+    """The highest rate of the schedule."""
+    schedule: Annotated[Literal["one_cycle", "constant"], AnyCase] = "one_cycle"
+    """How the rate changes over the epochs."""
+    weight_decay: float = Field(0.05, ge=0)
+    """Decoupled for `adamw`. For the others it is an L2 penalty of a five-hundredth of this."""
+    batch_size: int = Field(24, ge=1, le=4096)
+    """Issue times in one gradient step."""
+    epochs: int = Field(8, ge=1, le=10_000)
+    """The most epochs."""
+    epoch_batches: int = Field(32, ge=1)
+    """An epoch ends after this many batches, or after as many samples as there are."""
+    patience: int = Field(5, ge=1)
+    """Training stops after this many epochs without a better validation loss."""
+    ggo: bool = False
+    """Let Greylag Goose Optimization adjust RBAGCN's weights, alpha and rate during training."""
+    device: Annotated[str, AnyCase] = "cpu"
+    """Where networks train: `cpu`, `cuda`, `cuda:1` or `mps`. Forecasts run on the CPU."""
+
+    def given(self) -> dict[str, Any]:
+        """Return the settings that were set, and not left to their defaults."""
+        return {name: getattr(self, name) for name in sorted(self.model_fields_set)}
+
+
+class ModelSettings(NetworkSettings):
     """How one target is modelled."""
 
     model: Annotated[ModelName, AnyCase] = "blend"
@@ -104,47 +152,19 @@ class ModelSettings(Settings):
     trend_target: bool = False
     """Forecast the MSTL trend instead of the readings. For studies; a plan refuses it."""
 
-    units: Annotated[tuple[Annotated[PositiveInt, Field(le=1024)], ...] | None, OneOrMore] = Field(
-        None, min_length=1, max_length=8
-    )
-    """The width of each layer. Each network has its own default."""
-    activation: Annotated[Literal["relu", "tanh", "leaky_relu", "elu", "sigmoid"] | None, AnyCase] = None
-    """Each network has its own default."""
-    dropout: float = Field(0, ge=0, lt=1)
-    """The share of hidden units dropped in training."""
-    input_dropout: float = Field(0.2, ge=0, lt=1)
-    """The share of input channels hidden from each training sample."""
-    kernel: int = Field(3, ge=2, le=16)
-    """DTCN's kernel length."""
-    blocks: int | None = Field(None, ge=1, le=12)
-    """DTCN's residual blocks. By default enough to see the window, or a day."""
-    edge_threshold: float = Field(0.3, ge=0, le=1)
-    """RBAGCN joins two nodes whose correlation reaches this."""
     trees: int = Field(130, ge=1, le=10_000)
     """LightGBM's most trees for each quantile."""
+    networks: dict[Annotated[NetworkName, AnyCase], NetworkSettings] = Field(default_factory=dict)
+    """Settings for one network alone, as `[forecast.networks.rbagcn]`. They replace those above."""
 
-    loss: Annotated[Literal["pinball", "mse", "mae"], AnyCase] = "pinball"
-    """The loss of the central forecast. The band always learns by pinball loss."""
-    optimizer: Annotated[Literal["adamw", "adam", "adamax", "sgd"], AnyCase] = "adamw"
-    """The gradient method."""
-    learning_rate: float = Field(0.007, gt=0, le=1)
-    """The highest rate of the schedule."""
-    schedule: Annotated[Literal["one_cycle", "constant"], AnyCase] = "one_cycle"
-    """How the rate changes over the epochs."""
-    weight_decay: float = Field(0.05, ge=0)
-    """Decoupled for `adamw`. For the others it is an L2 penalty of a five-hundredth of this."""
-    batch_size: int = Field(24, ge=1, le=4096)
-    """Issue times in one gradient step."""
-    epochs: int = Field(8, ge=1, le=10_000)
-    """The most epochs."""
-    epoch_batches: int = Field(32, ge=1)
-    """An epoch ends after this many batches, or after as many samples as there are."""
-    patience: int = Field(5, ge=1)
-    """Training stops after this many epochs without a better validation loss."""
-    ggo: bool = False
-    """Let Greylag Goose Optimization adjust RBAGCN's weights, alpha and rate during training."""
-    device: Annotated[str, AnyCase] = "cpu"
-    """Where networks train: `cpu`, `cuda`, `cuda:1` or `mps`. Forecasts run on the CPU."""
+    @field_serializer("networks")
+    def _only_what_was_set(self, networks: dict[str, NetworkSettings]) -> dict[str, dict[str, Any]]:
+        return {name: table.given() for name, table in networks.items()}
+
+    def for_member(self, model: str, seed: int) -> Self:
+        """Return the settings of one model in a blend, with that network's own table applied."""
+        own = next((table.given() for name, table in self.networks.items() if name == model), {})
+        return self.model_copy(update={**own, "model": model, "seed": seed, "networks": {}})
 
 
 class ForecastSettings(ModelSettings):
@@ -154,8 +174,6 @@ class ForecastSettings(ModelSettings):
     """Where trained models are saved."""
     stale_days: float = Field(14, gt=0)
     """A saved model is retrained once its data ends this long before the issue time."""
-    scenarios: int = Field(20, ge=1, le=200)
-    """How many joint paths of load and generation accompany a forecast."""
     days_off: Annotated[tuple[Annotated[Weekday, BeforeValidator(_weekday)], ...] | None, OneOrMore] = None
     """The weekdays on which the site rests. By default the country's weekend."""
     closures: Annotated[tuple[Closure, ...], OneOrMore] = ()
@@ -168,8 +186,9 @@ class ForecastSettings(ModelSettings):
     def for_target(self, target: str) -> Self:
         """Return these settings with the target's own table applied."""
         own = {column_name(name): table for name, table in self.targets.items()}.get(column_name(target))
-        changes = {name: getattr(own, name) for name in own.model_fields_set} if own else {}
-        return self.model_copy(update={**changes, "targets": {}})
+        changes = own.given() if own else {}
+        networks = {**self.networks, **changes.get("networks", {})}
+        return self.model_copy(update={**changes, "networks": networks, "targets": {}})
 
     def changed(self, source: str = "the forecast settings", **changes: Any) -> Self:
         """Return a validated copy with other values. `source` names them in an error."""

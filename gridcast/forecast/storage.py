@@ -95,7 +95,7 @@ def _restore(description: dict[str, Any], tensors: dict[str, Tensor]) -> Forecas
 
     members = []
     for number, entry in enumerate(description["members"]):
-        own = design.settings.model_copy(update={"model": entry["model"], "seed": entry["seed"]})
+        own = design.settings.for_member(entry["model"], entry["seed"])
         members.append(_member(design, len(nodes), own, under(number)))
     return Forecaster(
         design=design,

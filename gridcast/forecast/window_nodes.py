@@ -5,7 +5,7 @@ import numpy as np
 from gridcast.forecast.calendar import Array
 from gridcast.forecast.frif import TRAILING_SAMPLES, denoised_before
 from gridcast.forecast.profile_nodes import Nodes
-from gridcast.forecast.profiles import View, filled, trailing_mean
+from gridcast.forecast.profiles import View, filled, latest_rows, trailing_mean
 from gridcast.forecast.timeline import Timeline
 from gridcast.forecast.trend import trend_before
 
@@ -16,7 +16,9 @@ class WindowNodes:
         self.values = line.coarse[line.design.target]
         self.cuts = view.cuts[:, -1]
         self.past = view.steps < self.cuts[:, None]
-        centre = view.latest(trailing_mean(self.values, max(1, line.design.context / 2)))[:, -1:]
+        # One step ahead, the latest reading is the better start.
+        memory = 0.1 if line.design.horizon == 1 else max(1, line.design.context / 2)
+        centre = view.latest(trailing_mean(self.values, memory)[latest_rows(self.values)])[:, -1:]
         self.trend = None
         if line.design.settings.trend_target:
             per_hour = max(1, round(1 / line.design.patch_hours))

@@ -24,6 +24,7 @@ from gridcast_core.errors import UserError
 from gridcast_core.files import csv_text, json_text, write_files
 from gridcast_core.names import column_name
 from gridcast_core.progress import track
+from gridcast_datasets.quality import summarise
 
 FORMAT_VERSION = 1
 MOST_FORECASTS = 50_000
@@ -100,26 +101,34 @@ def backtest(
         tables[name], remarks = _replay(inputs, target, settings, windows, refit_days)
         seconds[name] = time.process_time() - began
         notes += remarks
-    first = next(iter(tables.values()))
-    for name in NAIVE_MODELS:
-        tables.setdefault(name, first.assign(**dict.fromkeys(QUANTILES, first[name])))
-    readings = inputs.history[target]
-    tested = readings.loc[windows[0].first : windows[-1].end - inputs.step]
-    actual = (trend_of(tested) if own.trend_target else tested).reindex(first.index).to_numpy()
-    peak, naive = (
-        float(readings.loc[: windows[0].issued_at - inputs.step].abs().max()),
-        first["seasonal_naive"].to_numpy(),
-    )
-    scores = {name: measure(table, actual, naive, peak) for name, table in tables.items()}
-    metrics = pd.DataFrame(scores).T.assign(cpu_s=pd.Series(seconds))
-    metrics.loc[metrics["cpu_s"].isna(), "coverage"] = np.nan  # the naive references have no band
+    by_model, metrics, faults = _score(inputs, target, own.trend_target, tables, windows)
     if own.trend_target:
-        notes.append(
-            "These are scores of the smooth MSTL trend. They cannot be compared with scores of readings."
-        )
+        notes.append("These scores are of the smooth MSTL trend, and say nothing of the readings.")
+    metrics["cpu_s"] = pd.Series(seconds)
+    return Backtest(site.name, target, by_model, metrics, list(dict.fromkeys([*notes, *faults])))
+
+
+def _score(
+    inputs: Inputs, target: str, trend: bool, tables: dict[str, pd.DataFrame], windows: Sequence[Window]
+) -> tuple[dict[str, pd.DataFrame], pd.DataFrame, list[str]]:
+    """Add the naive forecasts and score them all. Faulty readings are left out, and listed."""
+    first = next(iter(tables.values()))
+    references = [name for name in NAIVE_MODELS if name not in tables]
+    tables = tables | {name: first.assign(**dict.fromkeys(QUANTILES, first[name])) for name in references}
+    clean, findings = inputs.screened(windows[-1].end)
+    tested = clean[target].loc[windows[0].first :]
+    actual = (trend_of(tested) if trend else tested).reindex(first.index).to_numpy()
+    peak = float(clean[target].loc[: windows[0].issued_at - inputs.step].abs().max())
+    naive = first["seasonal_naive"].to_numpy()
+    metrics = pd.DataFrame({name: measure(table, actual, naive, peak) for name, table in tables.items()}).T
+    metrics.loc[references, "coverage"] = np.nan  # they have no band
     columns = [*QUANTILES, "actual", "issued_at", "lead_hours"]
-    by_model = {name: table.assign(actual=actual)[columns] for name, table in tables.items()}
-    return Backtest(site.name, target, by_model, metrics, list(dict.fromkeys(notes)))
+    faults = [f for f in findings if f.column == target and f.end > windows[0].first and f.kind != "stale"]
+    return (
+        {name: table.assign(actual=actual)[columns] for name, table in tables.items()},
+        metrics,
+        summarise(faults),
+    )
 
 
 def _replay(

@@ -25,7 +25,7 @@ from gridcast_core.names import column_name
 from gridcast_datasets.quality import summarise
 from gridcast_datasets.solar import pv_from_weather
 
-UNLEARNT = ("folder", "stale_days", "scenarios", "device")
+UNLEARNT = ("folder", "stale_days", "device")
 """Settings whose change is no reason to train again."""
 
 
@@ -67,7 +67,7 @@ class SiteForecaster:
         lowest = {"pv_kw": 0.0} | {name: model.design.lowest for name, model in self.models.items()}
         return SiteForecast(
             {name: prediction.quantiles for name, prediction in predictions.items()},
-            joint_scenarios(predictions, lowest, self.site.forecast.scenarios),
+            joint_scenarios(predictions, lowest, max(1, self.site.planning.scenarios)),
             [*self.notes, *(note for prediction in predictions.values() for note in prediction.notes)],
         )
 

@@ -36,7 +36,7 @@ def test_when_a_saved_model_is_trained_again(office, tmp_path):
 
     assert trains("2023-08-10")
     assert not trains("2023-08-10")
-    assert not trains("2023-08-23", scenarios=5)
+    assert not trains("2023-08-23", stale_days=20)
     assert trains("2023-08-24")  # stale
     assert trains("2023-08-23")  # it has seen this day
     assert trains("2023-08-23", closures="2023-08-23")
@@ -79,6 +79,14 @@ def test_backtest_at_noon_with_refits(office, tmp_path):
         once["seasonal_naive_q50"], office["load_kw"].shift(168)[once.index], rtol=1e-5
     )
     assert not list(tmp_path.iterdir())
+
+
+def test_a_stuck_meter_is_listed_and_not_scored(office, tmp_path):
+    stuck = office.copy()
+    stuck.loc["2023-07-13":"2023-07-14", "load_kw"] = 250.0
+    result = backtest(site_in(tmp_path), "load_kw", "2023-07-12", 4, history=stuck)
+    assert result.metrics.loc["ann", "steps"] == pytest.approx(48, abs=1)
+    assert any("load_kw" in note and "250" in note for note in result.notes)
 
 
 def test_backtest_of_one_step_ahead(office, tmp_path):

@@ -92,10 +92,26 @@ def test_any_step_and_target(minutes, target):
     assert error_kw(forecast, table, target) < table[target].std() * 1.5
 
 
+def test_a_network_has_its_own_settings_in_a_blend(office, tmp_path):
+    own = {"load_kw": {"networks": {"GRU": {"units": 5}}}}
+    trained(office, model="blend", members=["gru", "lstm"], units=7, targets=own).save(tmp_path)
+    members = Forecaster.load(tmp_path).blend.members
+    assert [member.network.head.in_features for member in members] == [5, 7]
+
+
+def test_one_step_in_bulk_equals_one_forecast_at_a_time(office):
+    model = trained(split(office, "2023-07-01")[0], horizon_hours=1)
+    bulk = model.one_step(office, pd.Timestamp("2023-07-01", tz="Europe/Berlin"))
+    for time in ("2023-07-01", "2023-08-30 09:00"):
+        single = model.predict(*split(office, time, 1))
+        assert bulk.loc[single.index[0], "q50"] == pytest.approx(single["q50"].iloc[0], rel=1e-5)
+
+
 def test_the_seed_decides_the_model(office):
     past, ahead = split(office, "2023-06-20")
     first, again, other = (
-        trained(past, model="blend", seed=seed, epochs=1).predict(past, ahead) for seed in (1, 1, 9)
+        trained(past, model="blend", members=["rbagcn", "lightgbm"], seed=seed, epochs=1).predict(past, ahead)
+        for seed in (1, 1, 9)
     )
     assert first.equals(again)
     assert not first.equals(other)
