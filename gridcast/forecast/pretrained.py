@@ -33,9 +33,9 @@ def chronos_quantiles(line: Timeline, origin: int, steps: int) -> Array:
     """Return [step, quantile] from row `origin`, given the days off and the known-ahead columns."""
     design = line.design
     past, ahead = slice(max(0, origin - CONTEXT_STEPS), origin), slice(origin, origin + steps)
-    covariates = {
-        name: line.fine[name] for name in design.drivers if np.isfinite(line.fine[name][ahead]).any()
-    }
+    # Each covariate costs as much as the target, and irradiance tells little about a load.
+    names = [name for name in design.drivers if design.solar or name != "ghi_wm2"]
+    covariates = {name: line.fine[name] for name in names if np.isfinite(line.fine[name][ahead]).any()}
     if design.follows_calendar:
         covariates["off"] = line.kinds.off[line.fine_table.day] * 1.0
     task: dict[str, Any] = {"target": line.fine[design.target][past].astype(np.float32)}

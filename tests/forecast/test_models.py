@@ -168,7 +168,7 @@ def test_chronos_takes_its_share_and_sees_only_the_past(office, monkeypatch):
         model.predict(office, ahead), (1 - share) * own + share * pd.Series([900, 1000, 1100], list(own))
     )
     assert tasks[0]["target"][-1] == np.float32(past["load_kw"].iloc[-1])
-    assert set(tasks[0]["future_covariates"]) == {"off", *WEATHER}
+    assert set(tasks[0]["future_covariates"]) == {"off", "temp_c"}
 
 
 def test_chronos_forecasts_from_four_days(office, monkeypatch):
