@@ -115,30 +115,33 @@ class Inputs:
         return Known(past, _repeat_after(end, ahead.fillna(recorded), past), findings, notes)
 
     def require_weather(self, known: Known, end: pd.Timestamp) -> list[str]:
-        """Refuse a hole in the known-ahead inputs that the site supplies. Say which it has no source for."""
-        notes = []
+        """Refuse a hole in an input that the site's files supply. Warn of one that cannot be had."""
+        warnings = []
         for name in dict.fromkeys((*self._weather_columns, *self.site.data.known_ahead)):
-            if name not in known.past or known.past[name].isna().all():
+            is_fetched = self._service is not None and name in self._weather_columns
+            if not is_fetched and (name not in known.past or known.past[name].isna().all()):
                 continue
             missing = known.ahead.index[known.ahead[name].isna() & (known.ahead.index < end)]
             if missing.empty:
                 continue
-            supplied = (self.future is not None and name in self.future.frame) or (
-                self.history.loc[known.issued_at :, name].notna().any()
-            )
             way_out = "Give it in the file that data.future names"
             if name in self._weather_columns:
                 way_out += ", or add a [weather] table to fetch it"
-            if self._service and name in self._weather_columns:
-                notes.append(f"The forecast lacks {name} for {len(missing)} steps, so its band is wider.")
-            elif supplied:
+            if is_fetched:
+                warnings.append(f"Open-Meteo gave no {name} for {len(missing)} steps, so the band is wider.")
+            elif self._supplies(name, known.issued_at):
+                more = f" and {len(missing) - 1} more steps" if len(missing) > 1 else ""
                 raise UserError(
-                    f"{self._files()}: {name} has no value for {missing[0]:%Y-%m-%d %H:%M}"
-                    f"{f' and {len(missing) - 1} more steps' if len(missing) > 1 else ''}. {way_out}."
+                    f"{self._files()}: {name} has no value for {missing[0]:%Y-%m-%d %H:%M}{more}. {way_out}."
                 )
             else:
-                notes.append(f"There is no {name} for the days ahead, so the band is wider. {way_out}.")
-        return notes
+                warnings.append(f"There is no {name} for the days ahead, so the band is wider. {way_out}.")
+        return warnings
+
+    def _supplies(self, name: str, time: pd.Timestamp) -> bool:
+        """Whether the site's files are meant to hold a column from `time` on."""
+        in_future = self.future is not None and name in self.future.frame
+        return in_future or bool(self.history.loc[time:, name].notna().any())
 
     @property
     def _weather_columns(self) -> tuple[str, ...]:
@@ -151,7 +154,9 @@ class Inputs:
             kind, weather = "forecast", self._ask("forecast", lambda: service.forecast(index))
         else:
             kind, weather = "archive", self._ask("archive", lambda: service.archived(index, index[0]))
-        notes = [self._failures[asked] for asked in ("past", kind) if asked in self._failures]
+        notes = list(
+            dict.fromkeys(self._failures[asked] for asked in ("past", kind) if asked in self._failures)
+        )
         return (ahead, notes) if weather is None else (ahead.fillna(weather), [*notes, CREDIT])
 
     def _ask(self, kind: str, request: Callable[[], pd.DataFrame]) -> pd.DataFrame | None:

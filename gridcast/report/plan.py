@@ -12,6 +12,9 @@ from gridcast_scheduler.plan import Plan
 if TYPE_CHECKING:
     from gridcast.jobs.day_plan import DayPlan
 
+CENT = 0.005
+"""The least amount that does not round to nothing."""
+
 
 def plan_page(day: "DayPlan") -> str:
     plan, site = day.plan, day.site
@@ -47,9 +50,13 @@ def span(plan: Plan) -> str:
 def headline(plan: Plan) -> str:
     """Say what the plan costs and saves."""
     currency = plan.microgrid.required_tariff().currency
+    counted = "what is left in store"
+    if abs(plan.passing_saving) >= CENT:
+        counted += " and the month's likely later peaks"
     return (
         f"It costs {money(plan.cost.total, currency)}, against {money(plan.baseline.total, currency)} with "
-        f"{_alternative(plan)}. Counting what is left in store, it saves {money(plan.saving, currency)}."
+        f"{_alternative(plan)}. Counting {counted}, it {'loses' if plan.saving <= -CENT else 'saves'} "
+        f"{money(abs(plan.saving), currency)}."
     )
 
 
@@ -67,7 +74,7 @@ def _cards(plan: Plan, charts: PlanCharts) -> list[tuple[str, str, str, str]]:
             money(plan.saving, currency),
             f"against {alternative}"
             + (f"; {money(plan.risk.mean_saving)} on average over scenarios" if plan.risk else ""),
-            "good" if plan.saving >= 0.005 else "bad" if plan.saving <= -0.005 else "",
+            "good" if plan.saving >= CENT else "bad" if plan.saving <= -CENT else "",
         ),
         ("Cost", money(plan.cost.total, currency), f"{money(plan.baseline.total)} with {alternative}", ""),
         ("Highest import", f"{number(max(table['grid_kw'].max(), 0))} kW", peak_detail, ""),
