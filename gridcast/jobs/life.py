@@ -164,7 +164,9 @@ def _repeated_days(inputs: Inputs, settings: LifeSettings, whole: bool) -> tuple
     usable = history.reindex(columns=["load_kw", *map(column_name, tariff.columns)]).dropna().index
     if usable.empty:
         needed = " and ".join(["load_kw", *tariff.columns])
-        raise UserError(f"The history has no step with {needed}. It has the columns: {', '.join(history)}.")
+        raise UserError(
+            f"The history has no step with {needed}. It has the columns: {', '.join(history.columns)}."
+        )
     first = max(
         load[0].date() + timedelta(days=LEARNING_DAYS), (usable[0] - inputs.step).date() + timedelta(days=1)
     )

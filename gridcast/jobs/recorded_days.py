@@ -34,7 +34,7 @@ SHORT_GAP = 2 * HOUR
 
 @dataclass(frozen=True)
 class Recorded:
-    days: list[Day]
+    days: Sequence[Day]
     notes: list[str]
 
 

@@ -84,7 +84,7 @@ def _thinned(daily: pd.DataFrame) -> pd.DataFrame:
     """Keep enough days to draw, and both sides of every replacement."""
     replaced = daily["replacements"] > 0
     regular = np.arange(len(daily))[::-1] % -(-len(daily) // MOST_POINTS) == 0
-    return daily[regular | replaced | replaced.shift(fill_value=True)]
+    return daily.iloc[np.flatnonzero(regular | replaced | replaced.shift(fill_value=True))]
 
 
 def _curves(

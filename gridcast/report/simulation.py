@@ -31,10 +31,10 @@ def simulation_page(result: "Simulation") -> str:
     site, steps, days = result.site, result.steps, result.parameters["days"]
     labels = LABELS | ({BASELINE: "No battery, no plan"} if site.devices else {})
     labels |= {} if site.battery else {BASELINE: "No plan", DEFAULT: "gridcast"}
-    busiest = result.runs[BASELINE].steps["grid_kw"].idxmax()
+    busiest = steps.index[int(result.runs[BASELINE].steps["grid_kw"].argmax())]
     first = max(
         steps.index[0],
-        min(pd.Timestamp(busiest).floor("D", True, "shift_forward") - SHOWN // 2, steps.index[-1] - SHOWN),
+        min(busiest - SHOWN // 2, steps.index[-1] - SHOWN),
     )
     shown = slice(first, first + SHOWN)
     return render(
@@ -74,7 +74,7 @@ def _monthly_peaks(result: "Simulation", labels: dict[str, str]) -> Markup:
             name=labels[name],
             marker_color=COLOURS[name],
         )
-    return chart(figure.update_layout(yaxis_title="kW", xaxis_type="category"), 260)
+    return chart(figure.update_layout(yaxis_title="kW", xaxis_type="category"), 320)
 
 
 def _power(result: "Simulation", labels: dict[str, str], shown: slice) -> Markup:

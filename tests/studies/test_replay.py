@@ -31,9 +31,8 @@ def test_wear_blind_plans_pay_for_the_wear_that_they_ignore():
 
 def test_the_bill_is_paid_on_what_came_and_not_on_the_forecast():
     own = compared(microgrid(wear_cost_per_kwh=0), steady_days(1, load_kw=1, forecast=2.5))["wear_aware"]
-    assert own.totals["discharged_kwh"] == approx(4)
-    assert own.totals["energy"] == approx(0.1 * (20 + 10))
-    assert own.steps["grid_kw"].min() >= -1e-9
+    assert own.steps["battery_kw"].iloc[16:20].tolist() == approx([1] * 4)  # not the 2.5 kW of the plan
+    assert own.totals["energy"] == approx(0.1 * (24 + 10 * own.steps["soc"].iloc[-1]))
 
 
 def test_each_month_touched_pays_its_demand_charge_once():

@@ -142,15 +142,17 @@ def cell_prices(
         stored_kwh=contents * present_kwh,
         store_price=per_kwh * weights.cycle * np.maximum.accumulate(depth_slopes),
         hold_above_kwh=charges[:-1] * present_kwh,
-        hold_price=per_kwh * weights.calendar * _hold_slopes(cell, charges, temp_c),
+        hold_price=per_kwh * weights.calendar * _hold_slopes(cell, soc_range, temp_c),
     )
 
 
-def _hold_slopes(cell: Cell, knees: Floats, temp_c: float) -> Floats:
+@lru_cache(maxsize=64)
+def _hold_slopes(cell: Cell, soc_range: tuple[float, float], temp_c: float) -> Floats:
     """Return how much steeper an hour's damage gets at each knee, by least squares with no slope falling.
 
     A curve through the knees themselves would lie below the true one wherever that is concave.
     """
+    knees = _knees(cell, *soc_range)[1]
     charges = np.linspace(knees[0], knees[-1], 17)
     damage = cell.calendar_damage(charges, np.array(temp_c), 1 / 24)
     above, rises = np.maximum(charges[:, None] - knees[:-1], 0), np.zeros(len(knees) - 1)

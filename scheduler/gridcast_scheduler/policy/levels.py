@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 
 from gridcast_scheduler.arrays import Floats
-from gridcast_scheduler.model.stability import change_price, planned_draws
 from gridcast_scheduler.policy.trial import Trial
 
 POINTS = 25
@@ -42,7 +41,7 @@ def best_levels(trial: Trial, cap_kw: Floats, excess_price: Floats, wear: Floats
     wear_at = np.repeat(wear[:, None], count, axis=1)
 
     into, out, tie = battery.charge_efficiency, battery.discharge_efficiency, 100 * trial.horizon.tie_price
-    buy, sell, surplus = np.array([trial.buy, trial.sell, trial.surplus_price]) + _loyalty(trial)
+    buy, sell, surplus = trial.buy, trial.sell, trial.surplus_price
     # At equal cost, the battery neither buys nor sells, but does store a surplus and serve the load.
     prices = np.array([buy / into + tie, buy * out + tie, surplus / into - tie, sell * out - tie]).T
     spared = np.array([0, 1, 0, 1])[:, None, None] * wear
@@ -69,10 +68,3 @@ def best_levels(trial: Trial, cap_kw: Floats, excess_price: Floats, wear: Floats
 def _between(values: Floats, below: np.ndarray, share: Floats) -> Floats:
     low = values.take(below)
     return np.asarray(low + share * (values.take(below + 1) - low))
-
-
-def _loyalty(trial: Trial) -> Floats:
-    """Tilt prices a little towards the plan in force, so that a re-plan does not jump for a trivial gain."""
-    draw_kw, _ = planned_draws(trial.horizon, [trial.part])
-    tilt = -change_price(trial.horizon) * np.sign(draw_kw[0].round(3))
-    return np.pad(tilt, (0, trial.steps - len(tilt)))

@@ -37,7 +37,7 @@ FREE_CHANCE = 0.25
 class Past(NamedTuple):
     """The last whole 24-hour days before the horizon, oldest first."""
 
-    index: pd.DatetimeIndex
+    times: pd.DatetimeIndex
     net_kw: Floats
     """As [day, step], with gaps as NaN."""
 
@@ -76,14 +76,18 @@ def recent_past(horizon: Horizon) -> Past | None:
     index = pd.date_range(end=end - step, periods=PAST_DAYS * per_day, freq=step).tz_convert(
         horizon.timeline.zone
     )
-    net_kw = past["load_kw"] - past.filter(items=GENERATION).sum(axis=1, skipna=True)
-    return Past(index, net_kw.reindex(index).to_numpy(dtype=float).reshape(PAST_DAYS, per_day))
+    made_kw = sum(np.nan_to_num(past[name].to_numpy(dtype=float)) for name in GENERATION if name in past)
+    net_kw = np.append(past["load_kw"].to_numpy(dtype=float) - made_kw, np.nan)
+    rows = (index[0] - past.index[0]) // step + np.arange(len(index))
+    return Past(
+        index, net_kw[np.where((rows >= 0) & (rows < len(past)), rows, -1)].reshape(PAST_DAYS, per_day)
+    )
 
 
 def peak_prices(horizon: Horizon) -> list[PeakPrice]:
     """Return the price of each of the horizon's demand charges. With no past, every new kW costs in full."""
     past = horizon.past if horizon.rates.demand else None
-    earlier = horizon.tariff.demand_charges(past.index) if past else ()
+    earlier = horizon.tariff.demand_charges(past.times) if past else ()
     prices = []
     for charge in horizon.rates.demand:
         later_kw, chances = np.zeros(1), np.ones(1)

@@ -12,10 +12,12 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from gridcast_scheduler.arrays import TINY_KW, Floats, Table
+from gridcast_scheduler.model.stability import change_price, rows_in_force
 from gridcast_scheduler.policy.levels import best_levels, charge_grid
 from gridcast_scheduler.policy.peaks import lowest_peaks
 from gridcast_scheduler.policy.rule import ABSORBING, SUPPLYING
 from gridcast_scheduler.policy.trial import Trial
+from gridcast_scheduler.state import KEPT_ORDERS
 
 if TYPE_CHECKING:
     from gridcast_scheduler.assets.battery import BatteryPart
@@ -72,10 +74,31 @@ def steer(part: BatteryPart, table: Table) -> Steering | None:
     costs = trial.costs(np.dstack([levels.kwh[:, :, design], borrowed]), np.hstack([tried_kw, borrowed_kw]))
     risks = _risk(horizon, costs)
     best = int(risks[: len(design)].argmin())
-    if risks[best] >= risks[len(design) :].min() - horizon.tie_price:
+    chosen_kwh, chosen_kw = levels.kwh[:, :, design[best]], tried_kw[:, best]
+    if standing := _still_good(trial, chosen_kwh, chosen_kw, float(risks.min())):
+        chosen_kwh, chosen_kw = standing
+    elif risks[best] >= risks[len(design) :].min() - horizon.tie_price:
         return None
-    chosen = design[best]
-    return _steering(trial, devices_kw, levels.kwh[:, :, chosen], tried_kw[:, best], levels.to_go[:, chosen])
+    return _steering(trial, devices_kw, chosen_kwh, chosen_kw, levels.to_go[:, design[best]])
+
+
+def _still_good(trial: Trial, levels: Floats, cap_kw: Floats, to_beat: float) -> tuple[Floats, Floats] | None:
+    """Return the levels and caps of the plan in force, and these after it, unless changing gains enough."""
+    horizon, plan = trial.horizon, trial.horizon.state.plan
+    rows = rows_in_force(horizon)
+    if plan is None or not plan.modes or not len(rows):
+        return None
+    orders = {name: np.array(plan.orders[name])[rows] for name in KEPT_ORDERS}
+    levels, cap_kw = levels.copy(), cap_kw.copy()
+    levels[: len(rows)] = _levels_in(trial, orders | {"mode": np.array(plan.modes)[rows]})
+    # A cap from before a higher peak, or from a site without one, gives way.
+    kept_kw = np.where(np.isinf(cap_kw[: len(rows)]), np.inf, orders["import_cap_kw"])
+    cap_kw[: len(rows)] = np.clip(
+        kept_kw, horizon.free_peak_kw[: len(rows)].clip(max=cap_kw[: len(rows)]), horizon.connection_kw
+    )
+    cost = _risk(horizon, trial.costs(levels[:, :, None], cap_kw[:, None]))[0]
+    # A change is charged as if it moved one whole cycle.
+    return (levels, cap_kw) if cost <= to_beat + 2 * change_price(horizon) * trial.usable_kwh else None
 
 
 def _cap_ranges(trial: Trial) -> list[tuple[float, float]]:
@@ -120,11 +143,12 @@ def _risk(horizon: Horizon, costs: Floats) -> Floats:
 def _levels_in(trial: Trial, table: Table) -> Floats:
     """Return the levels that act as a table's modes do, as [step, 4]."""
     mode, full = table["mode"], trial.usable_kwh
-    reserve, ceiling = (
-        (table[key] - trial.low_soc) * trial.part.capacity_kwh for key in ("reserve_soc", "ceiling_soc")
+    reserve, ceiling, refill = (
+        (table[f"{key}_soc"] - trial.low_soc) * trial.part.capacity_kwh
+        for key in ("reserve", "ceiling", "refill")
     )
     levels = [
-        np.where(mode == "charge", reserve, 0),
+        np.where(mode == "charge", reserve, refill.clip(0)),
         np.where(np.isin(mode, SUPPLYING), reserve, full),
         np.where(np.isin(mode, ABSORBING), ceiling, 0),
         np.where(mode == "discharge", reserve, full),

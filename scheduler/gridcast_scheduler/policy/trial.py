@@ -33,7 +33,9 @@ class Trial:
 
         flows = horizon.scenario_flows
         error_kw, export_kw = (horizon.net_of(flows) - horizon.net_kw).T, horizon.exportable_of(flows).T
-        net_kw = (horizon.net_kw + devices_kw)[:, None] + error_kw * (WIDENED if horizon.rates.demand else 1)
+        # A CVaR weight attends to the bad days itself.
+        widening = (WIDENED - 1) * (1 - horizon.microgrid.planning.cvar_weight) if horizon.rates.demand else 0
+        net_kw = (horizon.net_kw + devices_kw)[:, None] + error_kw * (1 + widening)
 
         next_day, next_buy, next_sell = guessed_prices(horizon)
         self.end_value = last_value(battery, next_buy, next_sell, part.wear.store_price[0])
@@ -69,7 +71,7 @@ class Trial:
         guess = (
             earlier[:, np.arange(net_kw.shape[1]) % len(weeks)] + devices_kw[next_day].mean(axis=1)[:, None]
         )
-        return np.where(np.isnan(guess), repeated, guess)
+        return np.asarray(np.where(np.isnan(guess), repeated, guess))
 
     def step(
         self, step: int, stored: Floats, net_kw: Floats, export_kw: Floats, levels: Floats, cap_kw: Floats
@@ -82,7 +84,8 @@ class Trial:
         filled, drained = hours * battery.charge_efficiency, hours / battery.discharge_efficiency
 
         def gain(draw_kw: Floats) -> Floats:
-            return np.minimum(draw_kw * filled, draw_kw * drained)
+            gained: Floats = np.minimum(draw_kw * filled, draw_kw * drained)
+            return gained
 
         refill, reserve, ceiling, sell_to = levels
         after = np.minimum(

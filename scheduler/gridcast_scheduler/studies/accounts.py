@@ -63,7 +63,7 @@ def settle(rows: Sequence[Row], executions: Sequence[Execution], peaks: Peaks) -
     """
     first = executions[0].horizon
     frame = pd.concat([execution.horizon.frame for execution in executions])
-    frame.index = pd.DatetimeIndex(frame.index, freq=step_of(first.frame.index))
+    frame.index = pd.date_range(frame.index[0], periods=len(frame), freq=step_of(first.frame.index))
     grid_kw = np.concatenate([execution.columns["grid_kw"] for execution in executions])
     paid = bill(first.tariff.rates(frame, first.outlook.data_step), grid_kw, peaks)
     rows[-1]["energy"] += paid.energy - sum(row["energy"] for row in rows)

@@ -106,7 +106,7 @@ def live(
         months = _billing_months(microgrid, days[: len(rows)])
         # A month that is only begun pays a whole month's demand charge, but stands for less time.
         covered = len(rows) / sum(month.days_in_month for month in months)
-        rounds.append(pd.DataFrame(rows).assign(demand=lambda table, share=covered: table["demand"] * share))
+        rounds.append(pd.DataFrame([row | {"demand": covered * row["demand"]} for row in rows]))
         state = _rewound(state, len(months))
     return pd.concat(rounds).set_axis(pd.RangeIndex(1, length + 1, name="day")), state
 

@@ -9,9 +9,8 @@ import pandas as pd
 
 from gridcast_core.days import step_of
 from gridcast_scheduler.advance import advance
-from gridcast_scheduler.arrays import Table
 from gridcast_scheduler.assets.base import Record
-from gridcast_scheduler.assets.battery import Battery, BatteryState
+from gridcast_scheduler.assets.battery import Battery, BatteryPart, BatteryState
 from gridcast_scheduler.costs import unmanaged
 from gridcast_scheduler.diagnosis import ImpossibleDay
 from gridcast_scheduler.execution import Execution, execute, follow
@@ -61,9 +60,9 @@ class Rule:
     def run(self, stretch: Stretch, state: State) -> Outcome:
         horizon = Horizon(self.microgrid, Outlook(stretch.actual, data_step=stretch.outlook.data_step), state)
         parts = [asset.part(horizon) for asset in self.microgrid.assets]
-        table: Table = unmanaged(horizon, parts)
+        table = unmanaged(horizon, parts)
         if self.microgrid.battery:
-            batteries: Any = parts[: len(self.microgrid.battery)]
+            batteries = [part for part in parts if isinstance(part, BatteryPart)]
             orders = with_orders(table, self_consumption_orders(horizon, batteries), batteries)
             table = follow(horizon, parts, orders | {"curtailed_kw": np.zeros(horizon.steps)})
         peaks = bill(horizon.rates, table["grid_kw"], state.peaks).peaks
@@ -120,7 +119,7 @@ def foreseen(days: Sequence[Day], most_steps: int) -> Iterator[Stretch]:
     A stretch ends with a calendar month where it can, and looks one day past its end.
     """
     actual = pd.concat([stretch.actual for day in days for stretch in day])
-    actual.index = pd.DatetimeIndex(actual.index, freq=step_of(days[0][0].actual.index))
+    actual.index = pd.date_range(actual.index[0], periods=len(actual), freq=step_of(days[0][0].actual.index))
     ends = np.cumsum([sum(len(stretch.actual) for stretch in day) for day in days])
     start = 0
     while start < len(actual):
