@@ -29,7 +29,7 @@ CASES = [
     for case in SUITES["test"]
     if case.target == "load_kw" and case.site in ("honda_offenbach", "rye_microgrid")
 ]
-SHORT = {"horizon_hours": 24, "epochs": 6, "epoch_batches": 20}
+SHORT = {"horizon_hours": 24, "epochs": 6, "epoch_batches": 16}
 
 
 def site_of(case, **forecast):

@@ -14,7 +14,7 @@ import tomli_w
 
 from gridcast.executor import open_executor
 from gridcast.forecast.fitting import member_settings
-from gridcast.forecast.settings import NETWORKS
+from gridcast.forecast.settings import NETWORKS, NetworkSettings
 from gridcast.inputs import Inputs, load_inputs
 from gridcast.jobs.backtest import backtest
 from gridcast.jobs.forecasting import place_of, without_prices
@@ -67,7 +67,7 @@ class Tuning:
 
     @property
     def toml(self) -> str:
-        advice = "# Add this to the end of the site file. If it has a table of this name, replace that one."
+        advice = f"# Add this to the end of the site file, in place of any forecast.targets.{self.target}."
         return f"\n{advice}\n{tomli_w.dumps({'forecast': {'targets': {self.target: self.best}}})}"
 
     def save(self, folder: Path | str) -> None:
@@ -126,7 +126,7 @@ def tune(
     switched = all(
         member.model != network for member in member_settings(site.forecast.for_target(target), target)
     )
-    tuned = _with_changes(site, target, {"model": network, **changes} if switched else changes)
+    tuned = _with_changes(site, target, network, {"model": network, **changes} if switched else changes)
     notes, scores, test = _notes(search, trials if minutes is None and not tl_dss else None), None, None
     if days:
         contenders = (
@@ -181,11 +181,16 @@ def compare_optimizers(
         return compare(loss, space, optimizers, seeds=seeds, trials=trials, subject=subject, **options)
 
 
-def _with_changes(site: Site, target: str, changes: dict[str, Any]) -> Site:
-    """Return the site with these settings in the target's own table."""
-    tables = {
-        column_name(name): own.model_dump(exclude_unset=True) for name, own in site.forecast.targets.items()
-    }
+def _with_changes(site: Site, target: str, network: str, changes: dict[str, Any]) -> Site:
+    """Return the site with these settings in the target's own table, sparing a blend's other networks."""
+    present = site.forecast.for_target(target)
+    tables_of_networks = {name: table.given() for name, table in present.networks.items()}
+    if changes.get("model", present.model) != network or network in tables_of_networks:
+        own = {name: value for name, value in changes.items() if name in NetworkSettings.model_fields}
+        tables_of_networks[network] = tables_of_networks.get(network, {}) | own
+        changes = {name: value for name, value in changes.items() if name not in own}
+        changes["networks"] = tables_of_networks
+    tables = {column_name(name): table.given() for name, table in site.forecast.targets.items()}
     tables[target] = tables.get(target, {}) | changes
     return site.model_copy(update={"forecast": site.forecast.changed("tune", targets=tables)})
 

@@ -39,9 +39,9 @@ def search_architecture(
 ) -> Search:
     """Search in stages that each allow one more layer, and give `minimize` the `options`.
 
-    A site file holds settings and not weights, so the winner is trained once more from scratch, for as many
-    epochs as it and its ancestors had together. That last trial and the first, which is the present
-    settings, decide the result. The table's `stage` is 0 for those two.
+    A site file holds settings and not weights, so the winner is trained once more from scratch, in a run that
+    retraces its ancestors'. That last trial and the first, which is the present settings, decide the result.
+    The table's `stage` is 0 for those two.
     """
     if loss.settings.model not in RECURRENT or "layers" not in space:
         raise UserError("TL-DSS needs --model lstm, gru or rnn, and a space with layers, as nas or tinyml.")
@@ -86,7 +86,7 @@ def search_architecture(
         if gain < LEAST_STAGE_GAIN:
             break
     assert incumbent is not None
-    checked = from_scratch(incumbent.settings | _lengthened(loss.settings_of(incumbent.settings), incumbent))
+    checked = from_scratch(incumbent.settings | _retraced(loss.settings_of(incumbent.settings), incumbent))
     records += _labelled(checked.records, 0)
     if math.isinf(min(present.value, checked.value)):
         raise AllFailed(present.records + checked.records)
@@ -144,26 +144,34 @@ class _Heir:
         with ONE_AT_A_TIME:
             samples = self.loss.samples(settings)
             network = build_network(samples, settings)
-            age = torch.tensor(0)
+            age, rate = 0, settings.learning_rate
             if incumbent:
                 legacy = _legacy(incumbent)
-                age = legacy["epochs"]
+                age, rate = int(legacy["epochs"]), max(rate, float(legacy["rate"]))
                 inherit(network, legacy)
             run = train_network(network, samples, settings, curve_stop)
         if PERCENT * run.best_loss < to_beat:
-            state = network.state_dict() | {"epochs": age + run.losses.index(run.best_loss) + 1}
+            lineage = {"epochs": age + run.losses.index(run.best_loss) + 1, "rate": rate}
+            state = network.state_dict() | {name: torch.tensor(value) for name, value in lineage.items()}
             watch.legacy = b64encode(safetensors.torch.save(state)).decode()
         return PERCENT * run.best_loss
 
 
 def _legacy(trial: Trial) -> dict[str, torch.Tensor]:
-    """Return a trial's weights, and under `epochs` how long they have been trained in all."""
+    """Return a trial's weights, with the `epochs` that they have had in all and the highest `rate`."""
     return safetensors.torch.load(b64decode(trial.legacy))
 
 
-def _lengthened(settings: ModelSettings, winner: Trial) -> dict[str, int]:
-    epochs = max(settings.epochs, int(_legacy(winner)["epochs"]))
-    return {"epochs": epochs, "patience": math.ceil(settings.patience * epochs / settings.epochs)}
+def _retraced(settings: ModelSettings, winner: Trial) -> dict[str, Any]:
+    """Return one run as long as the lineage's, falling from its highest rate: heirs favour low ones."""
+    legacy = _legacy(winner)
+    epochs = max(settings.epochs, int(legacy["epochs"]))
+    return {
+        "epochs": epochs,
+        "patience": math.ceil(settings.patience * epochs / settings.epochs),
+        "learning_rate": float(f"{float(legacy['rate']):.6g}"),
+        "schedule": "one_cycle",
+    }
 
 
 def _labelled(trials: Sequence[Trial], stage: int) -> list[Trial]:

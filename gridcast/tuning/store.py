@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import asdict
+from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -53,7 +54,9 @@ class Store:
         for study in studies:
             if study.user_attrs.get("gridcast") == label:
                 return optuna.load_study(study_name=study.study_name, storage=storage)
-        started = optuna.create_study(storage=storage, study_name=f"study {len(studies) + 1}")
+        taken = {study.study_name for study in studies}
+        free = next(name for number in count(1) if (name := f"study {number}") not in taken)
+        started = optuna.create_study(storage=storage, study_name=free)
         started.set_user_attr("gridcast", label)
         return started
 

@@ -69,7 +69,8 @@ def test_best_toml_goes_into_the_site_file_and_gives_the_loss_that_was_found(sit
     best = trials["value"][trials["state"] == "complete"].min()
     assert best < trials["value"][0]
     site_file.write_text(SITE + (out / "best.toml").read_text())
-    assert load_site(site_file).forecast.for_target("load_kw").model == "blend"
+    settings = load_site(site_file).forecast.for_target("load_kw")
+    assert (settings.model, settings.for_member("gru", 0).learning_rate) == ("blend", 0.0005)
     command("tune", site_file, "--trials", 1, *options)
     assert pd.read_csv(out / "trials.csv")["value"].tolist() == [best]
 
