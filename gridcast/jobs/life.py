@@ -111,6 +111,7 @@ class LifeStudy:
     def save(self, folder: Path | str) -> None:
         """Write `life.csv`, `summary.json` and `report.html`."""
         files = {"life.csv": csv_text(self.daily), "summary.json": json_text(self.summary())}
+        self.site.require_unused(Path(folder, name) for name in files)
         write_files(Path(folder), {**files, "report.html": life_page(self)})
 
 

@@ -72,6 +72,7 @@ class Simulation:
     def save(self, folder: Path | str) -> None:
         """Write `steps.csv`, `summary.json` and `report.html`."""
         files = {"steps.csv": csv_text(self.steps), "summary.json": json_text(self.summary())}
+        self.site.require_unused(Path(folder, name) for name in files)
         write_files(Path(folder), {**files, "report.html": simulation_page(self)})
 
 
@@ -171,6 +172,8 @@ def _warnings(
             "Each month that the replay touches pays its whole demand charge, on the replayed days' "
             "peak alone."
         )
+    if site.outage:
+        yield "Load that goes unserved in an outage is counted in summary.json. No cost is put on it."
     if site.devices:
         yield (
             "With flexible devices, perfect foresight plans a few days at a time, so it is not a "
