@@ -38,8 +38,8 @@ class Case(NamedTuple):
 
 CASES = {
     "Wear-priced battery": Case(days=28),
-    "10 scenarios": Case(10, days=28),
-    "10 scenarios, demand charge": Case(10, demand_charge=12, days=28),
+    "20 scenarios": Case(20, days=28),
+    "20 scenarios, demand charge": Case(20, demand_charge=12, days=28),
     "20 scenarios, 20 EVs, 5 loads": Case(20, 20),
     "20 scenarios, 20 EVs, 5 loads, demand charge": Case(20, 20, demand_charge=12),
     "20 scenarios, 50 EVs, 5 loads": Case(20, 50, days=4),

@@ -11,7 +11,8 @@ from gridcast_core.errors import UserError
 from gridcast_scheduler.arrays import Table
 from gridcast_scheduler.assets.base import Record
 from gridcast_scheduler.microgrid import Microgrid
-from gridcast_scheduler.state import PlanInForce, State
+from gridcast_scheduler.outlook import LARGEST
+from gridcast_scheduler.state import KEPT_ORDERS, PlanInForce, State
 from gridcast_scheduler.tariff import Peaks
 from gridcast_scheduler.timeline import Timeline
 
@@ -34,10 +35,13 @@ def in_force(microgrid: Microgrid, before: State, index: pd.DatetimeIndex, table
         if (name in ("grid_kw", "outage") or name.startswith(own))
         and not name.endswith(("_mode", "_reserve_soc", "_ceiling_soc", "_refill_soc"))
     }
+    lone = len(microgrid.battery) == 1
     return PlanInForce.model_construct(
         start=index[0].to_pydatetime(),
         step_minutes=step_of(index).total_seconds() / 60,
         columns=columns,
+        modes=tuple(table["mode"].tolist()) if lone else (),
+        orders={name: tuple(table[name].clip(max=LARGEST).tolist()) for name in KEPT_ORDERS if lone},
         before=before.model_copy(update={"plan": None}),
     )
 

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from gridcast_scheduler.microgrid import Microgrid
 
 FORMAT_VERSION = 1
+KEPT_ORDERS = ("reserve_soc", "ceiling_soc", "refill_soc", "import_cap_kw")
 
 
 class PlanInForce(Settings):
@@ -32,13 +33,20 @@ class PlanInForce(Settings):
     """The length of a step."""
     columns: dict[str, tuple[float, ...]] = Field(min_length=1)
     """Its powers and levels, as in plan.csv."""
+    modes: tuple[str, ...] = ()
+    """The modes of a site's only battery."""
+    orders: dict[str, tuple[float, ...]] = Field(default_factory=dict)
+    """The levels and the import cap that go with them."""
     before: State
     """The state that it started from."""
 
     @model_validator(mode="after")
     def _is_a_table(self) -> Self:
-        if len({len(column) for column in self.columns.values()}) > 1 or not self.steps:
-            raise ValueError("its columns are empty or differ in length. Remove 'plan' from the state.")
+        lengths = {len(column) for column in self.columns.values()}
+        if self.modes:
+            lengths |= {len(self.modes), *(len(self.orders.get(name, ())) for name in KEPT_ORDERS)}
+        if len(lengths) > 1 or not self.steps:
+            raise ValueError("its columns are missing or differ in length. Remove 'plan' from the state.")
         return self
 
     @property

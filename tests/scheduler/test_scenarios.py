@@ -1,9 +1,14 @@
+import json
+
 import numpy as np
 import pytest
 from pytest import approx
 
 from gridcast_core.errors import UserError
+from gridcast_scheduler.advance import state_at
+from gridcast_scheduler.state import State
 from tests.scheduler.helpers import frame, ideal_battery, plan, site, state
+from tests.scheduler.random_sites import random_scenarios
 
 
 def second_hour(*loads_kw):
@@ -60,3 +65,43 @@ def test_a_scenario_beyond_the_import_limit_does_not_make_the_day_impossible():
 def test_faulty_scenarios_are_refused(scenarios):
     with pytest.raises(UserError, match="scenarios for"):
         plan(site(), frame(steps=2), scenarios=scenarios)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("demand_charge", [0, 10])
+def test_a_plan_over_scenarios_is_kept_until_a_real_gain_appears(seed, demand_charge):
+    random, hours = np.random.default_rng(seed), np.arange(24)
+    outlook = frame(
+        load_kw=random.uniform(5, 30, 24),
+        pv_kw=np.maximum(40 - 8 * abs(hours - 12), 0),
+        buy=np.where(abs(hours - 13) < 7, 0.3, 0.15),
+        sell=0.05,
+    )
+    microgrid = site(
+        {"demand_charge_per_kw": demand_charge},
+        battery=[{"name": "store", "capacity_kwh": 60, "charge_kw": 20, "discharge_kw": 20}],
+    )
+    scenarios = random_scenarios(outlook, seed, count=8)
+    first = plan(microgrid, outlook, state(soc=0.3, peak_kw=35), scenarios=scenarios)
+    in_force = state_at(
+        microgrid, State.parse(json.loads(first.next_state.text()), "state"), outlook.index[0]
+    )
+
+    def moved_kwh(price_change):
+        again = plan(
+            microgrid, outlook.assign(buy=outlook["buy"] + price_change), in_force, scenarios=scenarios
+        )
+        return (again.table["battery_kw"] - first.table["battery_kw"]).abs().sum()
+
+    assert moved_kwh(0) == approx(0, abs=1e-3)
+    assert moved_kwh(random.normal(0, 1e-4, 24)) == approx(0, abs=1e-3)
+    assert moved_kwh(np.where(hours < 3, 1, 0)) > 5
+
+
+def test_the_risk_of_a_certain_day_is_the_plans_own_saving_even_where_a_peak_will_be_passed():
+    past = frame("2025-05-05 00:00", steps=28 * 24, load_kw=100)
+    outlook = frame(load_kw=[0, 8], buy=[0.1, 0.3])
+    microgrid = site({"demand_charge_per_kw": 10}, battery=[ideal_battery()])
+    made = plan(microgrid, outlook, state(soc=0.5), scenarios=second_hour(8, 8), past=past)
+    assert made.passing_saving != approx(0)
+    assert made.risk.mean_saving == approx(made.saving)

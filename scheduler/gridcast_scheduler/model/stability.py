@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gridcast_scheduler.arrays import Flags, Floats
+from gridcast_scheduler.arrays import Indices
 from gridcast_scheduler.assets.base import Part
 from gridcast_scheduler.horizon import Horizon
 from gridcast_scheduler.model.piece import Block, Piece
@@ -13,19 +13,14 @@ from gridcast_scheduler.model.piece import Block, Piece
 CHANGE_SHARE = 0.005
 
 
-def planned_draws(horizon: Horizon, parts: Sequence[Part]) -> tuple[Floats, Flags]:
-    """Return what the plan in force has each part draw, and where it says anything, as [part, step]."""
-    before_kw = np.zeros((len(parts), horizon.steps))
-    was_planned = np.zeros((len(parts), horizon.steps), dtype=bool)
-    if plan := horizon.state.plan:
-        since_start = np.arange(horizon.steps) * horizon.hours - horizon.timeline.offset(plan.start)
-        rows = np.floor(since_start * 60 / plan.step_minutes + 1e-6).astype(int)
-        covered = (rows >= 0) & (rows < plan.steps)
-        for number, part in enumerate(parts):
-            if column := plan.columns.get(part.asset.column):
-                before_kw[number, covered] = part.asset.sign * np.array(column)[rows[covered]]
-                was_planned[number] = covered
-    return before_kw, was_planned
+def rows_in_force(horizon: Horizon) -> Indices:
+    """Return the row of the plan in force for each of the horizon's first steps, as far as that plan goes."""
+    plan = horizon.state.plan
+    if plan is None or horizon.timeline.offset(plan.start) > 0:
+        return np.arange(0)
+    since_start = np.arange(horizon.steps) * horizon.hours - horizon.timeline.offset(plan.start)
+    rows = np.floor(since_start * 60 / plan.step_minutes + 1e-6).astype(np.intp)
+    return np.asarray(rows[rows < plan.steps])
 
 
 def change_price(horizon: Horizon) -> float:
@@ -36,7 +31,13 @@ def change_price(horizon: Horizon) -> float:
 class Stability(Piece):
     def __init__(self, horizon: Horizon, parts: Sequence[Part]) -> None:
         self.horizon = horizon
-        self.before_kw, self.was_planned = planned_draws(horizon, parts)
+        self.before_kw = np.zeros((len(parts), horizon.steps))
+        self.was_planned = np.zeros((len(parts), horizon.steps), dtype=bool)
+        rows, plan = rows_in_force(horizon), horizon.state.plan
+        for number, part in enumerate(parts):
+            if plan and (column := plan.columns.get(part.asset.column)):
+                self.before_kw[number, : len(rows)] = part.asset.sign * np.array(column)[rows]
+                self.was_planned[number, : len(rows)] = True
 
     def numbers(self) -> Mapping[str, ArrayLike]:
         step_price = change_price(self.horizon) * self.horizon.hours
