@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 
 import numpy as np
+import pandas as pd
 
 from gridcast.forecast.calendar import Array
 from gridcast.forecast.profiles import View, decayed, filled, ratio, trailing_mean
@@ -10,6 +11,7 @@ from gridcast.forecast.timeline import Timeline
 
 USUAL_DAYS = 8
 """The half-life of the usual day."""
+JUMP_HOURS = 36
 SENSITIVITY_DAYS = 21
 LAGGED_HOURS = 8
 """The half-life with which a building's mass remembers the weather."""
@@ -51,8 +53,12 @@ class Baseline(ABC):
     def effects(self, view: View) -> dict[str, Array]:
         """What each known-ahead column adds to the usual day."""
 
+    def jump(self, view: View) -> Array:
+        """A change of level too large to be noise, which the usual day has yet to follow."""
+        return np.zeros(view.cuts.shape)
+
     def expected(self, view: View) -> Array:
-        return sum(self.effects(view).values(), self.usual(view))
+        return sum(self.effects(view).values(), self.usual(view) + self.jump(view))
 
 
 class LoadBaseline(Baseline):
@@ -78,6 +84,10 @@ class LoadBaseline(Baseline):
         if self._terms:
             departures = np.concatenate([self._departures(name, running) for name in self._terms], axis=-1)
             self._sensitivity = self._regress(departures, residual / self.spread(running))
+        self._jump = self._lasting(pd.Series(residual - sum(self.effects(running).values())))
+
+    def jump(self, view: View) -> Array:
+        return filled(view.latest(self._jump))
 
     def spread(self, view: View) -> Array:
         floor = 0.01 * self.design.level
@@ -91,14 +101,23 @@ class LoadBaseline(Baseline):
             effects[name] = spread * (self._departures(name, view) * sensitivity).sum(axis=-1)
         return effects
 
+    def _lasting(self, errors: pd.Series) -> Array:
+        """Return the latest hours' median error where it stands well clear of the last weeks' noise."""
+        span = round(self.hours(JUMP_HOURS))
+        offset = errors.rolling(span, min_periods=span // 2).median().ffill().to_numpy()
+        noise = errors.abs().rolling(round(self.hours(28 * 24)), min_periods=span).quantile(0.4).ffill()
+        return filled(offset * (1 - ratio(2.5 * noise.to_numpy(), np.abs(offset)) ** 2).clip(0))
+
     def _departures(self, name: str, view: View) -> Array:
         terms = [self.ahead(name, term, view) - usual.at(view) for term, usual in self._terms[name]]
         return filled(np.stack(terms, axis=-1))
 
     def _regress(self, inputs: Array, outcome: Array) -> Array:
         """Return [day, input]: the coefficients fitted on the days before each day."""
-        y = self.table.fold(outcome.clip(-5, 5))[..., None]
-        x = np.where(np.isnan(y), 0.0, self.table.fold(inputs))
+        # Changes from one day to the next keep a lasting jump from being put down to the weather.
+        x, y = (np.diff(self.table.fold(each), axis=0, prepend=np.nan) for each in (inputs, outcome[:, None]))
+        trust = filled(1 / np.sqrt(1 + (y / 3) ** 2))
+        x, y = filled(x) * trust, y * trust
         transposed = x.transpose(0, 2, 1) / self.table.slots
         gram, moment = (
             decayed(transposed @ x, SENSITIVITY_DAYS),

@@ -22,6 +22,8 @@ MEMORY_DAYS = 12
 """The half-life of an error's weight."""
 PRIOR_DAYS, PRIOR_SCALE = 2, 1.2
 """With few days of errors, the band leans towards this much wider than the model's own."""
+WIDEST = 3
+"""Larger errors come from a change at the site, by which the model's own band has grown already."""
 LEARNT_SHARE = 0.4
 """How much of its bias on the validation period a model keeps after learning that period."""
 NEIGHBOURS = np.exp(-np.abs(np.arange(24)[:, None] - np.arange(24)) / 1.5)
@@ -55,11 +57,12 @@ class Correction:
 
         size = by_hour(np.abs(error).clip(0.05, 2.5))
         shape = (size / size.mean()) ** (0.6 * trust)
+        naive = design.settings.model in NAIVE_MODELS
         seen = np.quantile(np.abs(error) / shape[hour], 0.8, weights=weights, method="inverted_cdf")
-        scale = shape * (trust * max(seen, 0.1) + (1 - trust) * PRIOR_SCALE)
+        scale = shape * (trust * np.clip(seen, 0.1, None if naive else WIDEST) + (1 - trust) * PRIOR_SCALE)
         bias = by_hour(error.clip(-0.7, 0.7) * np.where(times < trained_until, LEARNT_SHARE, 1))
         # A short horizon sees a bias in its inputs, and a naive forecast must stay what its name says.
-        shifts = design.settings.horizon_hours >= 24 and design.settings.model not in NAIVE_MODELS
+        shifts = design.settings.horizon_hours >= 24 and not naive
         return cls(shifts * trust * bias * 0.5 ** ((now - times[-1]) / DAY / MEMORY_DAYS), scale)
 
     def apply(self, quantiles: Array, times: pd.DatetimeIndex) -> tuple[Array, Array]:

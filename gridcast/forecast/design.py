@@ -15,6 +15,16 @@ from gridcast_core.days import HOUR, step_of
 
 SOLAR = ("pv_kw", "ghi_wm2")
 WEATHER_DRIVEN = (*SOLAR, "wind_kw", "temp_c")
+OWN_NODES = (
+    "recent_readings",
+    "recent_days",
+    "usual_day",
+    "similar_days",
+    "sun",
+    "calendar",
+    "frif",
+    "trend",
+)
 DAY = 24 * HOUR
 LOOK_BACK = 112 * DAY
 """How much of the past a forecast reads."""
@@ -113,6 +123,10 @@ class Design:
         return int(np.ceil(hours / self.patch_hours - 1e-3))
 
 
+def node_name(column: str) -> str:
+    return f"{column}_column" if column in OWN_NODES else column
+
+
 def offered_columns(history: pd.DataFrame, target: str, known_ahead: Sequence[str]) -> dict[str, bool]:
     """Return the columns that could be inputs, and whether each is known ahead. Prices drift too much."""
     names = [name for name in history.select_dtypes("number") if name != target]
@@ -124,7 +138,7 @@ def offered_columns(history: pd.DataFrame, target: str, known_ahead: Sequence[st
 def _best_sensors(target: pd.Series, sensors: pd.DataFrame, settings: ForecastSettings) -> list[str]:
     """Rank sensors by what their departures yesterday add to the target's own in telling today's."""
     if settings.features is not None:
-        return [name for name in sensors if name in settings.features]
+        return [name for name in sensors if node_name(name) in settings.features]
     if sensors.shape[1] <= settings.max_sensors:
         return list(sensors)
     index = pd.DatetimeIndex(target.index)

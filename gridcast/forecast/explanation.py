@@ -51,8 +51,7 @@ def attribute(model: Forecaster, past: pd.DataFrame, ahead: pd.DataFrame) -> Att
     for number in track(range(len(part)), "Explaining"):
         usual, parts = _shap_values(model, part[number : number + 1], background)
         day = pd.DataFrame({USUAL: usual, **dict(zip(model.nodes, parts, strict=True))})
-        # The baseline has already applied part of the weather's effect. That part is the weather's too.
-        for name, effect in source.effects.items() if isinstance(source, ProfileNodes) else ():
+        for name, effect in source.applied().items() if isinstance(source, ProfileNodes) else ():
             applied = effect[number, -horizon:].repeat(design.patch)
             day[USUAL], day[name] = day[USUAL] - applied, day.get(name, 0.0) + applied
         days.append(day.iloc[rows])

@@ -15,7 +15,6 @@ LABELS = {
     "calendar": "Clock and calendar",
     "sun": "Sun and season",
     "frif": "Denoised last hours",
-    "correction": "Recent bias and limits",
     "trend": "Trend so far",
     "blend": "Blend",
     "blend_chronos2": "Blend with Chronos-2",

@@ -10,6 +10,7 @@ from scipy.ndimage import minimum_filter1d
 from gridcast.forecast.analogues import Analogues
 from gridcast.forecast.baselines import LAGGED_HOURS, USUAL_DAYS, Baseline, LoadBaseline, SolarBaseline
 from gridcast.forecast.calendar import Array, Rows
+from gridcast.forecast.design import node_name
 from gridcast.forecast.frif import denoised_before
 from gridcast.forecast.profiles import View, filled, latest_rows, ratio, trailing_mean
 from gridcast.forecast.timeline import Timeline
@@ -24,13 +25,18 @@ class ProfileNodes:
         running = self.table.running
         self.usual, self.spread = self.baseline.usual(view), self.baseline.spread(view)
         self.effects = self.baseline.effects(view)
-        self.base: Array = sum(self.effects.values(), self.usual)
+        self.base: Array = sum(self.effects.values(), self.usual + self.baseline.jump(view))
         errors = self.baseline.values - self.baseline.expected(running)
         self.past_spread = np.where(np.isnan(errors), np.nan, self.baseline.spread(running))
         self.residual = self.past_spread * np.arcsinh(0.75 * errors / self.past_spread) / 0.75
         """The baseline's errors, with the large ones compressed."""
         self.newest = latest_rows(self.residual)
         self.age_hours = (view.steps - filled(view.latest(self.newest * 1.0))) * self.design.patch_hours
+
+    def applied(self) -> dict[str, Array]:
+        """Return what the baseline has added to the usual day on each node's account."""
+        effects = {node_name(name): effect for name, effect in self.effects.items()}
+        return {**effects, "recent_readings": self.baseline.jump(self.view) + np.zeros_like(self.usual)}
 
     def nodes(self) -> Nodes:
         nodes = {"recent_readings": self._recent_readings(), "recent_days": self._recent_days()}
@@ -40,8 +46,8 @@ class ProfileNodes:
             nodes["usual_day"] = self._usual_day()
             nodes["similar_days"] = self._similar_days()
         nodes["calendar"] = self._calendar()
-        nodes |= {name: self._driver(name) for name in self.design.drivers}
-        nodes |= {name: self._sensor(name) for name in self.design.sensors}
+        nodes |= {node_name(name): self._driver(name) for name in self.design.drivers}
+        nodes |= {node_name(name): self._sensor(name) for name in self.design.sensors}
         if self.design.settings.frif:
             nodes["frif"] = self._denoised()
         return nodes

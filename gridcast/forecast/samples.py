@@ -52,7 +52,8 @@ class Samples:
         for name in set(names) - set(self.nodes):
             raise UserError(
                 f"forecast.features names '{name}', which is not an input for {self.design.target}. "
-                f"Choose from: {', '.join(self.nodes)}."
+                f"Choose from: {', '.join(self.nodes)}. Or give each target its own list, in "
+                "[forecast.targets.COLUMN]."
             )
         kept = [number for number, name in enumerate(self.nodes) if name in names]
         train, validation, whole = (

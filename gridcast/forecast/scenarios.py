@@ -25,7 +25,7 @@ def joint_scenarios(
     earlier = clock - np.arange(1, SEARCHED_DAYS)[:, None] * DAY.to_timedelta64().astype("timedelta64[s]")
     borrowed = {name: _errors_at(prediction.errors, earlier) for name, prediction in predictions.items()}
     known = np.isfinite(next(iter(borrowed.values()))).mean(axis=1)
-    days = np.flatnonzero(known >= 0.9 * known.max())[:count]
+    days = np.flatnonzero(known >= 0.9 * np.median(known[known >= known.max() / 2]))[:count]
     scenarios = {}
     for name, prediction in predictions.items():
         low, median, high = prediction.quantiles.to_numpy().T

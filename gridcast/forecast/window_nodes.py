@@ -1,8 +1,9 @@
-"""The papers' inputs: a window of readings, one node for each column, about the window's mean."""
+"""The papers' inputs: a window of readings, one node for each column, about their recent mean."""
 
 import numpy as np
 
 from gridcast.forecast.calendar import Array
+from gridcast.forecast.design import node_name
 from gridcast.forecast.frif import TRAILING_SAMPLES, denoised_before
 from gridcast.forecast.profile_nodes import Nodes
 from gridcast.forecast.profiles import View, filled, latest_rows, trailing_mean
@@ -36,7 +37,7 @@ class WindowNodes:
         nodes = {"recent_readings": [*own, self.base / design.level - 1], "calendar": clock}
         for name in (*design.drivers, *design.sensors):
             ahead = name in design.drivers and name not in self.blind
-            nodes[name] = self._shown(view.now(self.line.standardised(name)), ahead)
+            nodes[node_name(name)] = self._shown(view.now(self.line.standardised(name)), ahead)
         if design.settings.frif:
             smooth = np.array([denoised_before(self.values, cut) for cut in self.cuts])
             back = (view.steps - self.cuts[:, None]).clip(-TRAILING_SAMPLES, -1)

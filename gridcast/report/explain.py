@@ -18,10 +18,12 @@ from gridcast.report.page import render
 if TYPE_CHECKING:
     from gridcast.jobs.explain import Explanation
 
+NAMED_EFFECTS = 5
+
 
 def explain_page(result: "Explanation") -> str:
     parts, units = result.attribution, unit(result.target)
-    effects = parts.day[[*parts.importance.index, CORRECTION]]
+    effects = parts.day[parts.importance.index]
     strongest = effects.mean().abs().idxmax()
     graph = attention = None
     if parts.edges is not None and parts.attention is not None:
@@ -38,7 +40,7 @@ def explain_page(result: "Explanation") -> str:
         usual=parts.day[USUAL].mean(),
         importance=_importance(parts.importance, units),
         forecast=forecast_chart(result.forecast, units, 240),
-        effects=_effects(effects, units),
+        effects=_effects(effects, parts.day[CORRECTION], units),
         graph=graph,
         attention=attention,
     )
@@ -49,7 +51,7 @@ def _names(nodes: pd.Index, width: int = 40) -> list[str]:
 
 
 def _importance(importance: pd.Series, units: str) -> Markup:
-    colours = [PALETTE[number % len(PALETTE)] for number in range(len(importance))]
+    colours = [PALETTE[number] if number < NAMED_EFFECTS else GREY for number in range(len(importance))]
     bars = go.Bar(x=importance, y=_names(importance.index), orientation="h", marker_color=colours)
     figure = go.Figure(bars).update_layout(
         xaxis_title=units, yaxis={"autorange": "reversed", "type": "category"}
@@ -57,21 +59,32 @@ def _importance(importance: pd.Series, units: str) -> Markup:
     return chart(figure, 70 + 30 * len(importance))
 
 
-def _effects(effects: pd.DataFrame, units: str) -> Markup:
-    hourly = effects.groupby(local_clock(effects.index).floor("h")).mean()
+def _effects(effects: pd.DataFrame, correction: pd.Series, units: str) -> Markup:
+    rest = effects.iloc[:, NAMED_EFFECTS:].sum(axis=1) + correction
+    hourly = (
+        effects.iloc[:, :NAMED_EFFECTS]
+        .assign(everything_else=rest)
+        .groupby(local_clock(effects.index).floor("h"))
+        .mean()
+    )
     figure = go.Figure([go.Bar(x=hourly.index, y=hourly[node], name=label(node)) for node in hourly])
-    return chart(figure.update_layout(barmode="relative", yaxis_title=units, hovermode="x unified"), 360)
+    figure.data[-1].marker.color = GREY
+    return chart(figure.update_layout(barmode="relative", yaxis_title=units, hovermode="x unified"), 400)
 
 
 def _graph(edges: pd.DataFrame, attention: pd.DataFrame) -> Markup:
     turn = 2 * np.pi * np.arange(len(edges)) / len(edges)
     x, y, figure = np.sin(turn), np.cos(turn), go.Figure()
-    mutual = (attention.to_numpy() + attention.to_numpy().T) / 2 * len(edges)
+    mutual = (attention.to_numpy() + attention.to_numpy().T) / 2
+    between = mutual[np.triu_indices(len(edges), 1)]
+    usual = np.quantile(between, 0.6) if between.size else 0.0
     for one, other in combinations(range(len(edges)), 2):
         pair = {"x": x[[one, other]], "y": y[[one, other]], "mode": "lines", "hoverinfo": "skip"}
         if strength := edges.to_numpy()[one, other]:
             figure.add_scatter(line={"color": faded(GREY, 0.4), "width": 14 * strength}, **pair)
-        figure.add_scatter(line={"color": faded(ORANGE, 0.9), "width": 2 * mutual[one, other]}, **pair)
+        if mutual[one, other] > usual:
+            width = 1 + 3 * (mutual[one, other] - usual) / (between.max() - usual)
+            figure.add_scatter(line={"color": ORANGE, "width": width}, **pair)
     received = attention.mean()
     figure.add_scatter(
         x=x,

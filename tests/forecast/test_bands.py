@@ -25,6 +25,15 @@ def test_the_band_holds_four_fifths_also_after_the_noise_grows(office, load_mode
     assert coverage(load_model, noisy, days) == pytest.approx(0.8, abs=0.07)
 
 
+@pytest.mark.parametrize("factor", [0.5, 1.3, 3])
+def test_a_lasting_jump_in_load_is_followed_within_days(office, load_model, factor):
+    jumped = office.assign(load_kw=office["load_kw"] * np.where(office.index >= "2023-07-25", factor, 1))
+    forecast = pd.concat(load_model.predict(*split(jumped, day)) for day in ("2023-07-27", "2023-08-02"))
+    actual, unchanged = (table["load_kw"].loc[forecast.index].mean() for table in (jumped, office))
+    assert abs(forecast["q50"].mean() - actual) < 0.3 * abs(unchanged - actual)
+    assert forecast["q90"].mean() < 1.7 * actual
+
+
 def test_two_weeks_give_a_sensible_labelled_forecast(office):
     past, ahead = split(office, "2023-06-19", 48)
     result = trained(past, model="blend").forecast(past, ahead)

@@ -99,6 +99,11 @@ def test_the_sensor_that_tells_most_becomes_a_node_and_prices_do_not(office):
     assert set(nodes) & set(table) == {*WEATHER, "orders"}
 
 
+def test_a_column_named_like_a_node_is_a_node_of_its_own(office):
+    nodes = prepare(office.rename(columns={"temp_c": "sun"}), "pv_kw", quick(), BERLIN, ["sun"]).nodes
+    assert {"sun", "sun_column"} <= set(nodes)
+
+
 def test_features_are_chosen_by_name(office):
     assert trained(office, features=["Temp_C", "calendar"]).nodes == ("calendar", "temp_c")
     with pytest.raises(UserError, match=r"'humidity'.*Choose from: recent_readings"):
