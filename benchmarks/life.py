@@ -1,4 +1,4 @@
-"""A 15-year life on Honda's measured load and PV and the German market's prices, with default settings.
+"""A 15-year life on Honda's measured load and PV and the German market's prices.
 
     GRIDCAST_DATA=FOLDER python benchmarks/life.py
 
@@ -20,7 +20,7 @@ WEAR = {"cell": "lfp_naumann", "replacement_cost_per_kwh": 300}
 
 def main(options):
     study = gridcast.life(
-        site_of(SITE, WEAR),
+        site_of(SITE, WEAR, life={"retrain_days": 365}),
         options.years,
         sweep={"wear_price": options.wear_price},
         cache=options.out / "cache",
@@ -46,6 +46,6 @@ def main(options):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--years", type=float, default=15)
-    parser.add_argument("--wear-price", nargs="*", type=float, default=[0.5])
+    parser.add_argument("--wear-price", nargs="*", type=float, default=[])
     parser.add_argument("--out", type=Path, default=Path("out/life-benchmark"))
     main(parser.parse_args())

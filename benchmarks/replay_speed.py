@@ -58,7 +58,7 @@ def main(python):
 
     print("\n| Years | CPU s | CPU s a year | Highest memory so far, MB |\n|---|---|---|---|")
     days = days_of(one_forecast)
-    for years in (1, 5, 15):
+    for years in (1, 3, 9):
         started = process_time()
         run_case(one_forecast, days, Case(), LifeSettings(years=years))
         seconds, megabytes = (
