@@ -2,7 +2,7 @@
 
     GRIDCAST_DATA=... python benchmarks/tuning.py
 
-Trials train RBAGCN for less long than its default does, so that 1,800 of them fit a small machine;
+Trials train RBAGCN for a quarter of its default steps, so that 1,800 of them fit a small machine;
 --full-size trains it in full. Everything is kept in the --out folder, so a run resumes.
 """
 
@@ -29,7 +29,7 @@ CASES = [
     for case in SUITES["test"]
     if case.target == "load_kw" and case.site in ("honda_offenbach", "rye_microgrid")
 ]
-SHORT = {"horizon_hours": 24, "epochs": 6, "epoch_batches": 16}
+SHORT = {"horizon_hours": 24, "epochs": 4, "epoch_batches": 16}
 
 
 def site_of(case, **forecast):
