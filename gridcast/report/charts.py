@@ -12,7 +12,13 @@ BLUE, ORANGE, GREEN, RED, PURPLE, SKY = "#0072b2", "#e69f00", "#009e73", "#d55e0
 INK, GREY, RULE = "#1c2733", "#7a8794", "#e3e8ed"
 PALETTE = [BLUE, ORANGE, GREEN, RED, PURPLE, SKY, INK, GREY]
 
-_AXIS = {"gridcolor": RULE, "zerolinecolor": "#b6c0ca", "automargin": True, "title": {"standoff": 6}}
+_AXIS = {
+    "gridcolor": RULE,
+    "zerolinecolor": "#b6c0ca",
+    "automargin": True,
+    "ticklabelstandoff": 4,
+    "title": {"standoff": 6},
+}
 _LOOK = {
     "colorway": PALETTE,
     "font": {"family": "Inter, system-ui, sans-serif", "size": 12, "color": INK},

@@ -7,6 +7,7 @@ import pandas as pd
 from gridcast.report.page import money, number, percent, render
 from gridcast.report.plan_charts import PlanCharts
 from gridcast_core.days import step_of
+from gridcast_scheduler.costs import Cost
 from gridcast_scheduler.plan import Plan
 
 if TYPE_CHECKING:
@@ -48,16 +49,27 @@ def span(plan: Plan) -> str:
 
 
 def headline(plan: Plan) -> str:
-    """Say what the plan costs and saves."""
-    currency = plan.microgrid.required_tariff().currency
-    counted = "what is left in store"
+    """Say what the plan saves and costs."""
+    currency, ours, theirs = plan.microgrid.required_tariff().currency, plan.cost, plan.baseline
+    sentences = [
+        f"It {'loses' if plan.saving <= -CENT else 'saves'} {money(abs(plan.saving), currency)} against "
+        f"{_alternative(plan)}, counting wear and what is left in store.",
+        f"It costs {money(_running(ours), currency)} to run, against {money(_running(theirs))}.",
+    ]
+    if max(ours.demand, theirs.demand) >= CENT:
+        sentences.append(
+            f"It adds {money(ours.demand)} to the demand charge, against {money(theirs.demand)}."
+        )
     if abs(plan.passing_saving) >= CENT:
-        counted += " and the month's likely later peaks"
-    return (
-        f"It costs {money(plan.cost.total, currency)}, against {money(plan.baseline.total, currency)} with "
-        f"{_alternative(plan)}. Counting {counted}, it {'loses' if plan.saving <= -CENT else 'saves'} "
-        f"{money(abs(plan.saving), currency)}."
-    )
+        sentences.append(
+            f"Later peaks are likely to erase {money(abs(plan.passing_saving))} of that difference."
+        )
+    return " ".join(sentences)
+
+
+def _running(cost: Cost) -> float:
+    """Leave out the demand charge, which is the month's and would swamp a day's cost."""
+    return cost.total - cost.demand
 
 
 def _alternative(plan: Plan) -> str:
@@ -66,8 +78,11 @@ def _alternative(plan: Plan) -> str:
 
 
 def _cards(plan: Plan, charts: PlanCharts) -> list[tuple[str, str, str, str]]:
-    table, currency, alternative = plan.table, plan.microgrid.required_tariff().currency, _alternative(plan)
+    table, tariff, alternative = plan.table, plan.microgrid.required_tariff(), _alternative(plan)
+    currency = tariff.currency
     peak_detail = f"{number(max(plan.baseline_grid_kw.max(), 0))} kW with {alternative}"
+    if tariff.has_demand_charge and plan.cost.demand < CENT:
+        peak_detail += "; it sets no new billed peak"
     cards = [
         (
             "Saving, after wear",
@@ -76,7 +91,12 @@ def _cards(plan: Plan, charts: PlanCharts) -> list[tuple[str, str, str, str]]:
             + (f"; {money(plan.risk.mean_saving)} on average over scenarios" if plan.risk else ""),
             "good" if plan.saving >= CENT else "bad" if plan.saving <= -CENT else "",
         ),
-        ("Cost", money(plan.cost.total, currency), f"{money(plan.baseline.total)} with {alternative}", ""),
+        (
+            "Cost, before demand charges" if tariff.has_demand_charge else "Cost",
+            money(_running(plan.cost), currency),
+            f"{money(_running(plan.baseline))} with {alternative}",
+            "",
+        ),
         ("Highest import", f"{number(max(table['grid_kw'].max(), 0))} kW", peak_detail, ""),
     ]
     if plan.microgrid.battery:
