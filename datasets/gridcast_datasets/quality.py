@@ -66,7 +66,9 @@ def screen(
         if net_metered:  # the load then rests at zero through sunny days, and PV through dull ones
             bad = [fault for fault in bad if values[fault[1]] != 0 or fault[2] - fault[1] > 20 * per_hour]
         elif name == "pv_kw" and latitude is not None:
-            bad += _silent_array(values, index, per_hour, latitude)
+            frost = frame["temp_c"].to_numpy() < 1 if "temp_c" in frame else np.zeros(len(frame), bool)
+            silent = _silent_array(values, index, per_hour, latitude)
+            bad += [fault for fault in silent if frost[fault[1] : fault[2]].mean() < 0.25]  # or it is snow
         for _, first, stop, _ in bad:
             values[first:stop] = np.nan
         clean[name] = values
@@ -135,8 +137,11 @@ def _stuck(name: str, values: Values, per_hour: float) -> Iterator[Fault]:
     if len(lengths) < rank:
         return
     usual = np.partition(lengths, -rank)[-rank]
-    for run in np.flatnonzero((lengths >= STUCK_HOURS[name] * per_hour) & (lengths > 2 * usual)):
+    long = lengths >= STUCK_HOURS[name] * per_hour
+    for run in np.flatnonzero(long & (lengths > 2 * usual)):
         first = int(firsts[run])
+        if values[first] != 0 and np.sum(values[firsts[long]] == values[first]) > rank:
+            continue  # a shutdown, at the level of every night
         what = f"is stuck at {values[first]:.6g} {{when}}. That stretch is left out."
         yield "stuck", first, first + int(lengths[run]), what
 

@@ -10,7 +10,8 @@ Times = NDArray[np.int64]
 """Microseconds since 1970."""
 Values = NDArray[np.float64]
 
-MINUTE = 60_000_000
+SECOND = 1_000_000
+MINUTE = 60 * SECOND
 HOUR = 60 * MINUTE
 DAY = 24 * HOUR
 

@@ -44,6 +44,7 @@ _SPELT_OUT = {
     r"(?<![a-z])([km]?)watts?(?![a-z])": r"\1w",
     r"(?<![a-z0-9])([km]) (wh?)(?![a-z])": r"\1\2",
     r"(?<![a-z])([km]?w)[ ·*.-]?(h|hrs?|hours?)(?![a-z])": r"\1h",
+    r"wh ?(/|per) ?h(our|r)?(?![a-z])": "w",
     r"(deg(rees?)? ?|°|º)(?=[cfk](?![a-z]))": " ",
     "celsius": "c",
     "fahrenheit": "f",
@@ -58,6 +59,7 @@ _PRICE = re.compile(
     r" ?(?P<per>[km])wh(?![a-z])"
 )
 _PRICE_WORD = re.compile(r"price|preis|prix|prijs|pris|prezzo|precio|spot|\blmp\b")
+_EMISSION_WORD = re.compile(r"co2|carbon|emis|(?<![a-z])(k?g|lbs?|t) ?(/|per )")
 _SYMBOL = re.compile(r"(?<![a-z0-9])((?:[km]?(?:wh?|j))/c?m2|[kmg]?wh?|[cfk])(?![a-z0-9])|%")
 
 
@@ -87,6 +89,8 @@ def split_unit(header: str) -> tuple[str, Unit | None]:
     """Return a header without its unit, and the unit: "Load [kW]" gives "load" and kW."""
     plain = _plain(header)
     if price := _PRICE.search(plain):
+        if not price["money"] and _EMISSION_WORD.search(plain):
+            return plain, None
         unit = _price_unit(price)
         if not price["money"] and re.search(rf"\b({_HUNDREDTHS})\b", plain):  # "Price in cents (per kWh)"
             unit = Unit(f"cents per {price['per']}Wh", "price", unit.factor / 100)

@@ -38,6 +38,8 @@ class History:
     """Gaps, stuck meters, spikes, and PV that does not follow the sun. The frame still holds them."""
     inferred: dict[str, Any]
     """The read options that state what was inferred about the first file."""
+    others: tuple[str, ...] = ()
+    """That file's headers that were given no role."""
 
     @property
     def summary(self) -> pd.DataFrame:
@@ -80,10 +82,9 @@ def read(
     sources = [Source.parse(source, "The read options") for source in _sources(paths, also, options)]
     reading = read_files(sources, timezone)
     if not set(ROLES.values()) & set(reading.frame) and not any(source.columns for source in sources):
-        raise _no_load(sources[0].path, reading.frame)
-    return History(
-        reading.frame, reading.notes, screen(reading.frame, latitude, longitude)[1], reading.inferred
-    )
+        raise _no_load(sources[0].path, reading.frame, reading.others)
+    findings = screen(reading.frame, latitude, longitude)[1]
+    return History(reading.frame, reading.notes, findings, reading.inferred, reading.others)
 
 
 def init_site(
@@ -119,7 +120,7 @@ def init_site(
         ) from None
     first = Path(listed(paths)[0])
     if "load_kw" not in history.frame or history.frame["load_kw"].isna().all():
-        raise _no_load(first, history.frame)
+        raise _no_load(first, history.frame, history.others)
     load_kw = history.frame["load_kw"].dropna()
     pinned = {key: history.inferred[key] for key in PINNED if key in history.inferred}
     sources = _sources(paths, also, pinned | _given(options))
@@ -156,9 +157,8 @@ def _sources(paths: Paths, also: Paths, options: dict[str, Any]) -> list[dict[st
     return meters + [{"path": Path(path)} for path in listed(also)]
 
 
-def _no_load(path: Path, frame: pd.DataFrame) -> UserError:
+def _no_load(path: Path, frame: pd.DataFrame, others: Sequence[str]) -> UserError:
     known = [name for name in frame.columns if name in ROLES.values()]
-    others = ", ".join(name for name in frame.columns if name not in known)
     if not others:
         return UserError(
             f"{path.name} holds {' and '.join(known)}, but no load. Give the building's meter export as "
@@ -166,8 +166,9 @@ def _no_load(path: Path, frame: pd.DataFrame) -> UserError:
         )
     return UserError(
         f"{path.name}: no header plainly says what is measured. Name the building's consumption with "
-        "--load COLUMN, or the flows, as with --grid-import, --grid-export and --pv. Add --unit kW or "
-        f"--unit kWh if the header has none. The columns are: {others}."
+        "--load COLUMN, or the flows, as with --grid-import, --grid-export and --pv, or a price with "
+        "--price. Add --unit kW or --unit kWh if the header has none. "
+        f"The columns are: {', '.join(map(repr, others))}."
     )
 
 

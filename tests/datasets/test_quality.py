@@ -114,3 +114,16 @@ def test_an_east_array_peaks_before_a_west_one(office):
     assert (
         east.groupby(office.index.hour).mean().idxmax() < 12 < west.groupby(office.index.hour).mean().idxmax()
     )
+
+
+def test_a_shutdown_at_the_level_of_every_night_is_not_stuck(office):
+    resting = office.assign(load_kw=office["load_kw"].where(office.index.hour > 6, 12.5))
+    assert screen(changed(resting, "load_kw", slice(500, 700), 12.5))[1] == []
+    assert [f.kind for f in screen(changed(resting, "load_kw", slice(500, 700), 40))[1]] == ["stuck"]
+
+
+def test_an_array_under_snow_is_no_fault(office):
+    snowed = changed(
+        changed(office, "pv_kw", slice(108, 228), 0), "temp_c", slice(108, 228), -np.arange(120) / 20
+    )
+    assert screen(snowed, LATITUDE, LONGITUDE)[1] == []

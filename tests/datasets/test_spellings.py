@@ -216,6 +216,24 @@ LAYOUTS = {
             f"1000,0,Active Export Interval (kW),{t + QUARTER:%d-%m-%Y %H:%M}"
         ),
     ),
+    "utc within a word": ("HourUTC,kW", lambda t, kw: f"{t.tz_convert('UTC'):%Y-%m-%d %H:%M},{kw}"),
+    "utc in a sentence": ("All times are UTC\nTime,kW", lambda t, kw: f"{t.tz_convert('UTC'):%F %R},{kw}"),
+    "summer time marked": ("Time,kW", lambda t, kw: f"{t:%F %T}{' DST' * bool(t.dst())},{kw}"),
+    "a spreadsheet's drift": ("Time,kW", lambda t, kw: f"{wall(t) - pd.Timedelta(milliseconds=3)},{kw}"),
+    "inclusive ends": ("Time,kW", lambda t, kw: f"{wall(t) + pd.Timedelta(minutes=14):%F %R},{kw}"),
+    "hour and minute": ("Date,Hour,Minute,kW", lambda t, kw: f"{t:%F},{t.hour},{t.minute},{kw}"),
+    "dotted times": ("Datum;Klockslag;kW", lambda t, kw: f"{t:%F;%H.%M};{kw}"),
+    "compact times": ("Data;Ora;kW", lambda t, kw: f"{t:%Y%m%d;%H%M%S};{kw}"),
+    "shares of a day": ("Date,Time,kW", lambda t, kw: f"{t:%F},{t.hour / 24 + t.minute / 1440:.9g},{kw}"),
+    "energy an hour": ("Tid;Förbrukning (kWh/h)", lambda t, kw: f"{t:%F %R};{kw}"),
+    "registers alone": (
+        "Zeit;HT kW;NT kW",
+        lambda t, kw: f"{t:%F %R};" + (f"{kw};" if t.hour > 6 else f";{kw}"),
+    ),
+    "merged headers": (
+        ";Bezug;;Einspeisung;\nZeit;kW;Status;kW;Status",
+        lambda t, kw: f"{t:%F %R};{kw};W;0;W",
+    ),
     "long form with units": (
         "time,quantity,value,unit",
         lambda t, kw: f"{t:%Y-%m-%d %H:%M},consumption,{kw / 4},kWh\n{t:%Y-%m-%d %H:%M},reactive,3,kVArh",

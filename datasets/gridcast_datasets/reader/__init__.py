@@ -1,9 +1,9 @@
 """One reader for every table that gridcast takes.
 
 It infers what a file leaves in no doubt, says so, and otherwise asks by naming the option to set. The
-stages are files, text and header (cells), wide (one row an interval), stamps and dates (the clock),
-channels and numbers (series), roles (their meaning), clock, timeline, counters, tracks and columns (a regular
-grid), and balance (the load).
+stages are files, text and header (cells), wide and sections (one row an interval), stamps and dates (the
+clock), channels and numbers (series), roles (their meaning), clock, timeline, counters, tracks and columns (a
+regular grid), and balance (the load).
 """
 
 import re
@@ -47,6 +47,8 @@ class Reading:
     """The read options that state what was inferred about the first file."""
     unplaced: tuple[str, ...] = ()
     """Headers in a unit of power or energy that are none of gridcast's flows."""
+    others: tuple[str, ...] = ()
+    """The headers, as the file spells them, of the columns that have no role."""
 
 
 def read_table(path: Path | str, timezone: str, options: ReadOptions | None = None) -> Reading:
@@ -124,7 +126,8 @@ def _understand(table: Table, context: Context) -> Reading:
             f"If they mark its end, set {option('stamp', 'end')}.",
             stamp="assumed",
         )
-    return Reading(frame, tuple(context.notes), inferred=context.inferred, unplaced=tuple(context.unplaced))
+    others = tuple(parts[0].header for name, parts in tracks.items() if name not in OPTIONS)
+    return Reading(frame, tuple(context.notes), {}, context.inferred, tuple(context.unplaced), others)
 
 
 def _check_rests_at_night(pv: "pd.Series[float]", header: str, context: Context) -> None:
@@ -178,7 +181,9 @@ def _align(readings: list[Reading], names: list[str]) -> Reading:
         if step_of(joined.index) < step:
             finer[name] = joined[name]
     unplaced = tuple(header for reading in readings for header in reading.unplaced)
-    return Reading(pd.DataFrame(columns, index), tuple(notes), finer, readings[0].inferred, unplaced)
+    return replace(
+        readings[0], frame=pd.DataFrame(columns, index), notes=tuple(notes), finer=finer, unplaced=unplaced
+    )
 
 
 def _join(name: str, pieces: list[tuple[str, pd.DataFrame]], notes: list[str]) -> pd.DataFrame:

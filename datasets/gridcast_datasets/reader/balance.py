@@ -9,6 +9,7 @@ from gridcast_datasets.reader.context import listed, option
 from gridcast_datasets.settings import ReadOptions
 
 GENERATION = ("pv_kw", "wind_kw", "other_generation_kw")
+_BEHIND_METER = "|".join((*GENERATION, r"battery\w*_kw"))
 SURPLUS = (
     "No generation is metered, so load_kw is what the site drew and pv_kw is the surplus that it fed in. "
     "Their difference is right, which is what a plan needs."
@@ -20,11 +21,16 @@ def with_load(
 ) -> tuple[pd.DataFrame, list[str]]:
     """Add load_kw = grid + generation + battery where there is none, and say how."""
     notes = []
-    if not any(given.load for given in options) and _load_is_import(frame):
+    if "pv_kw" in frame and (asleep := _asleep(frame["pv_kw"])).any():
+        frame = frame.assign(pv_kw=frame["pv_kw"].mask(asleep, 0))
+        notes.append("The inverter is silent every night, and pv_kw was set to 0 then.")
+    # A load that an option names keeps its values, as it does where nothing is metered behind it.
+    named = any(given.load for given in options) and frame.columns.str.fullmatch(_BEHIND_METER).any()
+    if not named and _load_is_import(frame):
         frame = frame.rename(columns={"load_kw": "import_kw"})
         notes.append("The consumption is nil whenever the site exports, so it is what the grid supplied.")
     if "load_kw" in frame or not {"grid_kw", "import_kw"} & set(frame):
-        return frame, []
+        return frame, notes
     if unplaced and not any(given.grid or given.grid_import for given in options):
         raise UserError(
             f"{source}: no column is plainly the load, and to derive it the role of {listed(unplaced)} must "
@@ -67,8 +73,6 @@ def _terms(frame: pd.DataFrame) -> tuple[pd.DataFrame, str]:
     for pair in (list(grid), list(battery)):
         if len(pair) == 2 and set(pair) <= set(terms):  # a meter may leave the idle direction empty
             terms.loc[terms[pair].abs().sum(axis=1) > 0, pair] = terms[pair].fillna(0)
-    if "pv_kw" in terms:
-        terms["pv_kw"] = terms["pv_kw"].mask(_asleep(terms["pv_kw"]), 0)
     formula = " ".join(f"{'+' if sign > 0 else '-'} {name}" for name, sign in signs.items())
     return terms, formula.removeprefix("+ ")
 
@@ -95,12 +99,12 @@ def _check_signs(load: "pd.Series[float]", terms: pd.DataFrame, formula: str, so
 
 
 def _asleep(pv: "pd.Series[float]") -> "pd.Series[bool]":
-    """Mark an inverter's silence at night: a gap of under a day between two readings of next to nothing."""
-    dim = 0.05 * pv.max()
-    seen = pd.Series(pv.index, index=pv.index).where(pv.notna())
-    return (
-        pv.isna()
-        & (pv.ffill() <= dim)
-        & (pv.bfill() <= dim)
-        & (seen.bfill() - seen.ffill() < pd.Timedelta(hours=20))
-    )
+    """Mark an inverter's nightly silence: a gap of under a day between two readings of next to nothing."""
+    silent, times = pv.isna(), pd.DatetimeIndex(pv.index)
+    if not silent.any():
+        return silent
+    seen = pd.Series(times, index=times).where(~silent)
+    gap, dim = seen.bfill() - seen.ffill(), 0.15 * pv.max()
+    by_hour = silent[gap.notna()].groupby(times.hour[gap.notna()]).mean()
+    nightly = len(by_hour) == 24 and by_hour.max() > 0.9
+    return silent & nightly & (pv.ffill() <= dim) & (pv.bfill() <= dim) & (gap < pd.Timedelta(hours=20))

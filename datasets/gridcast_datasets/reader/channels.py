@@ -31,7 +31,9 @@ _IDENTIFIER = re.compile(
     r"|account|zahlpunkt|inverter|device|channel|meter)"
 )
 _TITLE_UNIT = re.compile(
-    r"(?:\b(?:units?|uom|einheit|eenheid|unit[eé]|in)\b[\s:=]*|[\[(])([kKM]?Wh?|\S+/[kM]Wh)(?![\w/])", re.I
+    r"(?:\b(?:units?|uom|einheit|eenheid|unit[eé]|in)\b[\s:=]*|[\[(])([kKM]?Wh?|\S+/[kM]Wh)(?![\w/])"
+    r"(?![\])]?[ :=]*\d)",  # "Annual energy (kWh): 52000" gives the unit of that figure alone
+    re.I,
 )
 
 
@@ -42,6 +44,8 @@ class Channel:
     name: str
     aliases: tuple[str, ...]
     """Other names that an option may use for it."""
+    header: str
+    """In long form, several channels share it."""
     unit: Unit | None
     values: Values
     stamps: Stamps
@@ -106,7 +110,9 @@ def find_channels(table: Table, stamps: Stamps, cells: pd.DataFrame, context: Co
             unit = unit or headed or split_unit(key)[1] or (None if foreign else title_unit)
             aliases = (name, key) if key and len(groups) == len(numbers) == 1 else (name,)
             misfit = parsed.misfit if parsed.misfit and parsed.misfit[0] in own_stamps.lines else None
-            channels.append(Channel(f"{name} {foreign}".strip(), aliases, unit, values, own_stamps, misfit))
+            channels.append(
+                Channel(f"{name} {foreign}".strip(), aliases, header, unit, values, own_stamps, misfit)
+            )
     return channels
 
 

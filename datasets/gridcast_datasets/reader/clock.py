@@ -70,7 +70,7 @@ def to_instants(stamps: "Stamps", values: list[Values], context: Context) -> tup
         instants[local] = np.where(resolved == ABSENT, ABSENT, resolved + shift)
         context.note(f"Times have no UTC offset and were read as {zone}.")
     # Whole UTC days also run from one to midnight on a clock that is an hour ahead.
-    unexplained = local.all() or not (stamps.tidy or stamps.offset[0] == step)
+    unexplained = not stamps.tidy and stamps.offset[0] != step
     if marks is None and unexplained and _covers_days_by_ends(stamps.wall, step):
         marks = "end"
         context.note(
@@ -147,7 +147,8 @@ def _resolve(
         instants[rows[second]] = late[rows[second]]
         if not second.any():
             context.note(
-                f"The hour that the clock repeated on {shown(wall[rows[0]])[:10]} is there only once."
+                f"The hour that the clock repeated on {shown(wall[rows[0]])[:10]} is there only once. If the "
+                f"file keeps UTC or standard time all year, set {option('clock', 'UTC')} or its offset."
             )
     return instants
 

@@ -6,7 +6,7 @@ import pandas as pd
 from gridcast_datasets.reader.context import Context
 from gridcast_datasets.reader.timeline import Timeline
 from gridcast_datasets.reader.tracks import Track
-from gridcast_datasets.steps import MINUTE, Times, Values, edges_of, grid_over, overlap
+from gridcast_datasets.steps import DAY, MINUTE, Times, Values, edges_of, grid_over, overlap
 
 MOST_STEPS = 20_000_000
 """38 years of minutes."""
@@ -53,16 +53,26 @@ def _on_grid(track: Track, edges: Times) -> Values:
 def _column(name: str, tracks: list[Track], edges: Times, context: Context) -> Values:
     total, *others = parts = [_on_grid(track, edges) for track in tracks]
     if others:
-        filled = np.sum(~np.isnan(parts), axis=0)
+        known = ~np.isnan(parts)
         # Tariff registers take turns. Of meters that run side by side, a missing one leaves the sum unknown.
-        take_turns = np.sum(filled > 1) <= 0.05 * np.sum(filled > 0)
-        silent_at_rest = all(track.counter and track.times.rhythm == "irregular" for track in tracks)
-        needed = 1 if take_turns or silent_at_rest else len(parts)
-        total = np.where(filled >= needed, np.nansum(parts, axis=0), np.nan)
+        take_turns = np.sum(known.sum(axis=0) > 1) <= 0.05 * np.sum(known.any(axis=0))
+        needed = [
+            not (take_turns or _is_silent_at_rest(track, part, edges))
+            for track, part in zip(tracks, parts, strict=True)
+        ]
+        total = np.where(known.any(axis=0) & known[needed].all(axis=0), np.nansum(parts, axis=0), np.nan)
     if name in ONE_WAY and all(track.part.sign == 1 for track in tracks) and _is_written_negative(total):
         context.note(f"{name} is written with a minus sign, which was reversed.")
         return 0.0 - total
     return total
+
+
+def _is_silent_at_rest(track: Track, values: Values, edges: Times) -> bool:
+    """Whether no value stands for zero: a counter logs only changes, or a cell is never 0 but empty daily."""
+    empty = pd.Series(np.isnan(values)).groupby(edges[:-1] // DAY).mean()
+    in_use = empty[empty < 1]
+    daily = len(empty) > 2 and 2 * (in_use > 0.1).sum() >= len(in_use) and not (values == 0).any()
+    return bool(daily or (track.counter and track.times.rhythm == "irregular"))
 
 
 def _is_written_negative(values: Values) -> bool:

@@ -68,6 +68,6 @@ def spread(rows: Rows, count: int = 300) -> Rows:
 
 def words(header: str) -> str:
     """Return a header's words in lower case without accents. "GridFeed-In" becomes "grid feed in"."""
-    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", header)
+    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z][A-Za-z])", " ", header)
     plain = "".join(c for c in unicodedata.normalize("NFKD", spaced) if not unicodedata.combining(c))
     return column_name(plain).replace("_", " ")

@@ -23,7 +23,8 @@ def is_counter(name: str, values: Values, context: Context) -> bool | None:
         towering = rises > 0 and values[0] > 200 * changes.max()
         return True if said or towering else None
     if rises < CHANGES_TO_TELL or falls > 0.25 * rises:
-        return None if said and falls <= 1 else False
+        may_be_net = rises > 0 and np.median(np.abs(values)) > 200 * np.abs(changes).max()
+        return None if may_be_net or (said and falls <= 1) else False
     resets = np.mean(values[1:][changes < 0] < 0.5 * values[:-1][changes < 0]) if falls else 1
     towering = np.median(values) > 50 * np.median(changes[changes > 0])
     if not falls and not (towering or said) and len(values) < 48:
@@ -44,11 +45,13 @@ def rises(name: str, rows: Timeline, readings: Values, context: Context) -> tupl
     times, readings = rows.stamps[known], readings[known]
     if len(readings) < 2:
         raise context.error(f"the counter '{name}' needs at least two readings. Export a longer period.")
-    if (glitches := _glitches(readings)).any():
+    falls = np.diff(readings) < 0
+    is_net = np.sum(falls[1:] & falls[:-1]) >= CHANGES_TO_TELL  # it runs backwards while the site exports
+    if not is_net and (glitches := _glitches(readings)).any():
         context.note(f"{glitches.sum()} stray readings of the counter '{name}' were left out.")
         times, readings = times[~glitches], readings[~glitches]
     energy = np.diff(readings)
-    if (falls := energy < 0).any():
+    if (falls := energy < (-20 * np.quantile(np.abs(energy), 0.99) if is_net else 0)).any():
         # After a reset the new reading is what was used since. After a change of meter it is unknown.
         fresh = readings[1:]
         reset = (fresh >= 0) & (fresh <= energy.max()) & (fresh <= 0.5 * readings[:-1])

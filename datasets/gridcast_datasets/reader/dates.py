@@ -6,7 +6,7 @@ each distinct half is parsed once.
 
 import re
 from contextlib import suppress
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -35,7 +35,10 @@ _MONTH_NAMES = (
     "nov",
     "dec|dez|dic|des",
 )
-_WEEKDAYS = "m[aeio]|t[hiou]|w[eo]|fr|s[aouø]|d[io]|l[ouø]|j[eu]|v[eir]|gi|z[ao]|on"
+_WEEKDAYS = (
+    "(?!s[ou]m|tot|max|min|mea|mittel)"
+    "(m[aeio]|t[hiou]|w[eo]|fr|s[aouø]|d[io]|l[ouø]|j[eu]|v[eir]|gi|z[ao]|on)"
+)
 _WORD = r"[^\W\d_]{2,}"
 _NUMERIC_DATE = r"\d{1,4}(?:-\d\d?-|/\d\d?/|\. ?\d\d?\. ?|_\d\d_|年\d\d?月)\d{1,4}"
 DATED = re.compile(
@@ -68,9 +71,9 @@ _RESPELLINGS = {
 _HEAD = re.compile(r"(?P<date>.*?)(?:^|[\sT,_;-]+(?:at |um |klo |kl\.? )?)(?P<hour>\d\d?)[AB]?", re.I)
 _TAIL = re.compile(
     r"(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:[.,]\d+)?))?\s*(?:(?P<half>[ap])\.? ?m\.?)?"
-    r"\s*(?:uhr|h|[ab*])?"
+    r"\s*(?:uhr|h|dst|[ab*])?"
     r"\s*(?:(?:utc|gmt)?(?P<sign>[-+−])(?P<hours>[01]?\d):?(?P<minutes>[0-5]\d)?)?"
-    r"\s*[(\[]?(?P<zone>[a-z][a-z /_]*)?[)\]]?",
+    r"\s*[(\[]?(?P<zone>[^\W\d][^\d()\[\]]*)?[)\]]?",
     re.I,
 )
 _ZONE_HOURS = {"Z": 0, "UTC": 0, "GMT": 0, "CET": 1, "MEZ": 1, "CEST": 2, "MESZ": 2, "EET": 2, "EEST": 3}
@@ -136,9 +139,7 @@ def _iso(cells: Any, has_offsets: bool) -> Moments:
 def _own_abbreviations(timezone: str) -> dict[str, float]:
     """CST and IST mean different things around the world, so only the site's own are understood."""
     seasons = [datetime(2024, month, 15, tzinfo=ZoneInfo(timezone)) for month in (1, 7)]
-    return {
-        str(when.tzname()): offset.total_seconds() / 3600 for when in seasons if (offset := when.utcoffset())
-    }
+    return {str(when.tzname()): (when.utcoffset() or timedelta()) / timedelta(hours=1) for when in seasons}
 
 
 def _tail(text: str, zones: dict[str, float]) -> tuple[int, int, int]:

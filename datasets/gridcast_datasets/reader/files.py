@@ -129,9 +129,8 @@ def _workbook(content: bytes, context: Context) -> Table:
 
 
 def _cell_text(cell: Any) -> str:
-    if isinstance(cell, date) and cell.year <= 1900:  # a time of day on the spreadsheet's day zero, or 24:00
-        clock = cell.time() if isinstance(cell, datetime) else time()
-        cell = clock if clock != time() or cell.year < 1900 else timedelta(days=1)
+    if isinstance(cell, date) and cell.year <= 1900:  # a time of day on the spreadsheet's first day
+        cell = cell.time() if isinstance(cell, datetime) else time()
     if isinstance(cell, timedelta):
         minutes, seconds = divmod(round(cell.total_seconds()), 60)
         return f"{minutes // 60:02}:{minutes % 60:02}:{seconds:02}"

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
-from itertools import groupby, pairwise, zip_longest
+from itertools import accumulate, groupby, pairwise, zip_longest
 
 import pandas as pd
 
@@ -53,7 +53,10 @@ def find_header(rows: list[list[str]], context: Context) -> Header:
         raise context.error(
             f"{what}. It needs rows with a date and time, such as 2025-08-14 13:00, and values."
         )
-    run = max(reversed(runs), key=lambda run: sum(sum(map(bool, filled[at][1])) for at in run))
+    # Of the sections of a long table, the first has the header.
+    run = next((run for run in runs if len(run) >= 23 and 2 * len(run) >= max(map(len, runs))), None) or max(
+        reversed(runs), key=lambda run: sum(sum(map(bool, filled[at][1])) for at in run)
+    )
     for at in reversed(range(run[0])):
         row = filled[at][1]
         has_numbers = any(_NUMBER.fullmatch(cell) for cell in row)
@@ -102,6 +105,14 @@ def _names(above: list[list[str]], first: list[str]) -> tuple[list[str], int]:
     if 2 * len(set(over_values(above[at]))) <= len(over_values(above[at])):
         at = max(block, key=lambda row: len(set(over_values(above[row]))))
     names = [_with_unit(name, unit) for name, unit in zip_longest(above[at], units, fillvalue="")]
+    if at and len(over_values(above[at - 1])) > 1 and not is_data(above[at - 1]):
+        # A merged cell such as "Import" spans its "kW" and "Status", and tells them from those of "Export".
+        spans = accumulate(above[at - 1] + [""] * len(names), lambda left, cell: cell or left)
+        counts = Counter(names)
+        names = [
+            f"{span} {name}" if name and counts[name] > 1 else name
+            for span, name in zip(spans, names, strict=False)
+        ]
     return names, at
 
 

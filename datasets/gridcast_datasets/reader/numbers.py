@@ -52,6 +52,11 @@ def is_numeric(column: "pd.Series[Any]") -> bool:
     return len(sample) > 0 and 2 * sum(bool(_LOOKS_NUMERIC.fullmatch(cell)) for cell in sample) >= len(sample)
 
 
+def is_word(cell: str) -> bool:
+    """Whether a cell is neither a number nor a way to write that one is missing."""
+    return not (_LOOKS_NUMERIC.fullmatch(cell) or re.fullmatch(_MISSING, cell))
+
+
 def decimal_marks(cells: pd.DataFrame) -> set[str]:
     """Return the decimal marks that some cell leaves in no doubt."""
     texts = [column for _, column in spread(cells).items() if pd.api.types.is_string_dtype(column)]
@@ -144,10 +149,12 @@ def _settle(
         return next(iter(marks))
     example = str(text[unclear].iloc[0])
     mark = "." if "." in example else ","
-    beside_hundreds = text.str.fullmatch(r"-?\d{3}").any()  # 987 and then 1.023
+    hundreds = text.str.fullmatch(r"-?\d{3}").sum()  # 987 and then 1.023
     usual = mark == ("," if separator == ";" else ".")
-    if usual and (separator == "," or not (marks or beside_hundreds)):
+    if usual and (separator == "," or not (marks or hundreds)):
         return mark
+    if not marks and min(hundreds, unclear.sum()) >= 3:  # so many decimals would include 0.987 or 1.02
+        return "," if mark == "." else "."
     raise context.error(
         f"'{example}' in '{name}' is {example.replace(mark, '')} if '{mark}' separates thousands, and a "
         f"thousandth of that if it is the decimal mark. "

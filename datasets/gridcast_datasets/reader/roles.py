@@ -96,6 +96,10 @@ def _find(role: str, header: str, channels: list[Channel], context: Context) -> 
         ]
         if len(found) == 1:
             return found[0]
+    if within := [channel.name for channel in channels if column_name(channel.header) == column_name(header)]:
+        raise context.error(
+            f"'{header}' holds the series {listed(within, 100)}. Leave `{role}` out, or name one of these."
+        )
     names = [channel.name for channel in channels]
     close = "".join(f" Did you mean '{name}'?" for name in get_close_matches(header, names, n=1))
     raise context.error(
@@ -132,6 +136,12 @@ def _recognise(channels: list[Channel], taken: set[str], context: Context) -> di
         said = vocabulary.meaning(" ".join((channel.name, *channel.aliases[1:])), channel.unit)
         if said and said[0] not in taken and (said[1] == Sureness.BY_NAME or _has_values(channel)):
             ranked.setdefault(said[0], {}).setdefault(said[1], []).append(channel)
+    if Sureness.BY_NAME in ranked.get("load_kw", ()):  # beside it, a bare "export" or "feed_in" is a price
+        ranked = {
+            name: found
+            for name, found in ranked.items()
+            if name not in ("import_kw", "export_kw", "grid_kw") or any(c.unit for c in found[min(found)])
+        }
     powers = [channel for channel in channels if _kind(channel) in _POWER and _has_values(channel)]
     recognised = {}
     for name, candidates in ranked.items():
@@ -146,13 +156,18 @@ def _recognise(channels: list[Channel], taken: set[str], context: Context) -> di
                 f"{listed(channel.name for channel in found)} could each be {name}. Name the right one, or "
                 f"several to add up, with {option(OPTIONS[name], 'COLUMN')}."
             )
-    if not any(name.endswith("_kw") for name in [*taken, *recognised]):
-        # A file's only meter is the load, unless its header says that it is something else.
+    flows = {name for name in [*taken, *recognised] if name.endswith("_kw")}
+    if flows <= {"export_kw"}:
+        # A file's only meter is the load, or beside an export the import, unless its header says more.
+        powers = [channel for channel in powers if channel not in recognised.get("export_kw", ())]
         only = _energy_before_power([channel for channel in powers if vocabulary.says_nothing(channel.name)])
-        if len(only) == 1 and all(vocabulary.says_nothing(channel.name) for channel in powers):
-            recognised["load_kw"] = only
-        elif len(channels) == 1 and not (taken or channels[0].unit) and _general_unit("load_kw", context):
-            recognised["load_kw"] = channels
+        whole = len(only) == 1 or vocabulary.are_registers([channel.name for channel in only])
+        if whole and all(vocabulary.says_nothing(channel.name) for channel in powers):
+            recognised["import_kw" if flows else "load_kw"] = only
+        elif len(channels) == 1 and not (taken or channels[0].unit):
+            recognised |= {
+                name: channels for name in ("load_kw", "price_per_kwh") if _general_unit(name, context)
+            }
     return recognised
 
 

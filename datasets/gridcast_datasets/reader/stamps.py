@@ -11,11 +11,12 @@ import pandas as pd
 
 from gridcast_core.names import column_name
 from gridcast_datasets.reader.clock import slot_times
-from gridcast_datasets.reader.context import Context, Table, listed, spread, words
+from gridcast_datasets.reader.context import Context, Table, listed, option, spread, words
 from gridcast_datasets.reader.dates import ABSENT, CLOCK, DATED, EPOCH, YEARS, Moments, parse_moments
 from gridcast_datasets.reader.header import SUMMARY
-from gridcast_datasets.settings import clock_zone
-from gridcast_datasets.steps import DAY, HOUR, MINUTE, Times, microseconds
+from gridcast_datasets.reader.sections import with_day_headings, with_sections
+from gridcast_datasets.settings import ROLES, clock_zone
+from gridcast_datasets.steps import DAY, HOUR, MINUTE, SECOND, Times, microseconds
 
 _TIME_WORD = re.compile(
     r"time|date|datum|zeit|tijd|fecha|epoch|unix|\b(ts|dt|t|data|day|tag|start|column 1)\b"
@@ -23,7 +24,10 @@ _TIME_WORD = re.compile(
 _SLOT_WORD = re.compile(
     r"\b(hours?|hr|he|stunde|heure|hora|ora|uur|time|uhrzeit|period[eo]?|interval|slot)\b"
 )
-_END_WORD = re.compile(r"\b(end|ende|ending|eind\w*|fin|fine|to|bis|tot|til|till|until|hasta|he)\b|end ?time")
+_END_WORD = re.compile(
+    r"\b(end|ending|\w*ende|eind\w*|fin|fine|fim|slut\w*|loppu\w*|koni?ec|to|bis|tot|till?|until|hasta|he)\b"
+    r"|end ?(time|zeit|dat)|(interval|period)end"
+)
 _START_WORD = re.compile(r"start|\b(begin\w*|from|von|ab|van|fra|debut|inizio|desde)\b")
 _BOOKKEEPING = re.compile(r"revis|creat|modif|export|download|publish|issued|erstellt")
 _ZONE_HEADER = re.compile(r"time ?zone|tz|zeitzone|(utc|tz) offset")
@@ -34,10 +38,12 @@ _PARTS = (
     "hour|stunde|heure|uur",
     "minutes?",
 )
+_UTC = r"(?<![a-z])(utc|gmt)|(utc|gmt)(?![a-z])"
 _ZONE_NAME = re.compile(
     r"\b[A-Z][a-z]+/[A-Z]\w+|^[-+]\d\d:?\d\d"
-    r"|(?i:(?<![a-z])(?:(?P<european>CES?T|MES?Z)(?![a-z])|(utc|gmt)(?![a-z])( ?[-+]\d\d?(:?\d\d)?)?))"
+    rf"|(?i:(?<![a-z])(?P<european>CES?T|MES?Z)(?![a-z])|({_UTC})( ?[-+]\d\d?(:?\d\d)?)?)"
 )
+_CLOCK_HEADER = re.compile(r"time|(uhr)?zeit|tijd?|tid|heure|h?ora|klo\w*")
 _RANGE = r"^(.*\d:\d\d.*?)(?: +(?:-|to|bis|à) +| *[–—~] *)(.*\d:\d\d.*)$"
 _ISO_RANGE = r"^(.*\d:\d\d[^/]*)/(\d{4}-.*)$"
 _TIGHT_RANGE = r"^((?:.*[ T])?\d\d?:\d\d)-(\d\d?:\d\d)$"
@@ -56,7 +62,7 @@ class Stamps:
     marks: str | None = None
     """Which end of an interval the file says that a stamp is: "start" or "end"."""
     tidy: bool = False
-    """Whether the column has gridcast's own name."""
+    """Whether the table has gridcast's own headers, which make its stamps starts."""
 
     def take(self, rows: Any) -> "Stamps":
         length = None if self.length is None else self.length[rows]
@@ -67,19 +73,17 @@ class Stamps:
 
 def read_stamps(table: Table, context: Context) -> tuple[Stamps, pd.DataFrame]:
     """Return the stamps and the other columns, without empty rows, repeated headers and totals."""
-    cells = table.cells
-    kinds = {
-        str(name): kind for name, column in spread(cells, 40).items() if (kind := _kind(str(name), column))
-    }
-    parts = [next((n for n in cells if re.fullmatch(part, words(str(n)))), None) for part in _PARTS]
-    if all(parts[:4]) and not {"stamp", "date"} & set(kinds.values()):
-        cells, kinds = _from_parts(cells, [str(part) for part in parts if part]), {"timestamp": "stamp"}
+    cells = _parts_joined(with_day_headings(table.cells))
+    kinds = _kinds(cells)
     start, end = _choose(kinds, cells, context)
+    if kinds[start[-1]] == "date" and len(cells) >= 23 * cells[start[-1]].nunique():
+        raise context.error("it has many rows for each date, but no column with times of day such as 13:00.")
     moments, closing = _parse(cells, start, kinds, context)
     if end and closing is None:
         closing = _parse(cells, end, kinds, context)[0].wall
     header = " ".join(start)
-    marks = "end" if _END_WORD.search(words(start[-1])) else None
+    reaches_24 = cells[start[-1]].head(3000).astype("str").str.contains(r"(?:^|[ T])24:00").any()
+    marks = "end" if reaches_24 or _END_WORD.search(words(start[-1])) else None
     if closing is not None or _START_WORD.search(words(start[-1])) or kinds[start[-1]] == "slot":
         marks = "start"
     lines = cells.index.to_numpy(np.int64)
@@ -89,15 +93,29 @@ def read_stamps(table: Table, context: Context) -> tuple[Stamps, pd.DataFrame]:
     zone_columns = [str(name) for name in cells if _ZONE_HEADER.fullmatch(words(str(name)))]
     zones = [f"time zone: {cells[name].iloc[0]}" for name in zone_columns if cells[name].nunique() == 1]
     zone = _named_zone(header, "\n".join([*zones, table.title]))
-    stamps = Stamps(lines, *moments, length, zone, marks, column_name(header) == "timestamp")
+    stamps = Stamps(lines, *moments, length, zone, marks, _is_tidy(header, cells, moments.offset))
     if (undated := stamps.wall == ABSENT).any():
         _check_undated(cells, undated, start, context)
-        stamps, cells = stamps.take(~undated), cells[~undated]
+        cells = with_sections(replace(table, cells=cells), start[0], stamps.wall, context)
+        stamps = stamps.take(~undated)
     _check_years(stamps, cells, start, context)
-    if not stamps.tidy:
+    if column_name(header) != "timestamp":
         context.note(f"The time is in {' and '.join(f'{name!r}' for name in start)}.")
     timed = [name for name, kind in kinds.items() if kind not in ("slot", "epoch") or name in start + end]
-    return _midnight_closes_day(stamps), cells.drop(columns=timed + zone_columns)
+    stamps = _midnight_closes_day(replace(stamps, wall=_on_round_times(stamps.wall)))
+    return stamps, cells.drop(columns=timed + zone_columns)
+
+
+def _is_tidy(header: str, cells: pd.DataFrame, offset: Times) -> bool:
+    own = set(ROLES.values())
+    if column_name(header) != "timestamp":
+        return any(str(name).lower() in own for name in cells)
+    return bool(offset[0] != ABSENT or own & {column_name(str(name)) for name in cells})
+
+
+def _kinds(cells: pd.DataFrame) -> dict[str, str]:
+    sample = spread(cells, 40)
+    return {str(name): kind for name, column in sample.items() if (kind := _kind(str(name), column))}
 
 
 def _kind(name: str, sample: "pd.Series[Any]") -> str | None:
@@ -118,17 +136,23 @@ def _kind(name: str, sample: "pd.Series[Any]") -> str | None:
         )
     if mostly(CLOCK.match):
         return "clock"
+    if _CLOCK_HEADER.fullmatch(words(name)) and mostly(re.compile(r"0[.,]\d+|[012]?\d\.[0-5]\d").fullmatch):
+        return "clock"
     if named and mostly(EPOCH.fullmatch):
         return "epoch"
-    if _SLOT_WORD.search(words(name)) and mostly(re.compile(r"\d{1,4}(\.0)?").fullmatch):
+    if _SLOT_WORD.search(words(name)) and mostly(re.compile(r"\d{1,6}(\.0)?").fullmatch):
         return "slot"
     return None
 
 
-def _from_parts(cells: pd.DataFrame, parts: list[str]) -> pd.DataFrame:
-    year, month, day, hour, *minute = (cells[part].astype("str").str.zfill(2) for part in parts)
-    stamp = year + "-" + month + "-" + day + " " + hour + ":" + (minute[0] if minute else "00")
-    return cells.drop(columns=parts).assign(timestamp=stamp)
+def _parts_joined(cells: pd.DataFrame) -> pd.DataFrame:
+    """Make one column of a year, a month and a day, and one of an hour and a minute."""
+    found = [next((name for name in cells if re.fullmatch(part, words(str(name)))), None) for part in _PARTS]
+    for name, parts, mark, whole in (("date", found[:3], "-", "date"), ("time", found[3:], ":", "clock")):
+        if all(parts) and not {"stamp", whole} & set(_kinds(cells).values()):
+            first, *rest = (cells[part].astype("str").str.zfill(2) for part in parts)
+            cells = cells.drop(columns=parts).assign(**{name: first.str.cat(rest, sep=mark)})
+    return cells
 
 
 def _choose(kinds: dict[str, str], cells: pd.DataFrame, context: Context) -> tuple[list[str], list[str]]:
@@ -164,12 +188,30 @@ def _choose(kinds: dict[str, str], cells: pd.DataFrame, context: Context) -> tup
 
     def preference(choice: list[str]) -> tuple[bool, bool, bool]:
         text, name = str(sample[choice[-1]].iloc[0]), words(choice[-1])
-        absolute = re.search(r"\b(utc|gmt)\b", name) or re.search(r":\d\d(\.\d+)? ?(Z|[-+]\d\d:?\d\d)$", text)
+        absolute = re.search(_UTC, name) or re.search(r":\d\d(\.\d+)? ?(Z|[-+]\d\d:?\d\d)$", text)
         return bool(_END_WORD.search(name)), not _START_WORD.search(name), not absolute
 
     start = min(choices, key=preference)
+    _check_one_clock(
+        [each for each in choices if preference(each) == preference(start)], sample, kinds, context
+    )
     ends = [choice for choice in choices if choice != start and preference(choice)[0]]
     return start, next((end for end in ends if preference(end)[2] == preference(start)[2]), [])
+
+
+def _check_one_clock(
+    choices: list[list[str]], sample: pd.DataFrame, kinds: dict[str, str], context: Context
+) -> None:
+    """Refuse logs that stand side by side, each with its own times."""
+    names, first = list(sample.columns), choices[0][-1]
+    for *_, other in choices[1:]:
+        at = names.index(other)
+        amid_values = set(names[names.index(first) : at]) - set(kinds) and set(names[at:]) - set(kinds)
+        if amid_values and kinds[other] == kinds[first] and not sample[other].equals(sample[first]):
+            raise context.error(
+                f"'{first}' and '{other}' hold different times, so its columns are separate logs. Name one "
+                f"with {option('time', 'COLUMN')}, and the other's values with {option('ignore', 'COLUMN')}."
+            )
 
 
 def _parse(
@@ -184,19 +226,32 @@ def _parse(
     day = _column(dates, kinds[names[0]], context)[0].wall
     known = day != ABSENT
     day = np.where(known, day // DAY * DAY, 0)
-    if kinds[names[1]] == "slot":
-        slots = pd.to_numeric(clocks, errors="coerce").to_numpy(float)
-        known &= ~np.isnan(slots)
-        wall = np.full(len(day), ABSENT)
-        wall[known] = _numbered(day[known], slots[known].astype(np.int64), names[1], context)
-        return Moments(wall, np.full(len(day), ABSENT)), None
-    clock, closing = _column(clocks, "clock", context)
-    return Moments(np.where(known & (clock.wall != ABSENT), day + clock.wall, ABSENT), clock.offset), closing
+    sample = spread(clocks).astype("str")
+    if kinds[names[1]] == "clock" and sample.str.fullmatch(r"(1\d|2[0-4]|0?[1-9])\.[0-5]\d").any():
+        clocks, sample = (text.astype("str").str.replace(".", ":") for text in (clocks, sample))
+    ends_hours = sample.str.fullmatch(r"\d\d?:00(:00)?|\D*").all() and sample.str.match("24").any()
+    is_share = sample.str.fullmatch(r"0[.,]\d+").any()
+    if kinds[names[1]] == "clock" and not (ends_hours or is_share):
+        clock, closing = _column(clocks, "clock", context)
+        wall = np.where(known & (clock.wall != ABSENT), day + clock.wall, ABSENT)
+        return Moments(wall, clock.offset), closing
+    text = clocks.astype("str").str.replace(",", ".").str.replace(":.*", "", regex=True)
+    numbers = pd.to_numeric(text, errors="coerce").to_numpy(float)
+    known &= np.isfinite(numbers)
+    wall, day, numbers = np.full(len(day), ABSENT), day[known], numbers[known]
+    if is_share:  # a spreadsheet's time of day, without its format
+        wall[known] = day + np.rint(numbers * 86400).astype(np.int64) * SECOND
+    elif ends_hours:  # 01:00 to 24:00 may go on to 25:00 when the clock changes
+        wall[known] = slot_times(day, numbers.astype(np.int64) - 1, HOUR, context) + HOUR
+    else:
+        wall[known] = _numbered(day, numbers.astype(np.int64), names[1], context)
+    return Moments(wall, np.full(len(wall), ABSENT)), None
 
 
 def _numbered(day: Times, slots: Times, name: str, context: Context) -> Times:
     """Return the starts of a day's numbered intervals."""
-    if slots.max() > 300:  # 2345 for 23:45
+    if slots.max() > 300:  # 2345 or 234500 for 23:45
+        slots = slots // 100 if slots.max() > 2400 else slots
         ends = _END_WORD.search(words(name)) or slots.max() == 2400
         wall = day + slots // 100 * HOUR + slots % 100 * MINUTE
         return wall - int(np.median(np.diff(np.unique(wall)))) if ends else wall
@@ -252,7 +307,11 @@ def _named_zone(header: str, title: str) -> tzinfo | None:
         r"utc_offset_seconds: (-?[0-5]?\d{1,4})\b", title
     ):  # Open-Meteo keeps one offset throughout
         return timezone(timedelta(seconds=int(fixed[1])))
-    stated = re.search(r"(?:time ?zone|zeitzone)[^\w+-]+(.*)", title, re.I)
+    stated = re.search(
+        r"(?:time ?zone|zeitzone|(?:times|stamps|zeiten|zeitangaben)(?: \w+)?? (?:in|are))[^\w+-]+(.*)",
+        title,
+        re.I,
+    )
     for text in (header, stated[1] if stated else ""):
         for found in _ZONE_NAME.finditer(text):
             with suppress(ValueError):  # "Date/Time"
@@ -267,7 +326,7 @@ def _check_undated(cells: pd.DataFrame, undated: Any, start: list[str], context:
     for line, row in cells[undated].astype("str").fillna("").iterrows():
         stamp = " ".join(row[start]).strip()
         has_values = any(re.fullmatch(r"[-+]?[\d.,]*\d", cell) for cell in row.drop(start))
-        if SUMMARY.search(" ".join(row)) and not stamp[:1].isdigit():
+        if SUMMARY.search(" ".join(row)) and (SUMMARY.search(stamp) or not stamp[:1].isdigit()):
             skipped.append(line)
         elif (stamp[:1].isdigit() and (has_values or DATED.match(stamp))) or (
             has_values and line < last_dated
@@ -295,15 +354,25 @@ def _check_years(stamps: Stamps, cells: pd.DataFrame, start: list[str], context:
         )
 
 
+def _on_round_times(wall: Times) -> Times:
+    """Take 23:59 for midnight and a spreadsheet's 01:59:59.997 for 02:00, if all rows are so near a step."""
+    for step, early in ((5 * MINUTE, MINUTE), (MINUTE, SECOND)) if len(wall) >= 12 else ():
+        if all(((part + early) % step <= early + SECOND).all() for part in (wall[:100], wall)):
+            return (wall + early) // step * step
+    return wall
+
+
 def _midnight_closes_day(stamps: Stamps) -> Stamps:
-    """Move a 00:00 that follows 23:45 under the same date to the end of that day."""
+    """Move each 00:00 to the end of its date if it stands beside that date's 23:45, and not its 00:15."""
     wall = stamps.wall
-    rows = np.flatnonzero(wall[1:] % DAY == 0) + 1
-    following = np.append(wall, wall[-1] + DAY + 1)[rows + 1] if len(rows) else rows
-    since = wall[rows - 1] - wall[rows]
-    rows = rows[(since >= DAY - HOUR) & (since < DAY) & (following > wall[rows] + DAY)]
-    if not len(rows) or len(rows) < 0.5 * np.sum(wall % DAY == 0):
+    if not (np.abs(np.diff(wall)) >= DAY - HOUR).any():
         return stamps
-    wall = wall.copy()
-    wall[rows] += DAY
-    return replace(stamps, wall=wall, marks=stamps.marks or "end")
+    times = np.pad(pd.unique(wall), 1, mode="edge")
+    at = np.flatnonzero(times[1:-1] % DAY == 0) + 1
+    beside = times[[at - 1, at + 1]] - times[at]
+    late, early = (beside >= DAY - HOUR) & (beside < DAY), (beside > 0) & (beside <= HOUR)
+    closing = late.any(axis=0) & ~early.any(axis=0)
+    is_shuffled = np.median(np.abs(np.diff(times))) > HOUR
+    if is_shuffled or 2 * closing.sum() <= len(at):
+        return stamps
+    return replace(stamps, wall=wall + DAY * (wall % DAY == 0), marks=stamps.marks or "end")

@@ -11,6 +11,8 @@ from gridcast_datasets.reader.context import Context
 from gridcast_datasets.steps import DAY, HOUR, MINUTE, Times
 
 ROUND_STEPS = [minutes * MINUTE for minutes in (1, 5, 10, 15, 30, 60)]
+FEW_STEPS = 600
+"""A short table, such as an outlook, may take so many fine steps to keep each of its values as it is."""
 SUSTAINED_ROWS = 12
 """So many equal spacings in a row are a step of their own, and not missing rows."""
 
@@ -57,7 +59,7 @@ def timeline(stamps: Times, at_end: bool, given: Times | None, context: Context)
     ends = forward + lengths
     np.minimum(ends[:-1], forward[1:], out=ends[:-1])
     starts, ends = (-ends[::-1], stamps) if at_end else (stamps, ends)
-    return Timeline(stamps, starts, ends, _grid_step(step, int(starts[0]), rhythm, context), rhythm)
+    return Timeline(stamps, starts, ends, _grid_step(step, starts, rhythm, context), rhythm)
 
 
 def _without_jitter(stamps: Times) -> Times:
@@ -103,13 +105,13 @@ def past_the_hour(instant: int, context: Context) -> int:
     return local.minute * MINUTE + instant % MINUTE
 
 
-def _grid_step(step: int, start: int, rhythm: str, context: Context) -> int:
+def _grid_step(step: int, starts: Times, rhythm: str, context: Context) -> int:
     """Return a step that divides the hour and, where it can, the file's own intervals."""
     if rhythm == "regular":
-        chosen = math.gcd(step, HOUR, past_the_hour(start, context))
+        chosen = math.gcd(step, HOUR, past_the_hour(int(starts[0]), context))
         if chosen == step:
             return step
-        if chosen < 15 * MINUTE:
+        if chosen < MINUTE or (chosen < 15 * MINUTE and starts[-1] - starts[0] > FEW_STEPS * chosen):
             chosen = step if HOUR % step == 0 else max(size for size in ROUND_STEPS if size <= step)
     else:
         chosen = min(ROUND_STEPS, key=lambda size: abs(size - step))

@@ -23,9 +23,9 @@ _FLOWS = {
     "battery_discharge_kw": rf"({_BATTERY} ?)?(discharg\w*|entlad\w*)|{_BATTERY} ?entnahme|from {_BATTERY}",
     "battery_charge_kw": rf"{_BATTERY} ?(charg\w*|(be)?lad\w*)|(to|stored in|charg\w*) {_BATTERY}",
     "export_kw": r"export\w*|\w*einspeis\w*|feed ?in|inject\w*|teruglever\w*|to grid|immess\w*|vertid\w*|sold"
-    r"|returned|surplus( generation)?",
+    r"|returned|surplus( generation)?|oddan\w*|ruck(liefer|speis)\w*",
     "import_kw": r"import\w*|\w*bezug|afname|from grid|grid (supply|consum\w*|usage)|purchased?|prelev\w*"
-    r"|soutir\w*",
+    r"|soutir\w*|pobor|pobran\w*|levering",
     "wind_kw": r"wind( (generation|production|turbine))?",
     "pv_kw": r"(pv|solar|photovolta)\w*|\w*erzeugung|generat(ion|ed)|produc(tion|ed|cion)|produ[kz]\w+|yield"
     r"|\w*ertrag|opwek\w*",
@@ -41,9 +41,10 @@ _REGISTER = (
 )
 _FILLER = (
     r"\b(power|energy|energie|energia|leistung|wirkleistung|strom|electric\w*|elec|active|real|ac|total"
-    r"|overall|gesamt|site|building|house|home|main|meter|sensor|value|valeur|valore?|waarde|wert|maara|menge"
+    r"|overall|gesamt|site|building|house|home|main|meter|sensor|values?|valeur|valore?|waarde|wert|maara|menge"
     r"|state|volume|quantity|amount|mean|avg|average|calc|actual|reading|counter|cumulative|zahlerstand|grid"
-    r"|interval|in|of|the|de|p|e|\d{6,}|nmi\d+|column \d+)\b"
+    r"|energiemenge|wirk(energie|arbeit)|mængde|volum|puissance|poten(cia|za)|vermogen|effekt"
+    r"|interval|in|of|the|de|a|p|e|15|30|60|\d{6,}|nmi\d+|column \d+)\b"
 )
 _FORECAST = r"\b(forecast\w*|predicted|expected|prognose)\b"
 _OTHER_THING = (
@@ -82,14 +83,15 @@ def is_temperature(header: str) -> bool:
 
 
 def says_nothing(header: str) -> bool:
-    """Whether a header, such as "Value (kWh)", gives a unit at most."""
-    return not re.sub(f"{_FILLER}|{_FORECAST}", "", _stem(header)).strip()
+    """Whether a header, such as "Value (kWh)", gives a unit and a register at most."""
+    return not re.sub(f"{_FILLER}|{_FORECAST}|{_REGISTER}", "", _stem(header)).strip()
 
 
 def is_part_of_a_flow(header: str) -> bool:
     """Whether a header, such as "Self-consumption", repeats some of another column."""
     return (
-        re.search(r"self|eigen|dire[ck]t|\b(peak|max\w*|min|limit)\b|react|blind", _stem(header)) is not None
+        re.search(r"self|eigen|dire[ck]t|\b(peak|max\w*|min|limit)\b|react|blind|\d 7 0", _stem(header))
+        is not None
     )
 
 
@@ -119,7 +121,7 @@ def _flow(stem: str, has_unit: bool) -> tuple[str, Sureness] | None:
         return None
     for name, pattern in _FLOWS.items():
         if re.search(rf"\b({pattern})\b", stem):
-            whole = says_nothing(re.sub(rf"\b({pattern})\b|{_REGISTER}", "", stem))
+            whole = says_nothing(re.sub(rf"\b({pattern})\b", "", stem))
             if whole and (has_unit or name != "wind_kw"):
                 return name, Sureness.AS_A_FORECAST if re.search(_FORECAST, stem) else Sureness.IN_OTHER_WORDS
             # "Production line" is no PV, and "PV to battery" is only some of a flow.
