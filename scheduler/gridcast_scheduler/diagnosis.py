@@ -55,9 +55,7 @@ def _conflict(horizon: Horizon, excess_kw: Floats, side: str, others: list[str])
         for run in stretches
     ]
     times = [f"{start:%Y-%m-%d %H:%M}–{end:%H:%M}" for start, end in spans[:MOST_NAMED]]
-    when = ", ".join(times) + (
-        f" and {len(stretches) - MOST_NAMED} more times" if stretches[MOST_NAMED:] else ""
-    )
+    when = ", ".join(times) + (f" and {len(stretches) - MOST_NAMED} more" if stretches[MOST_NAMED:] else "")
     highest_kw = np.max([net_kw[run].max() for run in stretches])
     missing_kw = ceil(excess_kw.max() * 100 - 1e-4) / 100
     limits = " and ".join([f"the {side} limit of {amount(limit_kw)} kW", *others[:MOST_NAMED]])

@@ -59,8 +59,8 @@ def _purpose(part: BatteryPart, ledger: Ledger, block: slice, draw_kw: Floats, w
     use_kw = np.diff(np.minimum(later_kw.cumsum(), delivered_kwh), prepend=0.0)
     if use_kw.sum() > 0.2 * delivered_kwh:
         first = int((use_kw > TINY_KW).argmax())
-        use, when = ledger.difference(use_kw), horizon.timeline.clock(first)
-        if horizon.outage[use_kw > TINY_KW].any():
+        use, when = ledger.difference(use_kw * ~horizon.outage), horizon.timeline.clock(first)
+        if use_kw[horizon.outage].sum() > use_kw.sum() / 2:
             return "to be ready for the outage"
         if use.why:
             return f"to hold import down from {when}" + (

@@ -6,6 +6,7 @@ import pytest
 from pytest import approx
 
 import gridcast
+from tests.jobs.office import run
 
 FOLDER = Path(__file__).parents[2] / "examples" / "microgrid"
 
@@ -26,3 +27,14 @@ def test_its_staff_cars_follow_the_real_sessions(data_folder, capsys):
     )
     cars = tomllib.loads((FOLDER / "site.toml").read_text("utf-8"))["ev"]
     assert tomllib.loads(capsys.readouterr().out)["ev"] == [car for car in cars if "staff" in car["name"]]
+
+
+def test_with_a_connection_too_small_the_command_fails_and_writes_nothing(tmp_path, capsys):
+    text = (FOLDER / "site.toml").read_text("utf-8").split("[[battery]]")[0]
+    (tmp_path / "site.toml").write_text(
+        text.replace("import_limit_kw = 180", "import_limit_kw = 50"), "utf-8"
+    )
+    arguments = tmp_path / "site.toml", FOLDER / "outlook.csv", "--peak-kw", 50, "--out", tmp_path / "out"
+    assert run("schedule", *arguments) == 2
+    assert "smallest repair" in " ".join(capsys.readouterr().err.split())
+    assert not (tmp_path / "out").exists()

@@ -104,14 +104,14 @@ class SheddablePart(Part):
         return self.asset, self.stays
 
     def numbers(self) -> Mapping[str, ArrayLike]:
-        load = self.asset
+        load, horizon = self.asset, self.horizon
+        # Between plans of equal cost, shed early, and so in one piece.
+        tie_price = horizon.tie_price * np.linspace(1, 100, horizon.steps)
         return {
             "usual_kw": self.most_kw,
-            "counted_hours": self.most_kw / load.power_kw * self.horizon.hours * ~self.horizon.outage,
+            "counted_hours": self.most_kw / load.power_kw * horizon.hours * ~horizon.outage,
             "hours_left": [max((load.max_shed_hours or 0) - before, 0) for _, before in self.windows],
-            "shed_price": self.most_kw
-            * self.horizon.hours
-            * (load.shed_cost_per_kwh + self.horizon.tie_price),
+            "shed_price": self.most_kw * horizon.hours * (load.shed_cost_per_kwh + tie_price),
         }
 
     def build(self, block: Block) -> None:
