@@ -3,6 +3,7 @@
     GRIDCAST_DATA=... python benchmarks/forecast_accuracy.py blend peer_chronos2 peer_nhits peer_lightgbm
 
 A model is a peer, or one of gridcast's with any settings after it, as in `rbagcn,frif=true`.
+`mix` blends the saved forecasts of `blend` and `peer_chronos2` as `blend_chronos2` would.
 Finished cases are kept in the --out folder, so a run resumes. `peer_nhits` needs neuralforecast.
 """
 
@@ -119,8 +120,25 @@ def score(forecasts, actual):
     return {"score": 100 * pinball / actual.mean(), "coverage": 100 * covered.mean()}
 
 
+def record_of(name, case, folder):
+    return folder / f"{name}-{case.site}-{case.target}-{case.start}{'-sensors' * case.sensors}.json"
+
+
+def measure_mix(case, folder):
+    from gridcast.forecast.forecaster import PRETRAINED_SHARE
+
+    mixed, seconds = 0, 0
+    for name, share in (("blend", 1 - PRETRAINED_SHARE), ("peer_chronos2", PRETRAINED_SHARE)):
+        seconds += measure(name, case, folder)["cpu_s"]
+        saved = pd.read_csv(record_of(name, case, folder).with_suffix(".csv"), index_col=0)
+        mixed += share * saved[["q10", "q50", "q90"]].set_axis(pd.to_datetime(saved.index, utc=True))
+    return {**score(mixed, read(case)[case.target]), "cpu_s": seconds}
+
+
 def measure(name, case, folder):
-    record = folder / f"{name}-{case.site}-{case.target}-{case.start}{'-sensors' * case.sensors}.json"
+    if name == "mix":
+        return measure_mix(case, folder)
+    record = record_of(name, case, folder)
     if not record.exists():
         table = read(case)
         began = time.process_time()

@@ -60,7 +60,7 @@ def forecast(
     result.save(out)
     print(f"From {result.table.index[0]:%Y-%m-%d %H:%M} to the end of {result.table.index[-1]:%Y-%m-%d}:")
     for name, table in result.quantiles.items():
-        low, median, high = table.loc[table["q50"].idxmax()]
+        low, median, high = table.iloc[table["q50"].argmax()]
         print(f"  {name}: mean {table['q50'].mean():,.1f}, peak {median:,.1f} ({low:,.1f} to {high:,.1f})")
     _finish(result.notes, out / "forecast.csv")
 

@@ -15,7 +15,7 @@ class Analogues:
     def __init__(self, table: DayTable, view: View, values: Array, groups: Rows) -> None:
         back = np.arange(1, DAYS + 1)[:, None, None]
         days = (view.day - back).clip(0)
-        rows = table.rows[days, view.now(table.slot)]
+        rows = table.rows[days, table.slot[view.steps]]
         starts = rows - (view.steps - view.cuts) - 1
         usable = (view.day >= back) & (rows < view.cuts) & (starts >= 0) & (groups[days] == groups[view.day])
         self.view, self.starts = view, starts.clip(0)
@@ -28,7 +28,7 @@ class Analogues:
 
     def gap(self, start: Array) -> Array:
         """How much higher a summary of the past stands now than it stood at each analogue's issue time."""
-        return self.view.latest(start).astype(np.float32) - start.astype(np.float32)[self.starts]
+        return np.asarray(self.view.latest(start).astype(np.float32) - start.astype(np.float32)[self.starts])
 
     def mean(self, values: Array, likeness: Array | float = 1.0) -> Array:
         weights = self.weights * likeness * np.isfinite(values + self.outcomes)
@@ -46,4 +46,4 @@ class Analogues:
         outcome, mean_gap = self.mean(self.outcomes), self.mean(gap)
         x, y = mean_gap - gap, self.outcomes - outcome
         slope = ratio(self.mean(x * y), self.mean(x * x))
-        return outcome + filled(slope).clip(0, 1.2) * mean_gap
+        return np.asarray(outcome + filled(slope).clip(0, 1.2) * mean_gap)

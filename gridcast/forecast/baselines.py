@@ -155,15 +155,15 @@ class SolarBaseline(Baseline):
 
     def usual(self, view: View) -> Array:
         season = filled(ratio(view.now(self.sky), self._usual_sky.at(view)), 1.0)
-        return super().usual(view) * season.clip(0, 2)
+        return np.asarray(super().usual(view) * season.clip(0, 2))
 
     def envelope(self, view: View) -> Array:
         """The output of a cloudless day."""
-        return np.fmax(self._brightest.at(view) * view.now(self.sky), self.usual(view)).clip(0)
+        return np.asarray(np.fmax(self._brightest.at(view) * view.now(self.sky), self.usual(view)).clip(0))
 
     def spread(self, view: View) -> Array:
         floor = 0.02 * filled(view.latest(self._level)) + 0.002 * self.design.level
-        return (0.07 if self.lit else 0.2) * (self.envelope(view) + 2 * floor)
+        return np.asarray((0.07 if self.lit else 0.2) * (self.envelope(view) + 2 * floor))
 
     def effects(self, view: View) -> dict[str, Array]:
         if not self.lit:

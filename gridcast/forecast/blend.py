@@ -33,7 +33,7 @@ class Blend:
         loss = {kind: float(pinball(outputs[kinds == kind].mean(0), validation)) for kind in set(kinds)}
         losses = np.nan_to_num([loss[kind] for kind in kinds], nan=np.inf) + 1e-12
         earned = (1 - (losses / losses.min() - 1) / TOLERANCE).clip(0)
-        kept = np.flatnonzero(earned)
+        kept = np.flatnonzero(earned).tolist()
         return cls([members[number] for number in kept], (earned[kept] / earned.sum()).tolist())
 
     def outputs(self, part: Part) -> Tensor:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 import holidays
 import numpy as np
@@ -13,7 +14,7 @@ from gridcast.forecast.settings import WEEKDAYS, ForecastSettings
 from gridcast_core.errors import UserError
 from gridcast_core.names import column_name
 
-Array = NDArray[np.float64]
+Array = NDArray[np.floating[Any]]
 Flags = NDArray[np.bool_]
 Rows = NDArray[np.intp]
 

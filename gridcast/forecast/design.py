@@ -66,9 +66,9 @@ class Design:
         offered = offered_columns(training, target, known_ahead)
         others = training[list(offered)].assign(**events)
         others = others.loc[:, (others.std() > 1e-9) & (others.count() >= 48 * HOUR / step)]
-        drivers = [name for name in others if name in known_ahead or name in events]
+        drivers = [name for name in others.columns if name in known_ahead or name in events]
         sensors = _best_sensors(values, others.drop(columns=drivers), settings)
-        moments = {name: (float(others[name].mean()), float(others[name].std())) for name in others}
+        moments = {name: (float(others[name].mean()), float(others[name].std())) for name in others.columns}
         level = max(float(values.abs().mean()), 1e-6)
         return cls(
             target=target,
@@ -129,7 +129,7 @@ def node_name(column: str) -> str:
 
 def offered_columns(history: pd.DataFrame, target: str, known_ahead: Sequence[str]) -> dict[str, bool]:
     """Return the columns that could be inputs, and whether each is known ahead. Prices drift too much."""
-    names = [name for name in history.select_dtypes("number") if name != target]
+    names = [name for name in history.select_dtypes("number").columns if name != target]
     return {
         name: name in known_ahead for name in names if "price" not in name and not name.endswith("_per_kwh")
     }
@@ -138,9 +138,9 @@ def offered_columns(history: pd.DataFrame, target: str, known_ahead: Sequence[st
 def _best_sensors(target: pd.Series, sensors: pd.DataFrame, settings: ForecastSettings) -> list[str]:
     """Rank sensors by what their departures yesterday add to the target's own in telling today's."""
     if settings.features is not None:
-        return [name for name in sensors if node_name(name) in settings.features]
+        return [name for name in sensors.columns if node_name(name) in settings.features]
     if sensors.shape[1] <= settings.max_sensors:
-        return list(sensors)
+        return list(sensors.columns)
     index = pd.DatetimeIndex(target.index)
     table = DayTable(index, step_of(index))
 
@@ -151,7 +151,7 @@ def _best_sensors(target: pd.Series, sensors: pd.DataFrame, settings: ForecastSe
     own = departures(target)
     today, yesterday = own[1:].ravel(), own[:-1].ravel()
     unexplained = today - yesterday * (today @ yesterday) / (yesterday @ yesterday + 1e-12)
-    earlier = {name: departures(sensors[name])[:-1].ravel() for name in sensors}
+    earlier = {name: departures(sensors[name])[:-1].ravel() for name in sensors.columns}
     worth = {
         name: abs(values @ unexplained) / (np.linalg.norm(values) + 1e-12) for name, values in earlier.items()
     }

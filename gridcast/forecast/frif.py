@@ -6,14 +6,14 @@ iteration converges. Periods are in samples.
 """
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.interpolate import PchipInterpolator
 from scipy.ndimage import uniform_filter1d
 
-Signal = NDArray[np.float64]
+Signal = NDArray[np.floating[Any]]
 Boundary = Literal["point", "mirror"]
 
 MOST_MODES = 8
@@ -76,12 +76,12 @@ def denoised_before(series: Signal, cut: int) -> Signal:
 def _extrema(signal: Signal) -> NDArray[np.intp]:
     rises = np.diff(signal)
     moving = np.flatnonzero(np.abs(rises) > 1e-12 * np.abs(signal).max(initial=0))
-    return moving[1:][np.diff(np.sign(rises[moving])) != 0]
+    return np.asarray(moving[1:][np.diff(np.sign(rises[moving])) != 0])
 
 
 def _local_period(turns: NDArray[np.intp], length: int) -> Signal:
     gaps = uniform_filter1d(np.diff(turns).astype(float), 9, mode="nearest")
-    return np.interp(np.arange(length), (turns[1:] + turns[:-1]) / 2, 2 * gaps).clip(2)
+    return np.asarray(np.interp(np.arange(length), (turns[1:] + turns[:-1]) / 2, 2 * gaps).clip(2))
 
 
 def _resampled_mode(signal: Signal, period: Signal, delta: float, boundary: Boundary) -> Signal:
@@ -114,4 +114,4 @@ def _extended(signal: Signal, boundary: Boundary) -> Signal:
         signal - signal.mean(), length, "reflect", reflect_type="odd" if boundary == "point" else "even"
     )
     fade = (1 - np.cos(np.pi * np.arange(length) / length)) / 2
-    return padded * np.concatenate([fade, np.ones(length), fade[::-1]])
+    return np.asarray(padded * np.concatenate([fade, np.ones(length), fade[::-1]]))

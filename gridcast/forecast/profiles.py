@@ -75,7 +75,7 @@ class Profile:
     def at(self, view: View, groups: Rows | None = None) -> Array:
         """Read the profile of each step's own group of days, or of the groups given for each day."""
         group = (self.groups if groups is None else groups)[view.day]
-        return self.states.take(group * self.states[0].size + view.cell)
+        return np.asarray(self.states.take(group * self.states[0].size + view.cell))
 
 
 class DayTable:
@@ -102,7 +102,7 @@ class DayTable:
 
     def fold(self, values: Array) -> Array:
         """Map [row, ...] to [day, slot, ...], with NaN where the clock had no such time."""
-        return np.concatenate([values, np.full_like(values[:1], np.nan)])[self.rows]
+        return np.asarray(np.concatenate([values, np.full_like(values[:1], np.nan)])[self.rows])
 
     def mean(self, values: Array, half_life_days: float, groups: Rows | None = None) -> Profile:
         """Average each slot over earlier days of the same group. All groups forget at the same pace."""

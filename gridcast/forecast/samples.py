@@ -45,7 +45,7 @@ class Samples:
 
     @property
     def trained_until(self) -> pd.Timestamp:
-        return pd.Timestamp(self.readings.index[-1] + self.design.step)
+        return pd.DatetimeIndex(self.readings.index)[-1] + self.design.step
 
     def only(self, names: Sequence[str]) -> Self:
         """Keep these nodes, in their present order."""
@@ -98,8 +98,8 @@ def prepare(
 def usable_history(past: pd.DataFrame, target: str, settings: ForecastSettings) -> pd.DataFrame:
     """Return the latest `history_days` up to the target's last reading, or say what is lacking."""
     if target not in past:
-        close = get_close_matches(target.lower(), list(past), n=1)
-        advice = f"Did you mean '{close[0]}'?" if close else f"Its columns are: {', '.join(past)}."
+        close = get_close_matches(target.lower(), list(past.columns), n=1)
+        advice = f"Did you mean '{close[0]}'?" if close else f"Its columns are: {', '.join(past.columns)}."
         raise UserError(f"The history has no column '{target}'. {advice}")
     past = past.where(~past.isin([np.inf, -np.inf]))
     seen = past.index[past[target].notna()]
@@ -122,8 +122,8 @@ def usable_history(past: pd.DataFrame, target: str, settings: ForecastSettings) 
 
 def _validation_start(values: pd.Series, most_days: int) -> pd.Timestamp:
     """Count back over readings and not over time, so that a late gap cannot empty the validation period."""
-    seen = values.dropna().index
-    return pd.Timestamp(seen[-min(most_days * DAY // step_of(values.index), len(seen) // 5)])
+    seen = pd.DatetimeIndex(values.dropna().index)
+    return seen[-min(most_days * DAY // step_of(values.index), len(seen) // 5)]
 
 
 def _origins(line: Timeline, first: int, last: int) -> Rows:

@@ -24,7 +24,7 @@ class Timeline:
         self.design = design
         self.index = steps_between(start, start + step * patch * patches, step)
         frame = readings.reindex(index=self.index, columns=[design.target, *design.drivers, *design.sensors])
-        self.fine: dict[str, Array] = {name: frame[name].to_numpy(float) for name in frame}
+        self.fine: dict[str, Array] = {name: frame[name].to_numpy(float) for name in frame.columns}
         self.fine |= event_columns(self.index, step, design.settings)
         self.measured = self.fine[design.target]
         if design.donors:

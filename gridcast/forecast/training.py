@@ -49,7 +49,10 @@ def predict(network: Network, part: Part) -> Tensor:
     network.eval()
     with torch.no_grad(), one_thread():
         return torch.cat(
-            [network(*chunk) for chunk in zip(part.inputs.split(64), part.detail.split(64), strict=True)]
+            [
+                network(*chunk)
+                for chunk in zip(torch.split(part.inputs, 64), torch.split(part.detail, 64), strict=True)
+            ]
         )
 
 

@@ -25,7 +25,9 @@ class WindowNodes:
             per_hour = max(1, round(1 / line.design.patch_hours))
             self.trend = np.array([trend_before(self.values, cut, per_hour) for cut in self.cuts])
             centre = self.trend[:, -1:]
-        self.base: Array = filled(centre, np.mean(line.design.typical_day)) + np.zeros(view.steps.shape)
+        self.base: Array = filled(centre, float(np.mean(line.design.typical_day))) + np.zeros(
+            view.steps.shape
+        )
         self.spread: Array = np.full(view.steps.shape, line.design.deviation)
 
     def nodes(self) -> Nodes:

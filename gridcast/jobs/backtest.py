@@ -95,7 +95,8 @@ def backtest(
         each.model: each for each in (own.changed("--model", model=name) for name in names or [own.model])
     }
     windows, notes = _windows(inputs, parse_day(start, site.timezone), days, issue_time, horizon_hours)
-    tables, seconds = {}, {}
+    tables: dict[str, pd.DataFrame] = {}
+    seconds = {}
     for name, settings in contenders.items():
         began = time.process_time()
         tables[name], remarks = _replay(inputs, target, settings, windows, refit_days)
@@ -144,7 +145,9 @@ def _replay(
         known = inputs.known_at(issued_at, window.end)
         prediction = model.forecast(known.past, known.ahead)
         table = prediction.quantiles.join(prediction.naive).loc[window.first :]
-        tables.append(table.assign(issued_at=issued_at, lead_hours=(table.index - issued_at) / HOUR))
+        tables.append(
+            table.assign(issued_at=issued_at, lead_hours=(pd.DatetimeIndex(table.index) - issued_at) / HOUR)
+        )
         notes += known.notes if model.design.drivers else []
         notes += prediction.notes if window is windows[0] else []
     return pd.concat(tables), notes
@@ -153,7 +156,7 @@ def _replay(
 def _windows(
     inputs: Inputs, start: date, days: int, issue_time: str, horizon_hours: float | None
 ) -> tuple[list[Window], list[str]]:
-    zone, step, index = inputs.site.timezone, inputs.step, inputs.history.index
+    zone, step, index = inputs.site.timezone, inputs.step, pd.DatetimeIndex(inputs.history.index)
     if days < 1 or not index[0].date() <= start <= index[-1].date():
         raise UserError(
             f"The history runs from {index[0]:%Y-%m-%d} to {index[-1]:%Y-%m-%d}, so it has no {days} days "
@@ -164,7 +167,7 @@ def _windows(
     clock = _clock(issue_time)
 
     def on_grid(moment: pd.Timestamp) -> pd.Timestamp:
-        return pd.Timestamp(moment - (moment - index[0]) % step)
+        return moment - (moment - index[0]) % step
 
     def issue(day: date) -> pd.Timestamp:
         wall = pd.Timestamp(day) + clock - (DAY if clock else 0 * DAY)

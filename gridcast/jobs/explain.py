@@ -52,8 +52,8 @@ def explain(
         raise UserError(f'{model_name} has no inputs to explain. Set forecast.model = "blend".')
     inputs = load_inputs(site, history, future)
     if day is None and issued_at is None:
-        measured = inputs.history.filter([target]).last_valid_index() or inputs.history.index[-1]
-        day = (measured + inputs.step - DAY).date()
+        measured = pd.DatetimeIndex(inputs.history.filter([target]).dropna().index)
+        day = (measured[-1] + inputs.step - DAY).date() if len(measured) else None
     start, end = issue_window(site.timezone, inputs.step, day, issued_at)
     past, known = inputs.before(start), inputs.known_at(start, end)
     model = saved_model(site, inputs, past, target, start) or fit_target(site, inputs, past, target)

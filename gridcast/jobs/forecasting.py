@@ -117,7 +117,7 @@ def ready_forecaster(
     past = inputs.before(issued_at)
     if "load_kw" not in past:
         raise UserError(
-            f"The history has no load_kw column. It has: {', '.join(past)}. Name the load's column."
+            f"The history has no load_kw column. It has: {', '.join(past.columns)}. Name the load's column."
         )
     models, notes, trained = {}, [], {}
     for target in (name for name in FLOWS if name in past):
@@ -156,7 +156,7 @@ def saved_model(
         return None
     design, settings = model.design, site.forecast.for_target(target)
     last_reading = past[target].last_valid_index()
-    if last_reading is None or model.trained_until > issued_at:
+    if not isinstance(last_reading, pd.Timestamp) or model.trained_until > issued_at:
         return None
     age_days = (last_reading + inputs.step - model.trained_until) / DAY
     then, now = model.last_readings, past[target].reindex(model.last_readings.index)

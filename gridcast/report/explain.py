@@ -67,7 +67,7 @@ def _effects(effects: pd.DataFrame, correction: pd.Series, units: str) -> Markup
         .groupby(local_clock(effects.index).floor("h"))
         .mean()
     )
-    figure = go.Figure([go.Bar(x=hourly.index, y=hourly[node], name=label(node)) for node in hourly])
+    figure = go.Figure([go.Bar(x=hourly.index, y=hourly[node], name=label(node)) for node in hourly.columns])
     figure.data[-1].marker.color = GREY
     return chart(figure.update_layout(barmode="relative", yaxis_title=units, hovermode="x unified"), 400)
 

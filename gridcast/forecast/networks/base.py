@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from gridcast.forecast.features import CHANNELS, DETAILS, FIRST_SHAPE
 from gridcast.forecast.settings import ModelSettings
 
-ACTIVATIONS = {
+ACTIVATIONS: dict[str, type[nn.Module]] = {
     "relu": nn.ReLU,
     "tanh": nn.Tanh,
     "leaky_relu": nn.LeakyReLU,

@@ -38,12 +38,16 @@ class Rbagcn(Network):
         self.register_buffer("memory", torch.zeros(len(LAGS), shape.nodes))
         self.embedding = nn.Parameter(torch.randn(shape.nodes, CHANNELS, width) / math.sqrt(CHANNELS))
         self.identity = nn.Parameter(0.1 * torch.randn(shape.nodes, width))
-        self.local = nn.ModuleList(DenseGCNConv(width, width) for _ in range(2))
+        self.first, self.second = DenseGCNConv(width, width), DenseGCNConv(width, width)
         self.to_cluster, self.from_cluster = Linear(width, width), Linear(width, width)
         self.alpha = nn.Parameter(torch.tensor(0.5))
         self.act = activation(settings, "relu")
         self.recurrent = nn.GRU(shape.nodes * width, later[0], batch_first=True)
         self.dense = nn.Sequential(*(nn.Linear(*sizes) for sizes in pairwise(later)))
+
+    @property
+    def local(self) -> tuple[DenseGCNConv, DenseGCNConv]:
+        return self.first, self.second
 
     def graph_weights(self) -> list[Tensor]:
         """The paper's W1 to W4."""
