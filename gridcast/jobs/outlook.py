@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from gridcast.inputs import Inputs, Known
-from gridcast.jobs.forecasting import SiteForecast, SiteForecaster
+from gridcast.jobs.forecasting import SiteForecast
 from gridcast.price_steps import at_price_step
 from gridcast_core.days import HOUR, step_of
 from gridcast_scheduler.outlook import Outlook
@@ -13,15 +13,6 @@ from gridcast_scheduler.outlook import Outlook
 def known_for_plan(inputs: Inputs, issued_at: pd.Timestamp, end: pd.Timestamp) -> Known:
     """Return what a plan for [issued_at, end) may use, with the look-ahead that the site asks for."""
     return inputs.known_at(issued_at, end, inputs.site.planning.look_ahead_hours * HOUR)
-
-
-def outlook_at(
-    inputs: Inputs, forecaster: SiteForecaster, issued_at: pd.Timestamp, end: pd.Timestamp
-) -> tuple[Outlook, SiteForecast, Known]:
-    """Forecast from what was known at the issue time, as `plan` does."""
-    known = known_for_plan(inputs, issued_at, end)
-    forecast = forecaster.predict(known)
-    return outlook_of(inputs, known, forecast, end), forecast, known
 
 
 def outlook_of(inputs: Inputs, known: Known, forecast: SiteForecast, end: pd.Timestamp) -> Outlook:
