@@ -124,6 +124,15 @@ def test_a_tidy_files_price_may_have_a_flows_name(tmp_path, name):
     assert read(tmp_path, text).frame.to_dict("list") == {"load_kw": [0, 0], name: [-0.1, 0.2]}
 
 
+@pytest.mark.parametrize(
+    ("header", "name", "price"),
+    [("Buy (EUR/kWh)", "buy_eur_kwh", 40), ("spot_per_mwh", "spot_per_mwh", 0.04), ("Solar", "solar", 40)],
+)
+def test_a_price_that_the_site_file_names_keeps_its_name(tmp_path, header, name, price):
+    (path := tmp_path / "outlook.csv").write_text(f"timestamp,load_kw,{header}\n2025-06-13 00:00,2,40\n")
+    assert read_table(path, BERLIN, wanted=[header]).frame.to_dict("list") == {"load_kw": [2], name: [price]}
+
+
 def test_emissions_per_kwh_are_no_price(tmp_path):
     frame = read(tmp_path, "time,load_kw,Intensity (gCO2/kWh)\n2025-06-13 00:00,2,210\n").frame
     assert frame.to_dict("list") == {"load_kw": [2], "intensity_gco2_kwh": [210]}

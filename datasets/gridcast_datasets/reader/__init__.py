@@ -51,21 +51,28 @@ class Reading:
     """The headers, as the file spells them, of the columns that have no role."""
 
 
-def read_table(path: Path | str, timezone: str, options: ReadOptions | None = None) -> Reading:
-    """Read one CSV, gzip, zip, Excel or Parquet file."""
+def read_table(
+    path: Path | str, timezone: str, options: ReadOptions | None = None, *, wanted: Sequence[str] = ()
+) -> Reading:
+    """Read one CSV, gzip, zip, Excel or Parquet file. The `wanted` columns keep their names."""
     options = options or ReadOptions()
-    return _finish(_read_file(Path(path), timezone, options), Path(path).name, [options])
+    return _finish(_read_file(Path(path), timezone, options, wanted), Path(path).name, [options])
 
 
 def tidy(
-    frame: pd.DataFrame, timezone: str, options: ReadOptions | None = None, name: str = "The table"
+    frame: pd.DataFrame,
+    timezone: str,
+    options: ReadOptions | None = None,
+    name: str = "The table",
+    *,
+    wanted: Sequence[str] = (),
 ) -> Reading:
     """Read a DataFrame as if it were a file. The time is its index or a column."""
-    context = Context(name, timezone, options or ReadOptions())
+    context = Context(name, timezone, options or ReadOptions(), wanted)
     return _finish(_understand(frame_table(frame, context), context), name, [context.options])
 
 
-def read_files(sources: Sequence[Source], timezone: str) -> Reading:
+def read_files(sources: Sequence[Source], timezone: str, *, wanted: Sequence[str] = ()) -> Reading:
     """Read a site's files onto the step of its meter, so that energy is conserved.
 
     Files that hold the same column continue each other. Where they overlap, the later one wins.
@@ -73,12 +80,12 @@ def read_files(sources: Sequence[Source], timezone: str) -> Reading:
     files = [(path, source) for source in sources for path in _matching(source.path)]
     if not files:
         raise UserError("No file is named. Add its path under [data] in the site file.")
-    readings = [_read_file(path, timezone, source) for path, source in files]
+    readings = [_read_file(path, timezone, source, wanted) for path, source in files]
     # Only one of a meter's exports may hold the clock change that shows its stamps to be ends.
     ending = [list(reading.frame) for reading in readings if reading.inferred.get("stamp") == "end"]
     for number, (path, source) in enumerate(files):
         if list(readings[number].frame) in ending and readings[number].inferred.get("stamp") == "assumed":
-            readings[number] = _read_file(path, timezone, source.model_copy(update={"stamp": "end"}))
+            readings[number] = _read_file(path, timezone, source.model_copy(update={"stamp": "end"}), wanted)
     names = [path.name for path, _ in files]
     return _finish(readings[0] if len(readings) == 1 else _align(readings, names), ", ".join(names), sources)
 
@@ -95,8 +102,8 @@ def _matching(path: Path) -> list[Path]:
     return paths
 
 
-def _read_file(path: Path, timezone: str, options: ReadOptions) -> Reading:
-    context = Context(path.name, timezone, options)
+def _read_file(path: Path, timezone: str, options: ReadOptions, wanted: Sequence[str]) -> Reading:
+    context = Context(path.name, timezone, options, wanted)
     return _understand(load_table(path, context), context)
 
 

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -30,6 +31,8 @@ class Context:
     name: str
     timezone: str
     options: ReadOptions
+    wanted: Sequence[str] = ()
+    """Columns that the site file names, such as a tariff's prices. They keep their names."""
     notes: list[str] = field(default_factory=list)
     inferred: dict[str, Any] = field(default_factory=dict)
     unplaced: list[str] = field(default_factory=list)

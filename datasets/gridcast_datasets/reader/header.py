@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
-from itertools import accumulate, groupby, pairwise, zip_longest
+from itertools import groupby, pairwise, zip_longest
 
 import pandas as pd
 
@@ -107,11 +107,13 @@ def _names(above: list[list[str]], first: list[str]) -> tuple[list[str], int]:
     names = [_with_unit(name, unit) for name, unit in zip_longest(above[at], units, fillvalue="")]
     if at and len(over_values(above[at - 1])) > 1 and not is_data(above[at - 1]):
         # A merged cell such as "Import" spans its "kW" and "Status", and tells them from those of "Export".
-        spans = accumulate(above[at - 1] + [""] * len(names), lambda left, cell: cell or left)
+        spans = (
+            pd.Series([cell or None for cell in above[at - 1]]).reindex(range(len(names))).ffill().fillna("")
+        )
         counts = Counter(names)
         names = [
             f"{span} {name}" if name and counts[name] > 1 else name
-            for span, name in zip(spans, names, strict=False)
+            for span, name in zip(spans, names, strict=True)
         ]
     return names, at
 

@@ -37,16 +37,21 @@ class Part:
 
 
 def assign(channels: list[Channel], context: Context) -> dict[str, list[Part]]:
-    """Return the parts of each column: as the options say, then as the headers say, then the rest as is."""
+    """Return the parts of each column: by the options, the site file and the headers, then the rest as is."""
     ignored = [_find("ignore", header, channels, context) for header in context.options.ignore]
     columns = _named(channels, context)
     used = [*ignored, *(part.channel for parts in columns.values() for part in parts)]
+    wanted = set(map(column_name, context.wanted)) - {*OPTIONS, *columns}
+    for channel in channels:
+        if (name := column_name(channel.name)) in wanted and channel not in ignored:
+            columns[name] = [Part(channel, _price_unit(channel) or AS_IS)]
+            used.append(channel)
     rest = [channel for channel in channels if channel not in used]
     for name, found in _recognise(rest, set(columns), context).items():
         columns[name] = [Part(channel, _unit(name, channel, channel.unit, context)) for channel in found]
         rest = [channel for channel in rest if channel not in found]
     for channel in filter(_has_values, rest):
-        priced = channel.unit if _kind(channel) == "price" else None
+        priced = _price_unit(channel)
         name = column_name(channel.name)
         if priced and priced.factor != 1:
             name = f"{column_name(split_unit(channel.name)[0])}_per_kwh"
@@ -63,6 +68,10 @@ def assign(channels: list[Channel], context: Context) -> dict[str, list[Part]]:
 
 def _kind(channel: Channel) -> str | None:
     return channel.unit.kind if channel.unit else None
+
+
+def _price_unit(channel: Channel) -> Unit | None:
+    return channel.unit if _kind(channel) == "price" else None
 
 
 def _has_values(channel: Channel) -> bool:

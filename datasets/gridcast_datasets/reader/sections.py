@@ -25,7 +25,8 @@ def with_day_headings(cells: pd.DataFrame) -> pd.DataFrame:
 
 def with_sections(table: Table, time: str, wall: Times, context: Context) -> pd.DataFrame:
     """Return the dated rows. Where further headers begin series of their own, a column names these."""
-    cells, texts = table.cells[wall != ABSENT], table.cells[wall == ABSENT].astype("str").fillna("")
+    cells: pd.DataFrame = table.cells[wall != ABSENT]
+    texts = table.cells[wall == ABSENT].astype("str").fillna("")
     texts = texts[(texts[time] != "") & (texts.index < cells.index[-1])]
     values = [str(name) for name in cells if name != time and is_numeric(cells[name])]
     is_head = [

@@ -151,7 +151,7 @@ def _parts_joined(cells: pd.DataFrame) -> pd.DataFrame:
     for name, parts, mark, whole in (("date", found[:3], "-", "date"), ("time", found[3:], ":", "clock")):
         if all(parts) and not {"stamp", whole} & set(_kinds(cells).values()):
             first, *rest = (cells[part].astype("str").str.zfill(2) for part in parts)
-            cells = cells.drop(columns=parts).assign(**{name: first.str.cat(rest, sep=mark)})
+            cells = cells.drop(columns=parts).assign(**{name: sum((mark + part for part in rest), first)})
     return cells
 
 
@@ -327,7 +327,7 @@ def _check_undated(cells: pd.DataFrame, undated: Any, start: list[str], context:
         stamp = " ".join(row[start]).strip()
         has_values = any(re.fullmatch(r"[-+]?[\d.,]*\d", cell) for cell in row.drop(start))
         if SUMMARY.search(" ".join(row)) and (SUMMARY.search(stamp) or not stamp[:1].isdigit()):
-            skipped.append(line)
+            skipped += [line] * has_values
         elif (stamp[:1].isdigit() and (has_values or DATED.match(stamp))) or (
             has_values and line < last_dated
         ):
