@@ -3,9 +3,10 @@
 Forecasts and plans see data only through `Known`, which makes looking ahead hard.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Literal
 
 import pandas as pd
 
@@ -16,7 +17,6 @@ from gridcast_core.errors import UserError
 from gridcast_core.names import column_name
 from gridcast_datasets.quality import Finding, screen
 from gridcast_datasets.reader import Reading, read_files, tidy
-from gridcast_datasets.settings import Source
 from gridcast_datasets.steps import onto
 from gridcast_datasets.weather import CREDIT, Weather, WeatherUnavailable
 
@@ -177,19 +177,20 @@ def load_inputs(
     site: Site, history: pd.DataFrame | None = None, future: pd.DataFrame | None = None
 ) -> Inputs:
     """Read the site's files. A table given here replaces the file of the same name."""
-    reading = read_source("history", history, site.data.history, site.timezone)
+    reading = read_source(site, "history", history)
     if reading is None:
         raise UserError('The site has no history. Add history = "meter.csv" under [data] in the site file.')
-    return Inputs(site, reading, read_source("future", future, site.data.future, site.timezone))
+    return Inputs(site, reading, read_source(site, "future", future))
 
 
 def read_source(
-    name: str, table: pd.DataFrame | None, sources: Sequence[Source], timezone: str
+    site: Site, name: Literal["history", "future"], table: pd.DataFrame | None = None
 ) -> Reading | None:
-    """Read a caller's table, or else the site's files, if it names any."""
+    """Read a caller's table, or else the site's files of that name, if it has any."""
     if table is not None:
-        return tidy(table, timezone, name=name)
-    return read_files(sources, timezone) if sources else None
+        return tidy(table, site.timezone, name=name, wanted=site.columns)
+    sources = getattr(site.data, name)
+    return read_files(sources, site.timezone, wanted=site.columns) if sources else None
 
 
 def _repeat_after(end: pd.Timestamp, ahead: pd.DataFrame, past: pd.DataFrame) -> pd.DataFrame:

@@ -11,7 +11,7 @@ from gridcast.price_steps import at_price_step
 from gridcast.site import Site
 from gridcast_core.days import step_of
 from gridcast_core.names import column_name
-from gridcast_datasets.reader import Reading, read_files, read_table, tidy
+from gridcast_datasets.reader import Reading, read_table, tidy
 from gridcast_datasets.settings import ReadOptions
 from gridcast_datasets.steps import onto
 from gridcast_scheduler.outlook import Outlook
@@ -34,15 +34,13 @@ def schedule(
     charge or a peak that is not given. `options` say how to read the outlook.
     """
     if isinstance(outlook, pd.DataFrame):
-        reading = tidy(outlook, site.timezone, options, name="outlook")
+        reading = tidy(outlook, site.timezone, options, name="outlook", wanted=site.columns)
     else:
-        reading = read_table(outlook, site.timezone, options)
+        reading = read_table(outlook, site.timezone, options, wanted=site.columns)
     frame = _with_prices(site, reading)
     lacks_peak = peak_kw is None and site.required_tariff().has_demand_charge
     lacks_charge = soc is None and state is None and site.battery
-    history = (
-        read_source("history", None, site.data.history, site.timezone) if lacks_peak or lacks_charge else None
-    )
+    history = read_source(site, "history") if lacks_peak or lacks_charge else None
     inputs = history and Inputs(site, history)
     present, warnings = present_state(site, frame.index[0], inputs, state, soc, peak_kw)
     checked = Scheduler(site).plan(Outlook(frame, data_step=step_of(reading.frame.index)), present)
@@ -52,8 +50,7 @@ def schedule(
 def _with_prices(site: Site, reading: Reading) -> pd.DataFrame:
     frame, finer = reading.frame, {}
     lacking = [name for name in map(column_name, site.columns) if name not in frame]
-    if lacking and site.data.future:
-        future = read_files(site.data.future, site.timezone)
+    if lacking and (future := read_source(site, "future")):
         found = future.frame.filter(items=lacking)
         frame = frame.assign(
             **{str(name): values for name, values in onto(found, pd.DatetimeIndex(frame.index)).items()}

@@ -59,6 +59,12 @@ def test_quarter_hour_prices_in_the_future_file_meet_an_hourly_load(tmp_path):
     assert gridcast.schedule(gridcast.load_site(site), outlook, soc=0).cost.total == pytest.approx(2 * 0.40)
 
 
+def test_a_price_is_found_under_its_own_header_and_converted(tmp_path):
+    outlook = rows(60, load_kw=[1.0, 2.0], **{"Buy (EUR/MWh)": [100.0, 300.0]})
+    site, path = write(tmp_path, '[tariff]\nimport_price = "Buy (EUR/MWh)"', outlook=outlook)
+    assert gridcast.schedule(gridcast.load_site(site), path).cost.total == pytest.approx(0.7)
+
+
 def test_a_period_that_starts_within_a_step_is_planned_for(tmp_path):
     period = '[[tariff.period]]\nstart = "07:45"\nend = "08:00"\nimport_price = 0.5'
     site, _ = write(tmp_path, f"[tariff]\nimport_price = 0.1\n{period}\n{LOSSLESS}")
