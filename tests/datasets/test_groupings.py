@@ -145,8 +145,15 @@ def test_the_unit_of_a_figure_in_the_title_is_not_that_of_the_rows(tmp_path):
 
 def test_many_thousands_beside_hundreds_are_no_decimals(tmp_path):
     watts = (load() * 100).round()
-    text = "Time;W\n" + rows(watts, lambda t, w: f"{t:%F %R};{w:,.0f}")
-    assert_same(read(tmp_path, text).frame["load_kw"], watts / 1000)
+    text = "Time;PV (W);Load (W)\n" + rows(watts, lambda t, w: f"{t:%F %R};{w:,.0f};{w + 1000:,.0f}")
+    frame = read(tmp_path, text).frame
+    assert_same(frame["pv_kw"], watts / 1000)
+    assert_same(frame["load_kw"], watts / 1000 + 1)
+
+
+def test_a_grid_column_that_is_never_negative_beside_an_export_is_the_import(tmp_path):
+    text = "Time,Grid kW,Feed-in kW,PV kW\n2025-06-13 11:00,2,0,1\n2025-06-13 12:00,0,4,9\n"
+    assert read(tmp_path, text).frame["load_kw"].tolist() == [3, 5]
 
 
 def test_flows_that_are_empty_while_idle_add_up(tmp_path):

@@ -24,6 +24,9 @@ def with_load(
     if "pv_kw" in frame and (asleep := _asleep(frame["pv_kw"])).any():
         frame = frame.assign(pv_kw=frame["pv_kw"].mask(asleep, 0))
         notes.append("The inverter is silent every night, and pv_kw was set to 0 then.")
+    if _grid_is_import(frame):
+        frame = frame.rename(columns={"grid_kw": "import_kw"})
+        notes.append("The grid column is never negative though the site exports, so it is the import.")
     # A load that an option names keeps its values, as it does where nothing is metered behind it.
     named = any(given.load for given in options) and frame.columns.str.fullmatch(_BEHIND_METER).any()
     if not named and _load_is_import(frame):
@@ -50,6 +53,12 @@ def with_load(
     if (surplus > 0).any():
         return frame.assign(load_kw=load, pv_kw=surplus), [*notes, SURPLUS]
     return frame.assign(load_kw=load), [*notes, f"load_kw is {formula}."]
+
+
+def _grid_is_import(frame: pd.DataFrame) -> bool:
+    if not {"grid_kw", "export_kw"} <= set(frame) or {"load_kw", "import_kw"} & set(frame):
+        return False
+    return bool(frame["grid_kw"].min() >= 0 and frame["export_kw"].max() > 0)
 
 
 def _load_is_import(frame: pd.DataFrame) -> bool:

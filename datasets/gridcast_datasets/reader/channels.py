@@ -76,7 +76,7 @@ def find_channels(table: Table, stamps: Stamps, cells: pd.DataFrame, context: Co
     ]
     if not measured:
         raise context.error(f"none of its columns ({listed(table.cells)}) holds numbers beside the time.")
-    marks = decimal_marks(cells[measured])
+    marks = decimal_marks(cells[measured], table.separator)
     numbers = {name: parse_numbers(cells[name], marks, table.separator, context) for name in measured}
     unit_columns = {
         _described(name, names, measured): cells[name]

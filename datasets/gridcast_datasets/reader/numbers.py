@@ -57,10 +57,20 @@ def is_word(cell: str) -> bool:
     return not (_LOOKS_NUMERIC.fullmatch(cell) or re.fullmatch(_MISSING, cell))
 
 
-def decimal_marks(cells: pd.DataFrame) -> set[str]:
-    """Return the decimal marks that some cell leaves in no doubt."""
+def decimal_marks(cells: pd.DataFrame, separator: str | None) -> set[str]:
+    """Return the decimal marks that some cell, or else some column's thousands, leave in no doubt."""
     texts = [column for _, column in spread(cells).items() if pd.api.types.is_string_dtype(column)]
-    return _sure_marks(*_fits(_clean(pd.concat(texts))[0])) if texts else set()
+    if texts and (marks := _sure_marks(*_fits(_clean(pd.concat(texts))[0]))):
+        return marks
+    # Decimals beside 987 and 1.023 would include some such as 0.987 or 1.02.
+    for distinct in (text.drop_duplicates() for text in texts):
+        for thousands, mark in (",.", ".,"):
+            counts = (
+                distinct.str.fullmatch(rf"-?{part}\d{{3}}").sum() for part in ("", rf"\d+[{thousands}]")
+            )
+            if mark != separator and min(counts) >= 3:
+                return {mark}
+    return set()
 
 
 def parse_numbers(
@@ -149,12 +159,10 @@ def _settle(
         return next(iter(marks))
     example = str(text[unclear].iloc[0])
     mark = "." if "." in example else ","
-    hundreds = text.str.fullmatch(r"-?\d{3}").sum()  # 987 and then 1.023
+    beside_hundreds = text.str.fullmatch(r"-?\d{3}").any()  # 987 and then 1.023
     usual = mark == ("," if separator == ";" else ".")
-    if usual and (separator == "," or not (marks or hundreds)):
+    if usual and (separator == "," or not (marks or beside_hundreds)):
         return mark
-    if not marks and min(hundreds, unclear.sum()) >= 3:  # so many decimals would include 0.987 or 1.02
-        return "," if mark == "." else "."
     raise context.error(
         f"'{example}' in '{name}' is {example.replace(mark, '')} if '{mark}' separates thousands, and a "
         f"thousandth of that if it is the decimal mark. "

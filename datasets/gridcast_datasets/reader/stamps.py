@@ -239,7 +239,7 @@ def _parse(
     numbers = pd.to_numeric(text, errors="coerce").to_numpy(float)
     known &= np.isfinite(numbers)
     wall, day, numbers = np.full(len(day), ABSENT), day[known], numbers[known]
-    if is_share:  # a spreadsheet's time of day, without its format
+    if is_share or not known.any():  # a spreadsheet's time of day, without its format
         wall[known] = day + np.rint(numbers * 86400).astype(np.int64) * SECOND
     elif ends_hours:  # 01:00 to 24:00 may go on to 25:00 when the clock changes
         wall[known] = slot_times(day, numbers.astype(np.int64) - 1, HOUR, context) + HOUR
