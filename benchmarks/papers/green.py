@@ -35,7 +35,7 @@ class Budget:
     trials: int
 
 
-FULL = Budget(training_days=730, test_days=91, epochs=4, trials=18)
+FULL = Budget(training_days=730, test_days=56, epochs=4, trials=15)
 QUICK = Budget(training_days=90, test_days=14, epochs=1, trials=3)
 
 
@@ -74,8 +74,8 @@ def scored(run, settings):
 @kept
 def tuned(run, settings):
     history, start = candidates(run)
-    options = {"space": SPACE, "trials": run.budget.trials, "seed": settings["seed"], "workers": 1}
-    options |= {"test_start": start.date(), "test_days": 0, "store": run.folder / "study.db"}
+    options = {"space": SPACE, "trials": run.budget.trials, "seed": settings["seed"], "population": 5}
+    options |= {"test_start": start.date(), "test_days": 0, "store": run.folder / "study.db", "workers": 1}
     site = site_with(run, settings, history)
     return settings | gridcast.tune(site, TARGET, optimizer="ihow", history=history, **options).best
 
