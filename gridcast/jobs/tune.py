@@ -184,7 +184,7 @@ def compare_optimizers(
 def _with_changes(site: Site, target: str, network: str, changes: dict[str, Any]) -> Site:
     """Return the site with these settings in the target's own table, sparing a blend's other networks."""
     present = site.forecast.for_target(target)
-    tables_of_networks = {name: table.given() for name, table in present.networks.items()}
+    tables_of_networks: dict[str, Any] = {name: table.given() for name, table in present.networks.items()}
     if changes.get("model", present.model) != network or network in tables_of_networks:
         own = {name: value for name, value in changes.items() if name in NetworkSettings.model_fields}
         tables_of_networks[network] = tables_of_networks.get(network, {}) | own

@@ -34,7 +34,14 @@ class Significance:
     def findings(self) -> list[str]:
         """The verdict in sentences."""
         test = "ANOVA with Tukey's test" if self.parametric else "Wilcoxon's test with Holm's correction"
-        wins = self.pairs[self.pairs["differ"]].groupby("first", sort=False)["second"].agg(", ".join)
+        pairs = self.pairs[self.pairs["differ"]]
+        # One wild run can give the worse mean to the optimizer that wins on ranks.
+        upset = (pairs["rank_biserial"] > 0) & (not self.parametric)
+        winners, losers = (
+            pairs["first"].mask(upset, pairs["second"]),
+            pairs["second"].mask(upset, pairs["first"]),
+        )
+        wins = losers.groupby(winners, sort=False).agg(", ".join)
         verdicts = [f"{first} beats {others} ({test}, at {LEVEL})." for first, others in wins.items()]
         return [
             *(verdicts or [f"No two optimizers differ by more than chance ({test}, at {LEVEL})."]),

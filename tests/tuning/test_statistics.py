@@ -58,3 +58,9 @@ def test_a_comparison_spends_equal_trials_and_shares_each_first_population(tmp_p
     assert len(lines(tmp_path / "log")) == 3 * (6 + 3 * 10)
     alone = minimize(learner, SPACE, optimizer="vns", seed=2, trials=16)
     pd.testing.assert_frame_equal(outcomes(comparison.searches["vns", 2]), outcomes(alone))
+
+
+def test_the_verdict_of_a_rank_test_goes_by_ranks_and_not_by_means():
+    steady = np.arange(1.0, 16)
+    tests = significance(pd.DataFrame({"steady": steady, "wild": np.append(0.9 * steady[:-1], 1000)}))
+    assert tests.findings[0].startswith("wild beats steady")

@@ -17,9 +17,9 @@ class BuildingGenetic(Optimizer):
         yield from self.move(np.array([self._child(self.x[parents]) for _ in replaced]), replaced)
 
     def _child(self, parents: Array) -> Array:
-        father, mother = self.rng.choice(parents, 2, replace=False)
+        pair: Array = self.rng.choice(parents, 2, replace=False)
         from_father = self.rng.random(self.dimensions) < self.rng.uniform(0, 1)
-        child: Array = np.where(from_father, father, mother)
+        child: Array = np.where(from_father, pair[0], pair[1])
         gene, draw = self.rng.integers(self.dimensions), self.rng.uniform(-1, 1)
         child[gene] = draw if np.isinf(self.reach[gene]) else child[gene] + draw * self.reach[gene]
         return child

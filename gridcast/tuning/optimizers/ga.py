@@ -22,4 +22,5 @@ class Genetic(Optimizer):
 
     def _tournament(self) -> Array:
         one, other = self.rng.integers(self.size, size=(2, self.size))
-        return self.x.take(np.where(self.cost[one] <= self.cost[other], one, other), axis=0)
+        winners: Array = self.x[np.where(self.cost[one] <= self.cost[other], one, other)]
+        return winners
