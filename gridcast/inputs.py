@@ -41,7 +41,7 @@ class Known:
 
     @property
     def issued_at(self) -> pd.Timestamp:
-        return pd.Timestamp(self.ahead.index[0])
+        return pd.DatetimeIndex(self.ahead.index)[0]
 
 
 class Inputs:
@@ -67,7 +67,11 @@ class Inputs:
             return history
         index = steps_between(holes[0], holes[-1] + self.step, self.step)
         weather = self._ask("past", lambda: service.past(index))
-        return history if weather is None else history.assign(**dict(own.fillna(weather).items()))
+        return (
+            history
+            if weather is None
+            else history.assign(**{name: own[name].fillna(weather[name]) for name in self._weather_columns})
+        )
 
     @cached_property
     def known_ahead(self) -> tuple[str, ...]:

@@ -31,5 +31,6 @@ def day_steps(day: date, timezone: str, step: pd.Timedelta) -> pd.DatetimeIndex:
 def step_of(index: pd.Index) -> pd.Timedelta:
     """Return the spacing of a regular time index. An index of one row must carry its `freq`."""
     if len(index) > 1:
-        return pd.Timedelta(index[1] - index[0])
+        step: pd.Timedelta = index[1] - index[0]
+        return step
     return pd.Timedelta(pd.DatetimeIndex(index).freq.nanos)  # type: ignore[union-attr]

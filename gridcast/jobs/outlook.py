@@ -19,10 +19,13 @@ def outlook_of(inputs: Inputs, known: Known, forecast: SiteForecast, end: pd.Tim
     """Join a forecast's medians and scenarios with the prices."""
     frame = known.ahead.assign(**{name: table["q50"] for name, table in forecast.quantiles.items()})
     recorded = {name: prices.loc[prices.index < end] for name, prices in inputs.reading.finer.items()}
-    coming = {**dict(inputs.future.frame.items()), **inputs.future.finer} if inputs.future else {}
+    future = inputs.future
+    coming = {name: future.frame[name] for name in future.frame.columns} | future.finer if future else {}
     frame = at_price_step(frame, inputs.site, [coming, recorded])
     parts, count = inputs.step // step_of(frame.index), inputs.site.planning.scenarios
     scenarios = {
-        name: np.repeat(paths[:count], parts, axis=1) for name, paths in forecast.scenarios.items() if count
+        name: np.repeat(paths[:count].astype(float), parts, axis=1)
+        for name, paths in forecast.scenarios.items()
+        if count
     }
     return Outlook(frame, scenarios, end, data_step=inputs.step, past=known.past)

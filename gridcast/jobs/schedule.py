@@ -41,7 +41,7 @@ def schedule(
     lacks_peak = peak_kw is None and site.required_tariff().has_demand_charge
     lacks_charge = soc is None and state is None and site.battery
     history = read_source(site, "history") if lacks_peak or lacks_charge else None
-    inputs = history and Inputs(site, history)
+    inputs = Inputs(site, history) if history else None
     present, warnings = present_state(site, frame.index[0], inputs, state, soc, peak_kw)
     checked = Scheduler(site).plan(Outlook(frame, data_step=step_of(reading.frame.index)), present)
     return DayPlan(site, checked, warnings=(*warnings, *checked.notes), notes=reading.notes)
