@@ -38,9 +38,10 @@ def main(options):
         )
         print(f"| {case.name} | {life_words(figures, 80)} | {money} | {planned:.3f} |")
     print(f"\nRepeated days: {study.recorded[0]} to {study.recorded[1]}. {study.recommendation}")
-    for who, scope in (("The command", resource.RUSAGE_SELF), ("Its worker", resource.RUSAGE_CHILDREN)):
-        used = resource.getrusage(scope)
-        print(f"{who}: {used.ru_utime + used.ru_stime:.0f} CPU s, at most {used.ru_maxrss / 1024:.0f} MB")
+    used = [resource.getrusage(scope) for scope in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)]
+    own_s, worker_s = (each.ru_utime + each.ru_stime for each in used)
+    print(f"CPU: {own_s:.0f} s for the forecasts and {worker_s:.0f} s for the cases.")
+    print(f"The largest process held {max(each.ru_maxrss for each in used) / 1024:.0f} MB.")
 
 
 if __name__ == "__main__":

@@ -82,8 +82,9 @@ class LifeStudy:
         if npv > 0:
             return f"The best value is {self.best.name}, with a net present value of {worth}."
         return (
-            f"No case earns back its cost, so no battery is the best value. Of those tried, {self.best.name} "
-            f"loses least, with a net present value of {worth}."
+            f"No case earns the discount rate of {self.settings.discount_rate:.1%}, so having no battery is "
+            f"the best value. The best of those tried is {self.best.name}, with a net present value "
+            f"of {worth}."
         )
 
     def summary(self) -> dict[str, Any]:

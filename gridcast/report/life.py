@@ -117,7 +117,7 @@ def _losses(life: Life) -> Markup:
             stackgroup="loss",
             line={"color": colour, "width": 1},
         )
-    return chart(figure.update_layout(xaxis_title="Years", yaxis_tickformat=".0%"), 320)
+    return chart(figure.update_layout(xaxis_title="Years", yaxis_tickformat=".1~%"), 320)
 
 
 def _wear_prices(study: "LifeStudy") -> Markup | None:
@@ -153,9 +153,9 @@ def _histogram(main: Case, lives: Mapping[Case, Life], key: str, unit: str, tick
                 np.array(histograms[0]["edges"]),
                 np.sum([h["counts"] for h in histograms], axis=0),
             )
-            used = slice(0, np.flatnonzero(counts).max(initial=0) + 2)
+            used = slice(max(int((counts > 0).argmax()) - 2, 0), np.flatnonzero(counts).max(initial=0) + 2)
             middles = (edges[1:] + edges[:-1]) / 2
             figure.add_bar(
                 x=middles[used].round(3), y=counts[used].round(1), name=label(case), marker_color=colour
             )
-    return chart(figure.update_layout(xaxis_tickformat=ticks, yaxis_title=unit), 230)
+    return chart(figure.update_layout(xaxis_tickformat=ticks, yaxis_title=unit), 280)

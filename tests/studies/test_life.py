@@ -139,3 +139,11 @@ def test_a_failing_case_stops_no_other_and_a_second_run_does_only_the_rest(tmp_p
     )
     study(microgrid(DEAR_EVENINGS | {"import_price": 0.11}))
     assert started[4:] == cases
+
+
+def test_each_recorded_year_can_be_repeated_alone():
+    days = steady_days(3, start="2023-06-01") + steady_days(2, load_kw=1, start="2024-06-01")
+    cases = cases_of(microgrid(), days, [], Sweep(each_year=True), full=False)
+    assert [case.year for case in cases] == [None, 2023, 2024]
+    second = run_case(microgrid(), days, cases[2], SHORT)
+    assert second.figures["bill_without_battery_per_year"] == approx(365 * (20 * 0.1 + 4 * 0.4))
