@@ -116,6 +116,8 @@ class Forecaster:
         """Chronos-2's weight: more where the site's own models had little to learn from."""
         model = self.design.settings.model
         if model == "blend_chronos2":
+            if self.design.solar and "ghi_wm2" in self.design.drivers:
+                return 0.0  # the array's own yield from irradiance is far more accurate
             return 0.6 if self.trained_days < COLD_START_DAYS else PRETRAINED_SHARE
         return float(model == "chronos2")
 

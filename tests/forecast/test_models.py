@@ -167,6 +167,7 @@ def test_chronos_takes_its_share_and_sees_only_the_past(office, monkeypatch):
     assert_frame_equal(
         model.predict(office, ahead), (1 - share) * own + share * pd.Series([900, 1000, 1100], list(own))
     )
+    assert trained(past, "pv_kw", "blend_chronos2", members="ann").shares() == {"ann": 1}
     assert tasks[0]["target"][-1] == np.float32(past["load_kw"].iloc[-1])
     assert set(tasks[0]["future_covariates"]) == {"off", "temp_c"}
 
