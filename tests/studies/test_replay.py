@@ -4,7 +4,7 @@ from pytest import approx
 
 from gridcast_scheduler.state import State
 from gridcast_scheduler.studies.operators import Planner, foreseen
-from gridcast_scheduler.studies.replay import compare, run
+from gridcast_scheduler.studies.replay import compare, perfect_foresight, run
 from tests.studies.helpers import DEAR_EVENINGS, microgrid, steady_days
 
 
@@ -89,3 +89,8 @@ def test_no_strategy_beats_perfect_foresight_or_breaks_a_limit(seed):
         assert own.cost >= runs["perfect_foresight"].cost - 1e-3
         assert own.steps["soc"].dropna().between(0.1 - 1e-9, 1 + 1e-9).all()
         assert own.steps["battery_kw"].abs().max() <= 5 + 1e-9
+
+
+def test_perfect_foresight_is_not_held_to_one_days_time_limit():
+    site = microgrid(tables={"planning": {"time_limit_s": 1e-9}}, wear_cost_per_kwh=0)
+    assert perfect_foresight(site, steady_days(2), State().with_soc(site, 0)).cost == approx(2 * (18 - 3))

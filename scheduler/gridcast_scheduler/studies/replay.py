@@ -27,6 +27,8 @@ BASELINE, DEFAULT, FORESIGHT = "no_battery", "wear_aware", "perfect_foresight"
 COSTS = ("energy", "demand", "other", "wear")
 FORESEEN_STEPS = 9_000
 """Perfect foresight plans this many steps at once: three months of quarter hours, or a year of hours."""
+FORESIGHT_LIMIT_S = 1800.0
+"""The site's own time limit is meant for one day's plan."""
 FORESEEN_DAYS_WITH_DEVICES = 3
 """Devices bring binaries, and the search over them does not end for a longer plan."""
 
@@ -91,14 +93,21 @@ def compare(microgrid: Microgrid, days: Sequence[Day], state: State) -> dict[str
 def perfect_foresight(microgrid: Microgrid, days: Sequence[Day], state: State) -> Run:
     """Plan on what really came. Nobody pays for what is left at the end, so it is given no worth."""
     unvalued = [battery.model_copy(update={"end_value_per_kwh": 0.0}) for battery in microgrid.battery]
+    believed = with_batteries(microgrid, unvalued)
+    if not microgrid.devices:
+        time_limit_s = max(microgrid.planning.time_limit_s, FORESIGHT_LIMIT_S)
+        planning = microgrid.planning.model_copy(update={"time_limit_s": time_limit_s})
+        believed = believed.model_copy(update={"planning": planning})
     stretches = list(foreseen(days, foreseen_steps(microgrid, days)))
-    return run(Planner(microgrid, with_batteries(microgrid, unvalued)), track(stretches, FORESIGHT), state)
+    return run(Planner(microgrid, believed), track(stretches, FORESIGHT), state)
 
 
 def foreseen_steps(microgrid: Microgrid, days: Sequence[Day]) -> int:
     longest_day = max(sum(len(stretch.actual) for stretch in day) for day in days)
     if microgrid.devices:
         return FORESEEN_DAYS_WITH_DEVICES * longest_day
-    # Within one plan the capacity is constant, so a battery that fades is planned a month at a time.
-    fades = any(battery.fades for battery in microgrid.battery)
-    return min(31 * longest_day, FORESEEN_STEPS) if fades else FORESEEN_STEPS
+    # Within one plan the capacity is constant, so a battery that fades is planned a month at a time. So is
+    # a period that must be cut anyway, since the solver's time grows faster than the steps.
+    too_long = sum(len(stretch.actual) for day in days for stretch in day) > FORESEEN_STEPS
+    by_month = too_long or any(battery.fades for battery in microgrid.battery)
+    return min(32 * longest_day, FORESEEN_STEPS) if by_month else FORESEEN_STEPS
