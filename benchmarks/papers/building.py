@@ -36,7 +36,7 @@ class Budget:
 
 
 FULL = Budget(hours=11_232, population=10, trials=30, epoch_batches=12)
-QUICK = Budget(hours=1_200, population=4, trials=6, epoch_batches=6)
+QUICK = Budget(hours=1_200, population=4, trials=4, epoch_batches=3)
 
 
 def hourly(run):

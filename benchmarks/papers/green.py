@@ -32,11 +32,12 @@ class Budget:
     training_days: int
     test_days: int
     epochs: int
+    epoch_batches: int
     trials: int
 
 
-FULL = Budget(training_days=730, test_days=56, epochs=4, trials=15)
-QUICK = Budget(training_days=90, test_days=14, epochs=1, trials=3)
+FULL = Budget(training_days=730, test_days=56, epochs=4, epoch_batches=32, trials=15)
+QUICK = Budget(training_days=90, test_days=7, epochs=1, epoch_batches=8, trials=2)
 
 
 def candidates(run):
@@ -89,7 +90,9 @@ def explained(run, settings):
 
 
 def tables(run):
-    common = AS_THE_PAPERS | DAY_AHEAD | {"epochs": run.budget.epochs}
+    common = (
+        AS_THE_PAPERS | DAY_AHEAD | {"epochs": run.budget.epochs, "epoch_batches": run.budget.epoch_batches}
+    )
     seeds = [common | {"seed": seed} for seed in range(run.seeds)]
     results = {model: [scored(run, own | {"model": model}) for own in seeds] for model in MODELS}
     yield "networks", scoreboard(results, "dtcn")

@@ -43,7 +43,7 @@ class Budget:
 
 
 FULL = Budget(tuple(LAST_DAYS), days=84, epochs=3, epoch_batches=80, replay_days=30, life_years=11)
-QUICK = Budget(("ucsd_trade_street",), days=21, epochs=1, epoch_batches=30, replay_days=3, life_years=0.03)
+QUICK = Budget(("ucsd_trade_street",), days=14, epochs=1, epoch_batches=6, replay_days=2, life_years=0.02)
 
 
 @kept

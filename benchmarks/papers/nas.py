@@ -32,7 +32,7 @@ class Budget:
 
 
 FULL = Budget(OPTIMIZERS, training_days=730, test_days=84, trials=46, epochs=15, epoch_batches=8)
-QUICK = Budget(("pso",), training_days=60, test_days=28, trials=8, epochs=2, epoch_batches=4)
+QUICK = Budget(("pso",), training_days=60, test_days=15, trials=8, epochs=2, epoch_batches=4)
 
 
 def irradiance(run):
