@@ -117,7 +117,8 @@ def ready_forecaster(
     past = inputs.before(issued_at)
     if "load_kw" not in past:
         raise UserError(
-            f"The history has no load_kw column. It has: {', '.join(past.columns)}. Name the load's column."
+            f"The history has no load_kw, only: {', '.join(past.columns)}. Name the load's header under "
+            '[data], as in history = { path = "meter.csv", load = "HEADER" }.'
         )
     models, notes, trained = {}, [], {}
     for target in (name for name in FLOWS if name in past):
