@@ -73,15 +73,26 @@ def run(case, seed, size, folder):
 
 
 def report(results):
-    for figure in ("validation", "test"):
-        scores = results.pivot_table(figure, ["site", "seed"], "contender", sort=False)
-        change = 100 * (scores.div(scores["untuned"], axis=0) - 1)
-        table = scores.groupby("site").agg(["mean", "std"]).stack(1).T
-        table["change_pct"], table["its_standard_error"] = change.mean(), change.sem()
-        table["runs_better"] = (change < 0).sum()
-        print(f"\n{figure}\n{table.round(3).to_string()}")
+    test, validation = (
+        results.pivot_table(figure, ["site", "seed"], "contender", sort=False)
+        for figure in ("test", "validation")
+    )
+    change, found = (100 * (table.div(table["untuned"], axis=0) - 1) for table in (test, validation))
+    means = test.groupby("site").mean()
+    print(
+        "\n| Search | Honda | Rye | Test change, % | Runs better | Validation change, % |\n"
+        + "|---" * 6
+        + "|"
+    )
+    for name, runs in change.items():
+        cells = [name, *(f"{score:.3f}" for score in means[name]), "", "", ""]
+        if name != "untuned":
+            cells[3:5] = f"{runs.mean():+.1f} ± {runs.sem():.1f}", f"{(runs < 0).sum()} of {len(runs)}"
+        if name in OPTIMIZERS:
+            cells[5] = f"{found[name].mean():+.1f}"
+        print("|", " | ".join(cells), "|")
     if len(change) > 2:
-        print(*significance(change[list(OPTIMIZERS)]).findings, sep="\n")
+        print("", *significance(change[list(OPTIMIZERS)]).findings, sep="\n")
     cpu_s, trained, stopped = results[["cpu_s", "trained", "stopped"]].sum()
     print(f"{trained:.0f} trainings of {cpu_s / trained:.2f} CPU seconds each; {stopped:.0f} stopped early")
 
