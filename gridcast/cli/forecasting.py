@@ -79,7 +79,7 @@ def backtest(
         str,
         Option(metavar="HH:MM", help="Forecast each day at this time on the day before, or at its 00:00."),
     ] = "00:00",
-    refit_days: Annotated[
+    retrain_days: Annotated[
         int | None, Option(min=1, help="Train afresh this often.", show_default="never")
     ] = None,
     horizon_hours: Annotated[
@@ -93,7 +93,7 @@ def backtest(
     from gridcast.site import load_site
 
     result = run(
-        load_site(site_file), target, start, days, model or (), issue_time, refit_days, horizon_hours
+        load_site(site_file), target, start, days, model or (), issue_time, retrain_days, horizon_hours
     )
     result.save(out)
     print(f"{'':16}{'MAE ' + unit(result.target):>12}{'pinball %':>11}{'in band':>9}{'skill':>8}")

@@ -76,7 +76,7 @@ def backtest(
     days: int,
     models: str | Sequence[str] = (),
     issue_time: str = "00:00",
-    refit_days: int | None = None,
+    retrain_days: int | None = None,
     horizon_hours: float | None = None,
     history: pd.DataFrame | None = None,
 ) -> Backtest:
@@ -84,7 +84,7 @@ def backtest(
 
     Each day is forecast at its midnight or, with another `issue_time`, at that time on the day before.
     With `horizon_hours`, forecasts of that length follow one another instead, at least one a day.
-    `refit_days` trains afresh that often. Saved models are neither read nor changed.
+    `retrain_days` trains afresh that often. Saved models are neither read nor changed.
     """
     inputs, target = load_inputs(site, history), column_name(target)
     own = site.forecast.for_target(target)
@@ -99,7 +99,7 @@ def backtest(
     seconds = {}
     for name, settings in contenders.items():
         began = time.process_time()
-        tables[name], remarks = _replay(inputs, target, settings, windows, refit_days)
+        tables[name], remarks = _replay(inputs, target, settings, windows, retrain_days)
         seconds[name] = time.process_time() - began
         notes += remarks
     by_model, metrics, faults = _score(inputs, target, own.trend_target, tables, windows)
@@ -133,13 +133,17 @@ def _score(
 
 
 def _replay(
-    inputs: Inputs, target: str, settings: ForecastSettings, windows: Sequence[Window], refit_days: int | None
+    inputs: Inputs,
+    target: str,
+    settings: ForecastSettings,
+    windows: Sequence[Window],
+    retrain_days: int | None,
 ) -> tuple[pd.DataFrame, list[str]]:
     model: Forecaster | None = None
     fitted_on, tables, notes = windows[0].issued_at.date(), [], []
     for window in track(windows, f"Forecasting with {settings.model}"):
         issued_at = window.issued_at
-        if model is None or (refit_days and (issued_at.date() - fitted_on).days >= refit_days):
+        if model is None or (retrain_days and (issued_at.date() - fitted_on).days >= retrain_days):
             model = fit_target(inputs.site, inputs, inputs.before(issued_at), target, settings)
             fitted_on = issued_at.date()
         known = inputs.known_at(issued_at, window.end)
