@@ -43,7 +43,7 @@ def simulate(
     for name, row in result.strategies.iterrows():
         total, saving = money(row["total"], currency), money(row["saving"], currency)
         print(f"{name:18}{total:>18}{saving:>16}{percent(row['share']):>8}")
-    print(*(f"Note: {note}" for note in result.notes), f"Report: {out / 'report.html'}", sep="\n")
+    print(*(f"Note: {note}" for note in result.notes), f"Wrote {out / 'report.html'}", sep="\n")
 
 
 @app.command()
@@ -108,7 +108,7 @@ def life(
     print(
         study.recommendation,
         *(f"Note: {note}" for note in study.notes),
-        f"Report: {out / 'report.html'}",
+        f"Wrote {out / 'report.html'}",
         sep="\n",
     )
     for name, error in study.failures.items():
