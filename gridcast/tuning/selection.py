@@ -29,7 +29,6 @@ class Selection:
     (cumulative_gain)."""
     error: float
     """Ridge regression's validation RMSE with the selection, over the target's standard deviation."""
-    error_with_all: float
 
 
 def select_features(
@@ -66,7 +65,7 @@ def select_features(
     kept = tuple(name for name in table.index if name in selected + restored)
     table["vif"] = variance_inflation(pd.DataFrame({name: ridge.strongest[name] for name in kept}))
     table["collinear"] = table["vif"] > COLLINEAR_VIF
-    return Selection(kept, table.join(gains), ridge.error(kept), ridge.error(table.index))
+    return Selection(kept, table.join(gains), ridge.error(kept))
 
 
 def variance_inflation(columns: pd.DataFrame) -> "pd.Series[float]":
