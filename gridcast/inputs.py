@@ -16,7 +16,7 @@ from gridcast_core.days import HOUR, step_of, steps_between
 from gridcast_core.errors import UserError
 from gridcast_core.names import column_name
 from gridcast_datasets.quality import Finding, screen
-from gridcast_datasets.reader import Reading, read_files, tidy
+from gridcast_datasets.reader import ParsedTable, read_files, tidy
 from gridcast_datasets.steps import onto
 from gridcast_datasets.weather import CREDIT, Weather, WeatherUnavailable
 
@@ -47,7 +47,7 @@ class Known:
 class Inputs:
     """A site's history, its `future` file and its weather service. `load_inputs` makes one."""
 
-    def __init__(self, site: Site, history: Reading, future: Reading | None = None) -> None:
+    def __init__(self, site: Site, history: ParsedTable, future: ParsedTable | None = None) -> None:
         self.site, self.reading, self.future = site, history, future
         self.step = step_of(history.frame.index)
         self.notes = [*history.notes, *(future.notes if future else ())]
@@ -189,7 +189,7 @@ def load_inputs(
 
 def read_source(
     site: Site, name: Literal["history", "future"], table: pd.DataFrame | None = None
-) -> Reading | None:
+) -> ParsedTable | None:
     """Read a caller's table, or else the site's files of that name, if it has any."""
     if table is not None:
         return tidy(table, site.timezone, name=name, wanted=site.columns)

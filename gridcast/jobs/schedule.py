@@ -11,7 +11,7 @@ from gridcast.price_steps import at_price_step
 from gridcast.site import Site
 from gridcast_core.days import step_of
 from gridcast_core.names import column_name
-from gridcast_datasets.reader import Reading, read_table, tidy
+from gridcast_datasets.reader import ParsedTable, read_table, tidy
 from gridcast_datasets.settings import ReadOptions
 from gridcast_datasets.steps import onto
 from gridcast_scheduler.outlook import Outlook
@@ -47,7 +47,7 @@ def schedule(
     return DayPlan(site, checked, warnings=(*warnings, *checked.notes), notes=reading.notes)
 
 
-def _with_prices(site: Site, reading: Reading) -> pd.DataFrame:
+def _with_prices(site: Site, reading: ParsedTable) -> pd.DataFrame:
     frame, finer = reading.frame, {}
     lacking = [name for name in map(column_name, site.columns) if name not in frame]
     if lacking and (future := read_source(site, "future")):

@@ -30,11 +30,11 @@ from gridcast_datasets.reader.wide import to_long
 from gridcast_datasets.settings import ReadOptions, Source
 from gridcast_datasets.steps import grid_over, onto, to_step
 
-__all__ = ["Reading", "read_files", "read_table", "tidy"]
+__all__ = ["ParsedTable", "read_files", "read_table", "tidy"]
 
 
 @dataclass(frozen=True)
-class Reading:
+class ParsedTable:
     """A table as gridcast understood it."""
 
     frame: pd.DataFrame
@@ -53,7 +53,7 @@ class Reading:
 
 def read_table(
     path: Path | str, timezone: str, options: ReadOptions | None = None, *, wanted: Sequence[str] = ()
-) -> Reading:
+) -> ParsedTable:
     """Read one CSV, gzip, zip, Excel or Parquet file. The `wanted` columns keep their names."""
     options = options or ReadOptions()
     return _finish(_read_file(Path(path), timezone, options, wanted), Path(path).name, [options])
@@ -66,13 +66,13 @@ def tidy(
     name: str = "The table",
     *,
     wanted: Sequence[str] = (),
-) -> Reading:
+) -> ParsedTable:
     """Read a DataFrame as if it were a file. The time is its index or a column."""
     context = Context(name, timezone, options or ReadOptions(), wanted)
     return _finish(_understand(frame_table(frame, context), context), name, [context.options])
 
 
-def read_files(sources: Sequence[Source], timezone: str, *, wanted: Sequence[str] = ()) -> Reading:
+def read_files(sources: Sequence[Source], timezone: str, *, wanted: Sequence[str] = ()) -> ParsedTable:
     """Read a site's files onto the step of its meter, so that energy is conserved.
 
     Files that hold the same column continue each other. Where they overlap, the later one wins.
@@ -102,12 +102,12 @@ def _matching(path: Path) -> list[Path]:
     return paths
 
 
-def _read_file(path: Path, timezone: str, options: ReadOptions, wanted: Sequence[str]) -> Reading:
+def _read_file(path: Path, timezone: str, options: ReadOptions, wanted: Sequence[str]) -> ParsedTable:
     context = Context(path.name, timezone, options, wanted)
     return _understand(load_table(path, context), context)
 
 
-def _understand(table: Table, context: Context) -> Reading:
+def _understand(table: Table, context: Context) -> ParsedTable:
     table = to_long(table, context)
     stamps, cells = read_stamps(table, context)
     columns = assign(find_channels(table, stamps, cells, context), context)
@@ -134,7 +134,7 @@ def _understand(table: Table, context: Context) -> Reading:
             stamp="assumed",
         )
     others = tuple(parts[0].header for name, parts in tracks.items() if name not in OPTIONS)
-    return Reading(frame, tuple(context.notes), {}, context.inferred, tuple(context.unplaced), others)
+    return ParsedTable(frame, tuple(context.notes), {}, context.inferred, tuple(context.unplaced), others)
 
 
 def _check_rests_at_night(pv: "pd.Series[float]", header: str, context: Context) -> None:
@@ -164,7 +164,7 @@ def _describe(name: str, tracks: list[Track], context: Context) -> None:
     context.note(f"{name} is {' + '.join(map(repr, headers))} ({how}).")
 
 
-def _align(readings: list[Reading], names: list[str]) -> Reading:
+def _align(readings: list[ParsedTable], names: list[str]) -> ParsedTable:
     frames = [reading.frame for reading in readings]
     meters = [frame for frame in frames if "load_kw" in frame] or [
         frame for frame in frames if {"grid_kw", "import_kw"} & set(frame)
@@ -214,7 +214,7 @@ def _join(name: str, pieces: list[tuple[str, pd.DataFrame]], notes: list[str]) -
     return joined.to_frame()
 
 
-def _finish(reading: Reading, source: str, options: Sequence[ReadOptions]) -> Reading:
+def _finish(reading: ParsedTable, source: str, options: Sequence[ReadOptions]) -> ParsedTable:
     frame, notes = with_load(reading.frame, source, reading.unplaced, options)
     ordered = [name for name in OPTIONS if name in frame] + [name for name in frame if name not in OPTIONS]
     inferred = {key: value for key, value in reading.inferred.items() if value != "assumed"}
