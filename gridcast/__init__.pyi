@@ -3,7 +3,6 @@ from .forecast.fitting import fit
 from .forecast.forecaster import Forecaster
 from .forecast.settings import ForecastSettings
 from .jobs.backtest import backtest
-from .jobs.day_plan import DayPlan
 from .jobs.demo import demo
 from .jobs.explain import explain
 from .jobs.forecasting import forecast_day, train
@@ -18,6 +17,7 @@ from .jobs.schedule import schedule
 from .jobs.simulate import simulate
 from .jobs.tune import compare_optimizers, tune
 from .reexports import Readings, State, UserError, age_log, control, emulate
+from .results.day_plan import DayPlan
 from .site import Site, load_site
 from .tuning import Choice, Float, Integer, minimize
 from .tuning.statistics import significance

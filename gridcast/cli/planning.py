@@ -12,7 +12,7 @@ from gridcast.cli.read_options import read_options, with_read_options
 from gridcast_core.errors import UserError
 
 if TYPE_CHECKING:
-    from gridcast.jobs.day_plan import DayPlan
+    from gridcast.results.day_plan import DayPlan
 
 app = typer.Typer()
 

@@ -4,7 +4,6 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -16,17 +15,15 @@ from gridcast.forecast.settings import NAIVE_MODELS, ForecastSettings
 from gridcast.forecast.trend import trend_of
 from gridcast.inputs import Inputs, load_inputs
 from gridcast.jobs.forecasting import fit_target
-from gridcast.report.backtest import backtest_page
+from gridcast.results.backtest import Backtest
 from gridcast.site import Site
 from gridcast.times import parse_day
 from gridcast_core.days import HOUR, day_end, day_start
 from gridcast_core.errors import UserError
-from gridcast_core.files import csv_text, json_text, write_files
 from gridcast_core.names import column_name
 from gridcast_core.progress import track
 from gridcast_datasets.quality import summarise
 
-FORMAT_VERSION = 1
 MOST_FORECASTS = 50_000
 
 
@@ -36,37 +33,6 @@ class Window:
     first: pd.Timestamp
     """The first step that is scored."""
     end: pd.Timestamp
-
-
-@dataclass(frozen=True)
-class Backtest:
-    site_name: str
-    target: str
-    by_model: dict[str, pd.DataFrame]
-    """q10, q50, q90, `actual`, `issued_at` and `lead_hours`: the models asked for, then the naive ones."""
-    metrics: pd.DataFrame
-    """A row for each model."""
-    notes: list[str]
-
-    @property
-    def forecasts(self) -> pd.DataFrame:
-        """The first model's table, with the others' quantiles as `lightgbm_q50` and so on."""
-        (_, first), *others = self.by_model.items()
-        return first.assign(
-            **{f"{name}_{q}": table[q].to_numpy() for name, table in others for q in QUANTILES}
-        )
-
-    def save(self, folder: Path | str) -> None:
-        """Write `forecasts.csv`, `metrics.json` and `report.html`."""
-        summary = {
-            "format_version": FORMAT_VERSION,
-            "target": self.target,
-            "model": self.metrics.index[0],
-            "models": self.metrics.astype({"steps": int}).to_dict("index"),
-            "notes": self.notes,
-        }
-        files = {"forecasts.csv": csv_text(self.forecasts), "metrics.json": json_text(summary)}
-        write_files(Path(folder), {**files, "report.html": backtest_page(self)})
 
 
 def backtest(

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from gridcast.jobs.day_plan import DayPlan
 from gridcast.jobs.plan import plan
+from gridcast.results.day_plan import DayPlan
 from gridcast.site import load_site
 from gridcast.times import now
 from gridcast_core.errors import UserError

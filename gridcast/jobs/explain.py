@@ -1,40 +1,19 @@
 """Explain a forecast."""
 
-from dataclasses import dataclass
 from datetime import date, datetime
-from pathlib import Path
 
 import pandas as pd
 
 from gridcast.forecast.design import DAY
-from gridcast.forecast.explanation import Attribution, attribute
+from gridcast.forecast.explanation import attribute
 from gridcast.forecast.settings import NAIVE_MODELS
 from gridcast.inputs import load_inputs
 from gridcast.jobs.forecasting import fit_target, saved_model
-from gridcast.report.explain import explain_page
+from gridcast.results.explanation import Explanation
 from gridcast.site import Site
 from gridcast.times import issue_window
 from gridcast_core.errors import UserError
-from gridcast_core.files import csv_text, write_files
 from gridcast_core.names import column_name
-
-
-@dataclass(frozen=True)
-class Explanation:
-    site_name: str
-    target: str
-    attribution: Attribution
-    forecast: pd.DataFrame
-    """q10, q50, q90 and, where it is known, the `actual` value."""
-    shares: dict[str, float]
-    """The weight of each kind of model."""
-    notes: list[str]
-
-    def save(self, folder: Path | str) -> None:
-        """Write `report.html`, `importance.csv` and `contributions.csv`."""
-        importance = self.attribution.importance.rename_axis("input").to_frame("mean_effect")
-        files = {"importance.csv": csv_text(importance), "contributions.csv": csv_text(self.attribution.day)}
-        write_files(Path(folder), {"report.html": explain_page(self), **files})
 
 
 def explain(

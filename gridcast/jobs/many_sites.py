@@ -6,7 +6,7 @@ from datetime import date, datetime
 from pathlib import Path
 
 from gridcast.executor import open_executor
-from gridcast.jobs.day_plan import DayPlan
+from gridcast.results.day_plan import DayPlan
 from gridcast.site import load_site
 from gridcast_core.errors import UserError
 from gridcast_core.progress import track

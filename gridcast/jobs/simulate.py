@@ -1,79 +1,25 @@
 """Replay real days: plan on what was known, run the controller on what came, and pay the true bill."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from datetime import date
-from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from gridcast.inputs import load_inputs
 from gridcast.jobs.recorded_days import recorded_days
-from gridcast.report.simulation import simulation_page
+from gridcast.results.simulation import Simulation
 from gridcast.site import Site
 from gridcast.times import parse_day
 from gridcast_core.errors import UserError
-from gridcast_core.files import csv_text, json_text, write_files
 from gridcast_scheduler.ageing.stress import Stress
 from gridcast_scheduler.assets.battery import BatteryState
 from gridcast_scheduler.state import State
 from gridcast_scheduler.studies.replay import BASELINE, DEFAULT, FORESIGHT, Run, compare
 
-FORMAT_VERSION = 1
 MOST_DAYS = 3660
 RETRAIN_DAYS = 91
-
-
-@dataclass(frozen=True)
-class Simulation:
-    """What each way of running the site cost over the same days."""
-
-    site: Site
-    strategies: pd.DataFrame
-    """A row a strategy: `energy`, `demand`, `other`, `wear`, `total`, `saving`, `share` and more."""
-    runs: Mapping[str, Run]
-    """Each strategy's `steps`, and the `state` that it ended in."""
-    notes: list[str]
-    parameters: Mapping[str, Any]
-
-    @property
-    def steps(self) -> pd.DataFrame:
-        """What happened under gridcast's default plans: the contents of steps.csv."""
-        return self.runs[DEFAULT].steps
-
-    @property
-    def saving(self) -> float:
-        """What those plans saved against having no battery, after wear."""
-        return float(self.strategies["saving"][DEFAULT])
-
-    @property
-    def share(self) -> float:
-        """That saving, as a share of what perfect foresight saves."""
-        return float(self.strategies["share"][DEFAULT])
-
-    def summary(self) -> dict[str, Any]:
-        """Return the contents of summary.json."""
-        return {
-            "format_version": FORMAT_VERSION,
-            "site": self.site.name,
-            "currency": self.site.required_tariff().currency,
-            **self.parameters,
-            "saving": self.saving,
-            "share_of_perfect_foresight": self.share,
-            "default": DEFAULT,
-            "strategies": self.strategies.to_dict("index"),
-            "notes": self.notes,
-            "versions": versions(),
-        }
-
-    def save(self, folder: Path | str) -> None:
-        """Write `steps.csv`, `summary.json` and `report.html`."""
-        files = {"steps.csv": csv_text(self.steps), "summary.json": json_text(self.summary())}
-        self.site.require_unused(Path(folder, name) for name in files)
-        write_files(Path(folder), {**files, "report.html": simulation_page(self)})
 
 
 def simulate(
@@ -124,10 +70,6 @@ def simulate(
     }
     notes = [*_warnings(site, runs, days, charges), *recorded.notes, *site.required_tariff().remarks]
     return Simulation(site, _strategies(site, runs), runs, notes, parameters)
-
-
-def versions() -> dict[str, str]:
-    return {name: version(name) for name in ("gridcast", "numpy", "pandas", "pyomo", "highspy", "torch")}
 
 
 def _strategies(site: Site, runs: Mapping[str, Run]) -> pd.DataFrame:

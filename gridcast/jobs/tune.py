@@ -3,14 +3,12 @@
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
 from datetime import date, timedelta
 from pathlib import Path
 from typing import Any
 
 import loky
 import pandas as pd
-import tomli_w
 
 from gridcast.executor import open_executor
 from gridcast.forecast.fitting import member_settings
@@ -18,6 +16,7 @@ from gridcast.forecast.settings import NETWORKS, NetworkSettings
 from gridcast.inputs import Inputs, load_inputs
 from gridcast.jobs.backtest import backtest
 from gridcast.jobs.forecasting import place_of, without_prices
+from gridcast.results.tuning import Tuning
 from gridcast.site import Site
 from gridcast.times import parse_day
 from gridcast.tuning.architecture import search_architecture
@@ -30,56 +29,10 @@ from gridcast.tuning.study import DEFAULT_TRIALS, minimize
 from gridcast.tuning.validation import ValidationLoss
 from gridcast_core.days import day_start
 from gridcast_core.errors import UserError
-from gridcast_core.files import csv_text, write_files
 from gridcast_core.names import column_name
 
 TEST_DAYS = 28
 WORSE = "best.toml did worse than the site's present settings on the test days. Consider keeping those."
-
-
-@dataclass(frozen=True)
-class Tuning:
-    site: Site
-    """The site with the best settings in place."""
-    target: str
-    model: str
-    """The network whose settings were searched."""
-    optimizer: str
-    search: Search
-    """Values are validation pinball losses, in percent of the target's recent level."""
-    space: Space
-    validation: tuple[date, date]
-    """The first and last day that judged the trials."""
-    test: tuple[date, date] | None
-    test_scores: pd.DataFrame | None
-    """`backtest`'s metrics over the test days, in the rows `present` and `tuned`."""
-    notes: list[str]
-
-    @property
-    def trials(self) -> pd.DataFrame:
-        return self.search.trials
-
-    @property
-    def best(self) -> dict[str, Any]:
-        """The target's whole table in the site file, with the best settings."""
-        own = self.site.forecast.targets[self.target]
-        return own.model_dump(mode="json", exclude_unset=True, exclude_none=True)
-
-    @property
-    def toml(self) -> str:
-        advice = f"# Add this to the end of the site file, in place of any forecast.targets.{self.target}."
-        return f"\n{advice}\n{tomli_w.dumps({'forecast': {'targets': {self.target: self.best}}})}"
-
-    def save(self, folder: Path | str) -> None:
-        """Write trials.csv, best.toml and report.html."""
-        from gridcast.report.tuning import tuning_page
-
-        files = {
-            "trials.csv": csv_text(self.trials),
-            "best.toml": self.toml,
-            "report.html": tuning_page(self),
-        }
-        write_files(Path(folder), files)
 
 
 def tune(

@@ -1,7 +1,5 @@
 """The backtest's page."""
 
-from typing import TYPE_CHECKING
-
 import pandas as pd
 import plotly.graph_objects as go
 from markupsafe import Markup
@@ -11,16 +9,15 @@ from gridcast.forecast.metrics import pinball_losses
 from gridcast.report.charts import BLUE, GREY, INK, add_band, chart, local_clock
 from gridcast.report.page import render
 
-if TYPE_CHECKING:
-    from gridcast.jobs.backtest import Backtest
-
 WORST_DAYS = 3
 MOST_POINTS = 3000
 
 
-def backtest_page(result: "Backtest") -> str:
-    name, table = next(iter(result.by_model.items()))
-    table, units = table[~table.index.duplicated(keep="last")].sort_index(), unit(result.target)
+def backtest_page(
+    site_name: str, target: str, by_model: dict[str, pd.DataFrame], metrics: pd.DataFrame, notes: list[str]
+) -> str:
+    name, table = next(iter(by_model.items()))
+    table, units = table[~table.index.duplicated(keep="last")].sort_index(), unit(target)
     scored = table.dropna(subset="actual")
     dates = pd.DatetimeIndex(scored.index).date
     loss = pd.Series(pinball_losses(scored, scored["actual"].to_numpy())).groupby(dates).mean()
@@ -34,15 +31,15 @@ def backtest_page(result: "Backtest") -> str:
     ]
     return render(
         "backtest.html.j2",
-        title=f"{result.site_name}: backtest of {label(result.target)}",
-        result=result,
+        title=f"{site_name}: backtest of {label(target)}",
+        remarks=notes,
         first=table.index[0],
         last=table.index[-1],
         model=label(name),
         unit=units,
-        scores=[(label(str(model)), row) for model, row in result.metrics.iterrows()],
+        scores=[(label(str(model)), row) for model, row in metrics.iterrows()],
         period=forecast_chart(table, units, 300),
-        by_lead=_by_lead(result, units),
+        by_lead=_by_lead(by_model, units),
         worst=worst,
     )
 
@@ -64,9 +61,9 @@ def forecast_chart(table: pd.DataFrame, units: str, height: int) -> Markup:
     return chart(figure.update_layout(yaxis_title=units, hovermode="x unified"), height)
 
 
-def _by_lead(result: "Backtest", units: str) -> Markup:
+def _by_lead(by_model: dict[str, pd.DataFrame], units: str) -> Markup:
     figure = go.Figure()
-    for name, table in result.by_model.items():
+    for name, table in by_model.items():
         lead = table["lead_hours"] if table["lead_hours"].max() < 6 else table["lead_hours"] // 1
         error = (table["q50"] - table["actual"]).abs().groupby(lead.to_numpy()).agg(["mean", "size"])
         error = error.loc[error["size"] > error["size"].max() / 4, "mean"]  # not a clock change's lone hour

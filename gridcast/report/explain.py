@@ -2,27 +2,30 @@
 
 from itertools import combinations
 from textwrap import wrap
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 from markupsafe import Markup
 
-from gridcast.forecast.explanation import CORRECTION, USUAL
+from gridcast.forecast.explanation import CORRECTION, USUAL, Attribution
 from gridcast.forecast.labels import label, unit
 from gridcast.report.backtest import forecast_chart
 from gridcast.report.charts import BLUE, GREY, ORANGE, PALETTE, chart, faded, local_clock, plain
 from gridcast.report.page import render
 
-if TYPE_CHECKING:
-    from gridcast.jobs.explain import Explanation
-
 NAMED_EFFECTS = 5
 
 
-def explain_page(result: "Explanation") -> str:
-    parts, units = result.attribution, unit(result.target)
+def explain_page(
+    site_name: str,
+    target: str,
+    parts: Attribution,
+    forecast: pd.DataFrame,
+    shares: dict[str, float],
+    notes: list[str],
+) -> str:
+    units = unit(target)
     effects = parts.day[parts.importance.index]
     strongest = effects.mean().abs().idxmax()
     graph = attention = None
@@ -30,16 +33,16 @@ def explain_page(result: "Explanation") -> str:
         graph, attention = _graph(parts.edges, parts.attention), _attention(parts.attention)
     return render(
         "explain.html.j2",
-        title=f"{result.site_name}: what drives the forecast of {label(result.target)}",
-        result=result,
+        title=f"{site_name}: what drives the forecast of {label(target)}",
+        remarks=notes,
         day=effects.index[-1],
         unit=units,
-        models=", ".join(f"{label(name)} {share:.0%}" for name, share in result.shares.items()),
+        models=", ".join(f"{label(name)} {share:.0%}" for name, share in shares.items()),
         overall=(label(str(parts.importance.index[0])), parts.importance.iloc[0]),
         today=(label(str(strongest)), effects[strongest].mean()),
         usual=parts.day[USUAL].mean(),
         importance=_importance(parts.importance, units),
-        forecast=forecast_chart(result.forecast, units, 240),
+        forecast=forecast_chart(forecast, units, 240),
         effects=_effects(effects, parts.day[CORRECTION], units),
         graph=graph,
         attention=attention,

@@ -1,7 +1,8 @@
 """The life study's page."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from datetime import date
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,12 +12,11 @@ from markupsafe import Markup
 from gridcast.report.charts import BLUE, GREY, ORANGE, RED, SKY, chart, plain
 from gridcast.report.page import number, render
 from gridcast.report.simulation import COLOURS, LABELS
+from gridcast.site import Site
 from gridcast_scheduler.studies.cases import Case
 from gridcast_scheduler.studies.economics import YEAR_DAYS
 from gridcast_scheduler.studies.life import Life
-
-if TYPE_CHECKING:
-    from gridcast.jobs.life import LifeStudy
+from gridcast_scheduler.studies.settings import LifeSettings
 
 CHANGES = {
     "wear_price": "wear price × {:g}",
@@ -35,16 +35,23 @@ HISTOGRAMS = {
 MOST_POINTS = 800
 
 
-def life_page(study: "LifeStudy") -> str:
-    lives = study.lives
+def life_page(
+    site: Site,
+    settings: LifeSettings,
+    lives: Mapping[Case, Life],
+    recorded: tuple[date, date],
+    summary: Mapping[str, Any],
+) -> str:
     main = Case() if Case() in lives else next(iter(lives))
     blind = lives.get(Case("wear_blind"))
     strategies = {case: life for case, life in lives.items() if not case.changes} or {main: lives[main]}
     return render(
         "life.html.j2",
-        title=f"{study.site.name}: battery life over {study.settings.years:g} years",
-        study=study,
-        currency=study.site.required_tariff().currency,
+        title=f"{site.name}: battery life over {settings.years:g} years",
+        settings=settings,
+        recorded=recorded,
+        summary=summary,
+        currency=site.required_tariff().currency,
         label=label,
         life_words=life_words,
         main=main,
@@ -52,10 +59,10 @@ def life_page(study: "LifeStudy") -> str:
         blind=blind and blind.figures,
         choices={case: life.figures for case, life in lives.items() if case.is_choice},
         conditions={case: life.figures for case, life in lives.items() if not case.is_choice},
-        capacity=_curves(strategies, "soh", {"tickformat": ".0%"}, study.settings.replace_at_health),
+        capacity=_curves(strategies, "soh", {"tickformat": ".0%"}, settings.replace_at_health),
         cash=_curves(strategies, "cash", {}),
         losses=_losses(lives[main]),
-        wear_prices=_wear_prices(study),
+        wear_prices=_wear_prices(site, lives),
         histograms=[
             (title, _histogram(main, lives, key, unit, ticks))
             for key, (title, unit, ticks) in HISTOGRAMS.items()
@@ -120,18 +127,16 @@ def _losses(life: Life) -> Markup:
     return chart(figure.update_layout(xaxis_title="Years", yaxis_tickformat=".1~%"), 320)
 
 
-def _wear_prices(study: "LifeStudy") -> Markup | None:
+def _wear_prices(site: Site, lives: Mapping[Case, Life]) -> Markup | None:
     """Draw the value against the wear price, for the site's own battery."""
-    points = {
-        case.wear_price: life for case, life in study.lives.items() if list(case.changes) == ["wear_price"]
-    }
+    points = {case.wear_price: life for case, life in lives.items() if list(case.changes) == ["wear_price"]}
     if not points:
         return None
-    battery = study.site.battery[0]
-    if Case("wear_blind") in study.lives:
-        points.setdefault(0.0, study.lives[Case("wear_blind")])
-    if Case() in study.lives and battery.wear_cost_per_kwh is None and battery.replacement_cost_per_kwh:
-        points.setdefault(battery.life_price_per_kwh / battery.replacement_cost_per_kwh, study.lives[Case()])
+    battery = site.battery[0]
+    if Case("wear_blind") in lives:
+        points.setdefault(0.0, lives[Case("wear_blind")])
+    if Case() in lives and battery.wear_cost_per_kwh is None and battery.replacement_cost_per_kwh:
+        points.setdefault(battery.life_price_per_kwh / battery.replacement_cost_per_kwh, lives[Case()])
     prices = sorted(price or 0.0 for price in points)
     figure = go.Figure()
     figure.add_scatter(

@@ -1,33 +1,32 @@
 """The operator's page: what will happen, when, and what it costs."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from typing import Any
 
 import pandas as pd
 
 from gridcast.report.page import money, number, percent, render
 from gridcast.report.plan_charts import PlanCharts
+from gridcast.site import Site
 from gridcast_core.days import step_of
 from gridcast_scheduler.costs import Cost
 from gridcast_scheduler.plan import Plan
-
-if TYPE_CHECKING:
-    from gridcast.jobs.day_plan import DayPlan
 
 CENT = 0.005
 """The least amount that does not round to nothing."""
 
 
-def plan_page(day: "DayPlan") -> str:
-    plan, site = day.plan, day.site
+def plan_page(site: Site, plan: Plan, forecast: pd.DataFrame | None, summary: Mapping[str, Any]) -> str:
     batteries = {battery.name for battery in site.battery}
-    named = plan.index[-1 if day.forecast is not None else len(plan.index) // 2]  # the day that was asked for
-    charts = PlanCharts(plan, day.forecast)
+    named = plan.index[-1 if forecast is not None else len(plan.index) // 2]  # the day that was asked for
+    charts = PlanCharts(plan, forecast)
     return render(
         "plan.html.j2",
         title=f"{site.name}: plan for {named:%A} {named.day} {named:%B %Y}",
         span=span(plan),
         step_minutes=step_of(plan.index) // pd.Timedelta(minutes=1),
-        day=day,
+        forecast=forecast,
+        summary=summary,
         plan=plan,
         site=site,
         currency=site.required_tariff().currency,
@@ -36,7 +35,7 @@ def plan_page(day: "DayPlan") -> str:
         charts=charts,
         start=_start(plan),
         cost_rows=_cost_rows(plan),
-        warnings=[*(shortfall.sentence for shortfall in plan.shortfalls), *day.warnings],
+        warnings=[*(shortfall.sentence for shortfall in plan.shortfalls), *summary["warnings"]],
         battery_reasons=[reason for reason in plan.reasons if reason.asset in batteries],
         device_reasons=[reason for reason in plan.reasons if reason.asset not in batteries],
     )

@@ -1,6 +1,7 @@
 """The replay's page."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,10 +10,8 @@ from markupsafe import Markup
 
 from gridcast.report.charts import BLUE, GREEN, GREY, INK, ORANGE, PURPLE, RED, SKY, chart, local_clock
 from gridcast.report.page import render
-from gridcast_scheduler.studies.replay import BASELINE, DEFAULT, FORESIGHT
-
-if TYPE_CHECKING:
-    from gridcast.jobs.simulate import Simulation
+from gridcast.site import Site
+from gridcast_scheduler.studies.replay import BASELINE, DEFAULT, FORESIGHT, Run
 
 LABELS = {
     BASELINE: "No battery",
@@ -27,11 +26,17 @@ COLOURS = dict(zip(LABELS, (GREY, SKY, GREEN, RED, ORANGE, BLUE, PURPLE), strict
 SHOWN = pd.Timedelta(days=5)
 
 
-def simulation_page(result: "Simulation") -> str:
-    site, steps, days = result.site, result.steps, result.parameters["days"]
+def simulation_page(
+    site: Site,
+    strategies: pd.DataFrame,
+    runs: Mapping[str, Run],
+    parameters: Mapping[str, Any],
+    notes: list[str],
+) -> str:
+    steps, days = runs[DEFAULT].steps, parameters["days"]
     labels = LABELS | ({BASELINE: "No battery, no plan"} if site.devices else {})
     labels |= {} if site.battery else {BASELINE: "No plan", DEFAULT: "gridcast"}
-    busiest = steps.index[int(result.runs[BASELINE].steps["grid_kw"].argmax())]
+    busiest = steps.index[int(runs[BASELINE].steps["grid_kw"].argmax())]
     first = max(
         steps.index[0],
         min(busiest - SHOWN // 2, steps.index[-1] - SHOWN),
@@ -40,21 +45,25 @@ def simulation_page(result: "Simulation") -> str:
     return render(
         "simulation.html.j2",
         title=f"{site.name}: replay of {days} day{'s' * (days > 1)}",
-        result=result,
+        site=site,
+        steps=steps,
+        strategies=strategies,
+        parameters=parameters,
+        remarks=notes,
         currency=site.required_tariff().currency,
         labels=labels,
-        own=result.strategies.loc[DEFAULT],
-        baseline=result.strategies.loc[BASELINE],
-        savings=_savings(result, labels),
-        monthly=_monthly_peaks(result, labels),
-        power=_power(result, labels, shown),
+        own=strategies.loc[DEFAULT],
+        baseline=strategies.loc[BASELINE],
+        savings=_savings(runs, labels),
+        monthly=_monthly_peaks(runs, labels),
+        power=_power(site, runs, labels, shown),
         charge=_charge(steps.loc[shown]) if site.battery else None,
     )
 
 
-def _savings(result: "Simulation", labels: dict[str, str]) -> Markup:
-    figure, baseline = go.Figure(), result.runs[BASELINE].daily_cost
-    for name, run in result.runs.items():
+def _savings(runs: Mapping[str, Run], labels: dict[str, str]) -> Markup:
+    figure, baseline = go.Figure(), runs[BASELINE].daily_cost
+    for name, run in runs.items():
         if name != BASELINE:
             line = {"color": COLOURS[name], "width": 3 if name == DEFAULT else 1.5}
             saved = (baseline - run.daily_cost).cumsum().round(2)
@@ -63,10 +72,10 @@ def _savings(result: "Simulation", labels: dict[str, str]) -> Markup:
     return chart(figure.update_layout(hovermode="x unified", yaxis_rangemode="tozero"), 320)
 
 
-def _monthly_peaks(result: "Simulation", labels: dict[str, str]) -> Markup:
+def _monthly_peaks(runs: Mapping[str, Run], labels: dict[str, str]) -> Markup:
     figure = go.Figure()
     for name in (BASELINE, DEFAULT, FORESIGHT):
-        grid_kw = result.runs[name].steps["grid_kw"]
+        grid_kw = runs[name].steps["grid_kw"]
         peaks = grid_kw.groupby(local_clock(grid_kw.index).to_period("M")).max().clip(0).round(1)
         figure.add_bar(
             x=[f"{month.start_time:%b %Y}" for month in peaks.index],
@@ -77,13 +86,13 @@ def _monthly_peaks(result: "Simulation", labels: dict[str, str]) -> Markup:
     return chart(figure.update_layout(yaxis_title="kW", xaxis_type="category"), 320)
 
 
-def _power(result: "Simulation", labels: dict[str, str], shown: slice) -> Markup:
-    figure, steps = go.Figure(), result.steps.loc[shown]
+def _power(site: Site, runs: Mapping[str, Run], labels: dict[str, str], shown: slice) -> Markup:
+    figure, steps = go.Figure(), runs[DEFAULT].steps.loc[shown]
     curves = [
-        (labels[BASELINE], result.runs[BASELINE].steps["grid_kw"].loc[shown], {"color": GREY, "width": 1}),
+        (labels[BASELINE], runs[BASELINE].steps["grid_kw"].loc[shown], {"color": GREY, "width": 1}),
         (labels[DEFAULT], steps["grid_kw"], {"color": BLUE, "width": 1.5}),
     ]
-    if result.site.required_tariff().has_demand_charge:
+    if site.required_tariff().has_demand_charge:
         cap_kw = steps["import_cap_kw"].replace(np.inf, np.nan)
         curves.append(("Planned cap", cap_kw, {"color": INK, "width": 1, "dash": "dot"}))
     for name, values, line in curves:

@@ -42,7 +42,7 @@ class Comparison:
 
     def save(self, folder: Path | str) -> None:
         """Write trials.csv, scores.csv, summary.csv, pairs.csv and report.html."""
-        from gridcast.report.tuning import comparison_page
+        from gridcast.tuning.pages import comparison_page
 
         trials = {run: search.trials for run, search in self.searches.items()}
         files = {
@@ -50,7 +50,7 @@ class Comparison:
             "scores.csv": csv_text(self.scores),
             "summary.csv": csv_text(self.tests.summary),
             "pairs.csv": csv_text(self.tests.pairs),
-            "report.html": comparison_page(self),
+            "report.html": comparison_page(self.subject, self.scores, self.curves, self.tests),
         }
         write_files(Path(folder), files)
 

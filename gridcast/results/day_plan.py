@@ -59,7 +59,7 @@ class DayPlan:
             "plan.csv": csv_text(self.table),
             "plan.json": json_text(summary),
             "state.json": self.next_state.text(),
-            "report.html": plan_page(self),
+            "report.html": plan_page(self.site, self.plan, self.forecast, summary),
         }
         if self.forecast is not None:
             files["forecast.csv"] = csv_text(self.forecast)

@@ -2,7 +2,7 @@
 
 import math
 from itertools import cycle
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 import plotly.graph_objects as go
@@ -10,12 +10,9 @@ from markupsafe import Markup
 
 from gridcast.report.charts import BLUE, GREEN, GREY, ORANGE, PALETTE, add_band, chart
 from gridcast.report.page import render
-from gridcast.tuning.optimizers import OPTIMIZERS
-from gridcast.tuning.space import Choice, Dimension
-
-if TYPE_CHECKING:
-    from gridcast.jobs.tune import Tuning
-    from gridcast.tuning.comparison import Comparison
+from gridcast.space import Choice, Dimension, Space
+from gridcast.tuning.search import Search
+from gridcast.tuning.statistics import Significance
 
 LOSS = "Loss, %"
 MARKERS = {
@@ -25,24 +22,25 @@ MARKERS = {
 MOST_ROWS = 500
 
 
-def tuning_page(tuning: "Tuning") -> str:
-    search, trials = tuning.search, tuning.trials
-    present, names = search.records[0], list(tuning.space)
+def tuning_page(title: str, search: Search, space: Space, **details: Any) -> str:
+    """`details` are the rest of what the template shows."""
+    trials = search.trials
+    present, names = search.records[0], list(space)
     listed = sorted(search.records, key=lambda trial: (trial.state != "complete", trial.value))[:MOST_ROWS]
     return render(
         "tuning.html.j2",
-        title=f"{tuning.site.name}: tuning {tuning.model} for {tuning.target}",
-        tuning=tuning,
-        method=OPTIMIZERS[tuning.optimizer].title,
+        title=title,
+        search=search,
+        **details,
         present=present.value,
         staged="stage" in trials,
         states=trials["state"].value_counts().to_dict(),
-        progress=_progress(tuning),
+        progress=_progress(search),
         settings=[
-            (name, _range(tuning.space[name]), _cell(present.settings[name]), _cell(search.best[name]))
+            (name, _range(space[name]), _cell(present.settings[name]), _cell(search.best[name]))
             for name in names
         ],
-        effects={name: _effect(tuning, name) for name in names},
+        effects={name: _effect(search, name, space[name]) for name in names},
         header=["Trial", LOSS, *names, "State"],
         rows=[
             [
@@ -56,8 +54,7 @@ def tuning_page(tuning: "Tuning") -> str:
     )
 
 
-def comparison_page(comparison: "Comparison") -> str:
-    tests, curves = comparison.tests, comparison.curves
+def comparison_page(subject: str, scores: pd.DataFrame, curves: pd.DataFrame, tests: Significance) -> str:
     convergence, boxes = go.Figure(), go.Figure()
     for name, colour in zip(tests.summary.index, cycle(PALETTE)):
         low, middle, high = (curves[name].quantile(level, axis=1) for level in (0.25, 0.5, 0.75))
@@ -66,11 +63,12 @@ def comparison_page(comparison: "Comparison") -> str:
         convergence.add_scatter(
             x=curves.index, y=middle, name=name, legendgroup=name, line=line, mode="lines"
         )
-        boxes.add_box(y=comparison.scores[name], name=name, marker_color=colour, boxpoints="all", pointpos=0)
+        boxes.add_box(y=scores[name], name=name, marker_color=colour, boxpoints="all", pointpos=0)
     return render(
         "comparison.html.j2",
         title="Optimizers compared",
-        comparison=comparison,
+        subject=subject,
+        scores=scores,
         tests=tests,
         trials=len(curves),
         cell=_cell,
@@ -84,33 +82,31 @@ def comparison_page(comparison: "Comparison") -> str:
     )
 
 
-def _progress(tuning: "Tuning") -> Markup:
-    trials = tuning.trials
-    figure = _dots(tuning, trials["trial"])
+def _progress(search: Search) -> Markup:
+    trials = search.trials
+    figure = _dots(search, trials["trial"])
     line = {"color": GREEN, "shape": "hv"}
-    figure.add_scatter(
-        x=trials["trial"], y=tuning.search.convergence, name="best so far", mode="lines", line=line
-    )
-    if math.isfinite(present := tuning.search.records[0].value):
+    figure.add_scatter(x=trials["trial"], y=search.convergence, name="best so far", mode="lines", line=line)
+    if math.isfinite(present := search.records[0].value):
         line = {"color": ORANGE, "dash": "dash"}
         figure.add_scatter(x=[0, len(trials) - 1], y=[present] * 2, name="present", mode="lines", line=line)
     return chart(figure.update_layout(xaxis_title="Trial"), 320)
 
 
-def _effect(tuning: "Tuning", name: str) -> Markup:
-    dimension, values = tuning.space[name], tuning.trials.get(name, pd.Series(index=tuning.trials.index))
+def _effect(search: Search, name: str, dimension: Dimension) -> Markup:
+    values = search.trials.get(name, pd.Series(index=search.trials.index))
     if isinstance(dimension, Choice):
-        figure = _dots(tuning, values.map(_cell)).update_xaxes(type="category")
+        figure = _dots(search, values.map(_cell)).update_xaxes(type="category")
     else:
-        figure = _dots(tuning, values)
+        figure = _dots(search, values)
         if dimension.log and dimension.high > 10 * dimension.low:
             figure.update_xaxes(type="log", dtick=1)
     return chart(figure.update_layout(showlegend=False), 190)
 
 
-def _dots(tuning: "Tuning", x: pd.Series) -> go.Figure:
+def _dots(search: Search, x: pd.Series) -> go.Figure:
     """Plot each trial's loss, on an axis that a few wild ones cannot stretch."""
-    trials, figure = tuning.trials, go.Figure()
+    trials, figure = search.trials, go.Figure()
     for state, marker in MARKERS.items():
         rows = trials[trials["state"] == state]
         if len(rows):

@@ -1,0 +1,45 @@
+"""What `backtest` returns."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from gridcast.forecast.forecaster import QUANTILES
+from gridcast_core.files import csv_text, json_text, write_files
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Backtest:
+    site_name: str
+    target: str
+    by_model: dict[str, pd.DataFrame]
+    """q10, q50, q90, `actual`, `issued_at` and `lead_hours`: the models asked for, then the naive ones."""
+    metrics: pd.DataFrame
+    """A row for each model."""
+    notes: list[str]
+
+    @property
+    def forecasts(self) -> pd.DataFrame:
+        """The first model's table, with the others' quantiles as `lightgbm_q50` and so on."""
+        (_, first), *others = self.by_model.items()
+        return first.assign(
+            **{f"{name}_{q}": table[q].to_numpy() for name, table in others for q in QUANTILES}
+        )
+
+    def save(self, folder: Path | str) -> None:
+        """Write `forecasts.csv`, `metrics.json` and `report.html`."""
+        from gridcast.report.backtest import backtest_page
+
+        summary = {
+            "format_version": FORMAT_VERSION,
+            "target": self.target,
+            "model": self.metrics.index[0],
+            "models": self.metrics.astype({"steps": int}).to_dict("index"),
+            "notes": self.notes,
+        }
+        files = {"forecasts.csv": csv_text(self.forecasts), "metrics.json": json_text(summary)}
+        page = backtest_page(self.site_name, self.target, self.by_model, self.metrics, self.notes)
+        write_files(Path(folder), {**files, "report.html": page})

@@ -1,0 +1,32 @@
+"""What `explain` returns."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from gridcast.forecast.explanation import Attribution
+from gridcast_core.files import csv_text, write_files
+
+
+@dataclass(frozen=True)
+class Explanation:
+    site_name: str
+    target: str
+    attribution: Attribution
+    forecast: pd.DataFrame
+    """q10, q50, q90 and, where it is known, the `actual` value."""
+    shares: dict[str, float]
+    """The weight of each kind of model."""
+    notes: list[str]
+
+    def save(self, folder: Path | str) -> None:
+        """Write `report.html`, `importance.csv` and `contributions.csv`."""
+        from gridcast.report.explain import explain_page
+
+        importance = self.attribution.importance.rename_axis("input").to_frame("mean_effect")
+        files = {"importance.csv": csv_text(importance), "contributions.csv": csv_text(self.attribution.day)}
+        page = explain_page(
+            self.site_name, self.target, self.attribution, self.forecast, self.shares, self.notes
+        )
+        write_files(Path(folder), {**files, "report.html": page})

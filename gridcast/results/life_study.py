@@ -1,0 +1,100 @@
+"""What `life` returns."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from gridcast.results.versions import versions
+from gridcast.site import Site
+from gridcast_core.files import csv_text, json_text, write_files
+from gridcast_scheduler.studies.cases import Case
+from gridcast_scheduler.studies.life import Life
+from gridcast_scheduler.studies.settings import LifeSettings
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class LifeStudy:
+    """How long the battery lasts and what it earns, for each case."""
+
+    site: Site
+    settings: LifeSettings
+    lives: Mapping[Case, Life]
+    failures: Mapping[str, str]
+    """The cases that ended in an error, by name."""
+    recorded: tuple[date, date]
+    """The first and last of the days that are repeated."""
+    notes: list[str]
+
+    @property
+    def daily(self) -> pd.DataFrame:
+        """The contents of life.csv, indexed by `strategy` (the case's name) and `day`."""
+        return pd.concat({case.name: life.daily for case, life in self.lives.items()}, names=["strategy"])
+
+    @property
+    def cases(self) -> pd.DataFrame:
+        """A row a case: `days_to_80`, `saving_per_year`, `npv`, `irr`, `payback_years` and more."""
+        table = pd.DataFrame(
+            [life.figures for life in self.lives.values()], [case.name for case in self.lives]
+        )
+        return (
+            table.drop(columns=["strategy", "changes", "years", "batteries"])
+            .astype(float)
+            .rename_axis("strategy")
+        )
+
+    @property
+    def best(self) -> Case | None:
+        """Of the cases that an owner can choose, the one with the highest net present value."""
+        choices = [case for case in self.lives if case.is_choice]
+        return max(choices, key=lambda case: self.lives[case].figures["npv"], default=None)
+
+    @property
+    def recommendation(self) -> str:
+        if self.best is None:
+            return "No case that could be chosen was completed."
+        npv = self.lives[self.best].figures["npv"]
+        worth = f"{npv:,.0f} {self.site.required_tariff().currency}".strip()
+        if npv > 0:
+            return f"The best value is {self.best.name}, with a net present value of {worth}."
+        return (
+            f"No case earns the discount rate of {self.settings.discount_rate:.1%}, so having no battery is "
+            f"the best value. The best of those tried is {self.best.name}, with a net present value "
+            f"of {worth}."
+        )
+
+    def summary(self) -> dict[str, Any]:
+        """Return the contents of summary.json."""
+        return {
+            "format_version": FORMAT_VERSION,
+            "site": self.site.name,
+            "currency": self.site.required_tariff().currency,
+            "recommendation": self.recommendation,
+            "best": self.best and self.best.name,
+            "cases": {case.name: life.figures for case, life in self.lives.items()},
+            "failures": self.failures,
+            "notes": self.notes,
+            "recorded_days": self.recorded,
+            "parameters": {
+                "life": self.settings.model_dump(),
+                "battery": [battery.model_dump(mode="json") for battery in self.site.battery],
+                "planning": self.site.planning.model_dump(),
+                "forecast_model": self.site.forecast.model,
+                "seed": self.site.forecast.seed,
+            },
+            "versions": versions(),
+        }
+
+    def save(self, folder: Path | str) -> None:
+        """Write `life.csv`, `summary.json` and `report.html`."""
+        from gridcast.report.life import life_page
+
+        page = life_page(self.site, self.settings, self.lives, self.recorded, self.summary())
+        files = {"life.csv": csv_text(self.daily), "summary.json": json_text(self.summary())}
+        self.site.require_unused(Path(folder, name) for name in files)
+        write_files(Path(folder), {**files, "report.html": page})

@@ -1,0 +1,67 @@
+"""What `simulate` returns."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from gridcast.results.versions import versions
+from gridcast.site import Site
+from gridcast_core.files import csv_text, json_text, write_files
+from gridcast_scheduler.studies.replay import DEFAULT, Run
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Simulation:
+    """What each way of running the site cost over the same days."""
+
+    site: Site
+    strategies: pd.DataFrame
+    """A row a strategy: `energy`, `demand`, `other`, `wear`, `total`, `saving`, `share` and more."""
+    runs: Mapping[str, Run]
+    """Each strategy's `steps`, and the `state` that it ended in."""
+    notes: list[str]
+    parameters: Mapping[str, Any]
+
+    @property
+    def steps(self) -> pd.DataFrame:
+        """What happened under gridcast's default plans: the contents of steps.csv."""
+        return self.runs[DEFAULT].steps
+
+    @property
+    def saving(self) -> float:
+        """What those plans saved against having no battery, after wear."""
+        return float(self.strategies["saving"][DEFAULT])
+
+    @property
+    def share(self) -> float:
+        """That saving, as a share of what perfect foresight saves."""
+        return float(self.strategies["share"][DEFAULT])
+
+    def summary(self) -> dict[str, Any]:
+        """Return the contents of summary.json."""
+        return {
+            "format_version": FORMAT_VERSION,
+            "site": self.site.name,
+            "currency": self.site.required_tariff().currency,
+            **self.parameters,
+            "saving": self.saving,
+            "share_of_perfect_foresight": self.share,
+            "default": DEFAULT,
+            "strategies": self.strategies.to_dict("index"),
+            "notes": self.notes,
+            "versions": versions(),
+        }
+
+    def save(self, folder: Path | str) -> None:
+        """Write `steps.csv`, `summary.json` and `report.html`."""
+        from gridcast.report.simulation import simulation_page
+
+        page = simulation_page(self.site, self.strategies, self.runs, self.parameters, self.notes)
+        files = {"steps.csv": csv_text(self.steps), "summary.json": json_text(self.summary())}
+        self.site.require_unused(Path(folder, name) for name in files)
+        write_files(Path(folder), {**files, "report.html": page})
