@@ -16,13 +16,13 @@ from replay_sites import history_of, site_of
 from scheduler_emhass import emhass_days
 
 from gridcast.inputs import load_inputs
-from gridcast.jobs.recorded_days import recorded_days
+from gridcast.life_settings import LifeSettings
+from gridcast.studies.cases import Case
+from gridcast.studies.life import run_case
+from gridcast.studies.operators import Planner
+from gridcast.studies.recorded_days import recorded_days
+from gridcast.studies.replay import run
 from gridcast_scheduler.state import State
-from gridcast_scheduler.studies.cases import Case
-from gridcast_scheduler.studies.life import run_case
-from gridcast_scheduler.studies.operators import Planner
-from gridcast_scheduler.studies.replay import run
-from gridcast_scheduler.studies.settings import LifeSettings
 
 SITE, FIRST, DAYS = "aew_aargau_b", date(2019, 5, 13), 28
 WEAR = {"cell": "lfp_naumann", "replacement_cost_per_kwh": 300}

@@ -8,12 +8,12 @@ from typing import Self
 from pydantic import Field, model_validator
 
 from gridcast.forecast.settings import ForecastSettings
+from gridcast.life_settings import LifeSettings
 from gridcast_core.errors import UserError
 from gridcast_core.files import read_text
 from gridcast_datasets.settings import DataSettings, WeatherSettings
 from gridcast_scheduler.assets.renewables import Pv
 from gridcast_scheduler.microgrid import Microgrid
-from gridcast_scheduler.studies.settings import LifeSettings
 
 FORMAT_VERSION = 1
 FLOWS = ("load_kw", "pv_kw", "wind_kw", "other_generation_kw")

@@ -84,7 +84,7 @@ def life(
     import gridcast
     from gridcast.report.life import life_words
     from gridcast.report.page import money
-    from gridcast_scheduler.studies.cases import STRATEGIES
+    from gridcast.studies.cases import STRATEGIES
 
     site = gridcast.load_site(site_file)
     lists = {"wear_price": wear_price, "size": size, "cell": cell, "temp_c": temp_c}

@@ -14,8 +14,8 @@ from gridcast.forecast.metrics import measure
 from gridcast.forecast.settings import NAIVE_MODELS, ForecastSettings
 from gridcast.forecast.trend import trend_of
 from gridcast.inputs import Inputs, load_inputs
-from gridcast.jobs.forecasting import fit_target
 from gridcast.results.backtest import Backtest
+from gridcast.runtime.models import fit_target
 from gridcast.site import Site
 from gridcast.times import parse_day
 from gridcast_core.days import HOUR, day_end, day_start

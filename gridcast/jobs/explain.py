@@ -8,8 +8,8 @@ from gridcast.forecast.design import DAY
 from gridcast.forecast.explanation import attribute
 from gridcast.forecast.settings import NAIVE_MODELS
 from gridcast.inputs import load_inputs
-from gridcast.jobs.forecasting import fit_target, saved_model
 from gridcast.results.explanation import Explanation
+from gridcast.runtime.models import fit_target, saved_model
 from gridcast.site import Site
 from gridcast.times import issue_window
 from gridcast_core.errors import UserError

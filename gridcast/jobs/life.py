@@ -11,18 +11,18 @@ import pandas as pd
 
 from gridcast.executor import open_executor
 from gridcast.inputs import Inputs, load_inputs
-from gridcast.jobs.recorded_days import SHORT_GAP, recorded_days
+from gridcast.life_settings import LifeSettings
 from gridcast.results.life_study import LifeStudy
 from gridcast.site import Site
+from gridcast.studies.cases import STRATEGIES, Case, Sweep, cases_of
+from gridcast.studies.economics import YEAR_DAYS
+from gridcast.studies.life import Life
+from gridcast.studies.recorded_days import SHORT_GAP, recorded_days
+from gridcast.studies.replay import DEFAULT
+from gridcast.studies.sweep import run_cases
 from gridcast_core.errors import UserError
 from gridcast_core.names import column_name
 from gridcast_core.settings import word
-from gridcast_scheduler.studies.cases import STRATEGIES, Case, Sweep, cases_of
-from gridcast_scheduler.studies.economics import YEAR_DAYS
-from gridcast_scheduler.studies.life import Life
-from gridcast_scheduler.studies.replay import DEFAULT
-from gridcast_scheduler.studies.settings import LifeSettings
-from gridcast_scheduler.studies.sweep import run_cases
 
 LEARNING_DAYS = 21
 """The history's first days only train the forecasts."""

@@ -6,10 +6,10 @@ from pathlib import Path
 import pandas as pd
 
 from gridcast.inputs import load_inputs
-from gridcast.jobs.forecasting import ready_forecaster
-from gridcast.jobs.outlook import known_for_plan, outlook_of
-from gridcast.present import present_state
 from gridcast.results.day_plan import DayPlan
+from gridcast.runtime.models import ready_forecaster
+from gridcast.runtime.outlook import known_for_plan, outlook_of
+from gridcast.runtime.present import present_state
 from gridcast.site import Site
 from gridcast.times import issue_window
 from gridcast_datasets.quality import summarise

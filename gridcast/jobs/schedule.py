@@ -5,9 +5,9 @@ from pathlib import Path
 import pandas as pd
 
 from gridcast.inputs import Inputs, read_source
-from gridcast.present import present_state
-from gridcast.price_steps import at_price_step
 from gridcast.results.day_plan import DayPlan
+from gridcast.runtime.present import present_state
+from gridcast.runtime.price_steps import at_price_step
 from gridcast.site import Site
 from gridcast_core.days import step_of
 from gridcast_core.names import column_name

@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 
 from gridcast.inputs import load_inputs
-from gridcast.jobs.recorded_days import recorded_days
 from gridcast.results.simulation import Simulation
 from gridcast.site import Site
+from gridcast.studies.recorded_days import recorded_days
+from gridcast.studies.replay import BASELINE, DEFAULT, FORESIGHT, Run, compare
 from gridcast.times import parse_day
 from gridcast_core.errors import UserError
 from gridcast_scheduler.ageing.stress import Stress
 from gridcast_scheduler.assets.battery import BatteryState
 from gridcast_scheduler.state import State
-from gridcast_scheduler.studies.replay import BASELINE, DEFAULT, FORESIGHT, Run, compare
 
 MOST_DAYS = 3660
 RETRAIN_DAYS = 91

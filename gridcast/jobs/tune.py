@@ -15,8 +15,8 @@ from gridcast.forecast.fitting import member_settings
 from gridcast.forecast.settings import NETWORKS, NetworkSettings
 from gridcast.inputs import Inputs, load_inputs
 from gridcast.jobs.backtest import backtest
-from gridcast.jobs.forecasting import place_of, without_prices
 from gridcast.results.tuning import Tuning
+from gridcast.runtime.models import place_of, without_prices
 from gridcast.site import Site
 from gridcast.times import parse_day
 from gridcast.tuning.architecture import search_architecture

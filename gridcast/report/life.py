@@ -9,14 +9,14 @@ import pandas as pd
 import plotly.graph_objects as go
 from markupsafe import Markup
 
+from gridcast.life_settings import LifeSettings
 from gridcast.report.charts import BLUE, GREY, ORANGE, RED, SKY, chart, plain
 from gridcast.report.page import number, render
 from gridcast.report.simulation import COLOURS, LABELS
 from gridcast.site import Site
-from gridcast_scheduler.studies.cases import Case
-from gridcast_scheduler.studies.economics import YEAR_DAYS
-from gridcast_scheduler.studies.life import Life
-from gridcast_scheduler.studies.settings import LifeSettings
+from gridcast.studies.cases import Case
+from gridcast.studies.economics import YEAR_DAYS
+from gridcast.studies.life import Life
 
 CHANGES = {
     "wear_price": "wear price × {:g}",

@@ -11,7 +11,7 @@ from markupsafe import Markup
 from gridcast.report.charts import BLUE, GREEN, GREY, INK, ORANGE, PURPLE, RED, SKY, chart, local_clock
 from gridcast.report.page import render
 from gridcast.site import Site
-from gridcast_scheduler.studies.replay import BASELINE, DEFAULT, FORESIGHT, Run
+from gridcast.studies.replay import BASELINE, DEFAULT, FORESIGHT, Run
 
 LABELS = {
     BASELINE: "No battery",

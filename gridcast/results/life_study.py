@@ -8,12 +8,12 @@ from typing import Any
 
 import pandas as pd
 
+from gridcast.life_settings import LifeSettings
 from gridcast.results.versions import versions
 from gridcast.site import Site
+from gridcast.studies.cases import Case
+from gridcast.studies.life import Life
 from gridcast_core.files import csv_text, json_text, write_files
-from gridcast_scheduler.studies.cases import Case
-from gridcast_scheduler.studies.life import Life
-from gridcast_scheduler.studies.settings import LifeSettings
 
 FORMAT_VERSION = 1
 

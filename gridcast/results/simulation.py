@@ -9,8 +9,8 @@ import pandas as pd
 
 from gridcast.results.versions import versions
 from gridcast.site import Site
+from gridcast.studies.replay import DEFAULT, Run
 from gridcast_core.files import csv_text, json_text, write_files
-from gridcast_scheduler.studies.replay import DEFAULT, Run
 
 FORMAT_VERSION = 1
 

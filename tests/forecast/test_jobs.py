@@ -12,7 +12,8 @@ from gridcast.forecast.forecaster import Forecaster
 from gridcast.inputs import load_inputs
 from gridcast.jobs.backtest import backtest
 from gridcast.jobs.explain import explain
-from gridcast.jobs.forecasting import forecast_day, ready_forecaster
+from gridcast.jobs.forecasting import forecast_day
+from gridcast.runtime.models import ready_forecaster
 from gridcast.site import Site
 from gridcast_core.errors import UserError
 from tests.forecast.helpers import site_in

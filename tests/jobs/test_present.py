@@ -4,7 +4,7 @@ import pytest
 
 from gridcast import State, UserError
 from gridcast.inputs import load_inputs
-from gridcast.present import present_state
+from gridcast.runtime.present import present_state
 from tests.jobs.office import at, office
 
 NOON = at("2025-06-18 12:00")

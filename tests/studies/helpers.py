@@ -1,9 +1,9 @@
 import numpy as np
 import pandas as pd
 
+from gridcast.studies.operators import Stretch
 from gridcast_scheduler.microgrid import Microgrid
 from gridcast_scheduler.outlook import Outlook
-from gridcast_scheduler.studies.operators import Stretch
 
 ZONE = "Europe/Berlin"
 DEAR_EVENINGS = {"import_price": 0.1, "period": [{"start": "16:00", "end": "20:00", "import_price": 0.4}]}

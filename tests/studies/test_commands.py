@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 import gridcast
 from gridcast.cli.app import app
-from gridcast.jobs import recorded_days
+from gridcast.studies import recorded_days
 from gridcast_core.errors import UserError
 from tests.studies.helpers import office, write_site
 

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from pytest import approx
 
+from gridcast.life_settings import LifeSettings
+from gridcast.studies import sweep
+from gridcast.studies.cases import Case, Sweep, cases_of
+from gridcast.studies.economics import Investment
+from gridcast.studies.life import Life, run_case
 from gridcast_core.errors import UserError
-from gridcast_scheduler.studies import sweep
-from gridcast_scheduler.studies.cases import Case, Sweep, cases_of
-from gridcast_scheduler.studies.economics import Investment
-from gridcast_scheduler.studies.life import Life, run_case
-from gridcast_scheduler.studies.settings import LifeSettings
 from tests.studies.helpers import DEAR_EVENINGS, IDEAL, microgrid, steady_days
 
 WEEK = steady_days(7, hours=4)

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from pytest import approx
 
+from gridcast.studies.operators import Planner, foreseen
+from gridcast.studies.replay import compare, perfect_foresight, run
 from gridcast_scheduler.state import State
-from gridcast_scheduler.studies.operators import Planner, foreseen
-from gridcast_scheduler.studies.replay import compare, perfect_foresight, run
 from tests.studies.helpers import DEAR_EVENINGS, microgrid, steady_days
 
 

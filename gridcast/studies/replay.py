@@ -6,12 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from gridcast_core.progress import track
-from gridcast_scheduler.execution import Execution
-from gridcast_scheduler.microgrid import Microgrid
-from gridcast_scheduler.state import State
-from gridcast_scheduler.studies.accounts import Row, account, settle, total
-from gridcast_scheduler.studies.operators import (
+from gridcast.studies.accounts import Row, account, settle, total
+from gridcast.studies.operators import (
     Day,
     Operator,
     Planner,
@@ -21,6 +17,10 @@ from gridcast_scheduler.studies.operators import (
     wear_blind,
     with_batteries,
 )
+from gridcast_core.progress import track
+from gridcast_scheduler.execution import Execution
+from gridcast_scheduler.microgrid import Microgrid
+from gridcast_scheduler.state import State
 from gridcast_scheduler.tariff import bill
 
 BASELINE, DEFAULT, FORESIGHT = "no_battery", "wear_aware", "perfect_foresight"

@@ -10,14 +10,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from gridcast.life_settings import LifeSettings
+from gridcast.studies.cases import Case
+from gridcast.studies.life import Life, run_case
+from gridcast.studies.operators import Day
 from gridcast_core.errors import UserError
 from gridcast_core.files import json_text, write_files
 from gridcast_core.progress import track
 from gridcast_scheduler.microgrid import Microgrid
-from gridcast_scheduler.studies.cases import Case
-from gridcast_scheduler.studies.life import Life, run_case
-from gridcast_scheduler.studies.operators import Day
-from gridcast_scheduler.studies.settings import LifeSettings
 
 FORMAT_VERSION = 1
 

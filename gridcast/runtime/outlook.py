@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from gridcast.inputs import Inputs, Known
-from gridcast.jobs.forecasting import SiteForecast
-from gridcast.price_steps import at_price_step
+from gridcast.runtime.price_steps import at_price_step
+from gridcast.runtime.site_forecast import SiteForecast
 from gridcast_core.days import HOUR, step_of
 from gridcast_scheduler.outlook import Outlook
 

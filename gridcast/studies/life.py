@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gridcast.life_settings import LifeSettings
+from gridcast.studies.cases import Case
+from gridcast.studies.economics import YEAR_DAYS, Investment
+from gridcast.studies.lifetime import MILESTONES, Service, live
+from gridcast.studies.operators import Day, Operator, with_batteries
 from gridcast_scheduler.ageing.stress import Stress
 from gridcast_scheduler.arrays import Floats
 from gridcast_scheduler.microgrid import Microgrid
 from gridcast_scheduler.state import State
-from gridcast_scheduler.studies.cases import Case
-from gridcast_scheduler.studies.economics import YEAR_DAYS, Investment
-from gridcast_scheduler.studies.lifetime import MILESTONES, Service, live
-from gridcast_scheduler.studies.operators import Day, Operator, with_batteries
-from gridcast_scheduler.studies.settings import LifeSettings
 
 CASH = ["energy", "demand", "other"]
 DAILY = ["soh", "calendar_loss", "cycle_loss", "saving", "discharged_kwh", "full_cycles", "mean_soc"]

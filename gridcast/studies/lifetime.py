@@ -6,6 +6,9 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
+from gridcast.life_settings import LifeSettings
+from gridcast.studies.accounts import Row, account, settle, soc_path, total
+from gridcast.studies.operators import Day, Operator
 from gridcast_scheduler.ageing import Ageing
 from gridcast_scheduler.ageing.stress import Stress
 from gridcast_scheduler.ageing.wear import growth_until
@@ -13,9 +16,6 @@ from gridcast_scheduler.assets.battery import Battery, BatteryState
 from gridcast_scheduler.execution import Execution
 from gridcast_scheduler.microgrid import Microgrid
 from gridcast_scheduler.state import State
-from gridcast_scheduler.studies.accounts import Row, account, settle, soc_path, total
-from gridcast_scheduler.studies.operators import Day, Operator
-from gridcast_scheduler.studies.settings import LifeSettings
 
 MILESTONES = (0.8, 0.7)
 

@@ -8,16 +8,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from gridcast_core.errors import UserError
-from gridcast_core.settings import Settings, listed
-from gridcast_scheduler.ageing import Ageing
-from gridcast_scheduler.ageing.cells import CELLS, known_name
-from gridcast_scheduler.ageing.settings import COLDEST_C, DEFAULT_CELL, HOTTEST_C
-from gridcast_scheduler.ageing.wear import LIFE_LOSS, growth_until
-from gridcast_scheduler.assets.battery import Battery
-from gridcast_scheduler.microgrid import Microgrid
-from gridcast_scheduler.outlook import GENERATION
-from gridcast_scheduler.studies.operators import (
+from gridcast.studies.operators import (
     Day,
     Operator,
     Planner,
@@ -27,7 +18,16 @@ from gridcast_scheduler.studies.operators import (
     wear_blind,
     with_batteries,
 )
-from gridcast_scheduler.studies.replay import DEFAULT
+from gridcast.studies.replay import DEFAULT
+from gridcast_core.errors import UserError
+from gridcast_core.settings import Settings, listed
+from gridcast_scheduler.ageing import Ageing
+from gridcast_scheduler.ageing.cells import CELLS, known_name
+from gridcast_scheduler.ageing.settings import COLDEST_C, DEFAULT_CELL, HOTTEST_C
+from gridcast_scheduler.ageing.wear import LIFE_LOSS, growth_until
+from gridcast_scheduler.assets.battery import Battery
+from gridcast_scheduler.microgrid import Microgrid
+from gridcast_scheduler.outlook import GENERATION
 
 STRATEGIES = (DEFAULT, "wear_blind", "flat_wear", "self_consumption")
 MOST_CASES = 500

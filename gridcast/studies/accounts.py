@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from gridcast.studies.operators import Outcome
 from gridcast_core.days import step_of
 from gridcast_scheduler.ageing.wear import life_used
 from gridcast_scheduler.arrays import Floats
@@ -12,7 +13,6 @@ from gridcast_scheduler.assets.base import SLACK, Record
 from gridcast_scheduler.assets.battery import Battery
 from gridcast_scheduler.execution import Execution
 from gridcast_scheduler.outlook import GENERATION
-from gridcast_scheduler.studies.operators import Outcome
 from gridcast_scheduler.tables import first_steps
 from gridcast_scheduler.tariff import Peaks, bill
 

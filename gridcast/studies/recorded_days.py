@@ -7,26 +7,23 @@ from hashlib import sha256
 from importlib.metadata import version
 from io import BytesIO
 from pathlib import Path
-from typing import TYPE_CHECKING
 from zipfile import BadZipFile
 
 import numpy as np
 import pandas as pd
 
 from gridcast.inputs import DAY, Inputs, Known
-from gridcast.jobs.forecasting import SiteForecast, ready_forecaster
-from gridcast.jobs.outlook import known_for_plan, outlook_of
+from gridcast.runtime.models import SiteForecaster, ready_forecaster
+from gridcast.runtime.outlook import known_for_plan, outlook_of
+from gridcast.runtime.site_forecast import SiteForecast
 from gridcast.site import FLOWS
+from gridcast.studies.operators import Day, Stretch
 from gridcast_core.days import HOUR, day_end, day_start, steps_between
 from gridcast_core.errors import UserError
 from gridcast_core.files import write_files
 from gridcast_core.progress import track
 from gridcast_datasets.steps import onto
 from gridcast_scheduler.policy.peaks import PAST_DAYS
-from gridcast_scheduler.studies.operators import Day, Stretch
-
-if TYPE_CHECKING:
-    from gridcast.jobs.forecasting import SiteForecaster
 
 MOST_MISSING = 0.25
 SHORT_GAP = 2 * HOUR
@@ -132,7 +129,7 @@ class _Forecasts:
 
     def __init__(self, inputs: Inputs, cache: Path | None) -> None:
         site = inputs.site
-        self.inputs, self.models = inputs, dict[pd.Timestamp, "SiteForecaster"]()
+        self.inputs, self.models = inputs, dict[pd.Timestamp, SiteForecaster]()
         settings = site.forecast.model_dump(exclude={"folder", "stale_days"})
         place = site.country, site.latitude, site.longitude, site.timezone
         array = site.pv.size_kwp, site.pv.tilt_deg, site.pv.azimuth_deg

@@ -1,0 +1,1 @@
+"""A site in operation: its state, its forecasts, and the loop that plans and controls it."""

@@ -1,0 +1,30 @@
+"""A forecast of all of a site's flows."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from gridcast_core.files import csv_text, write_files
+from gridcast_scheduler.arrays import Floats
+
+
+@dataclass(frozen=True)
+class SiteForecast:
+    quantiles: dict[str, pd.DataFrame]
+    """q10, q50 and q90 for each of the site's flows."""
+    scenarios: dict[str, Floats]
+    """[scenario, step] for each flow. Rows with the same number belong together."""
+    notes: list[str]
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """Every flow side by side, as `load_kw_q10`, `load_kw_q50` and so on."""
+        return pd.concat([table.add_prefix(f"{name}_") for name, table in self.quantiles.items()], axis=1)
+
+    def save(self, folder: Path | str) -> None:
+        """Write `forecast.csv`, and `scenarios.csv` with a row for each scenario and step."""
+        count = len(next(iter(self.scenarios.values())))
+        rows = pd.MultiIndex.from_product([range(count), self.table.index], names=["scenario", "timestamp"])
+        paths = pd.DataFrame({name: values.ravel() for name, values in self.scenarios.items()}, rows)
+        write_files(Path(folder), {"forecast.csv": csv_text(self.table), "scenarios.csv": csv_text(paths)})
