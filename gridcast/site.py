@@ -7,10 +7,11 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from gridcast.forecast.settings import ForecastSettings
+from gridcast.forecast.settings import WEEKDAYS, ForecastSettings
 from gridcast.life_settings import LifeSettings
 from gridcast_core.errors import UserError
 from gridcast_core.files import read_text
+from gridcast_core.workdays import WorkCalendar
 from gridcast_datasets.settings import DataSettings, WeatherSettings
 from gridcast_scheduler.assets.renewables import Pv
 from gridcast_scheduler.microgrid import Microgrid
@@ -38,8 +39,6 @@ class Site(Microgrid):
     """The version of the site file's format."""
     name: str = "Site"
     """Shown in reports."""
-    country: str | None = None
-    """Whose public holidays apply: a code such as "DE", or "DE-HE" with the region."""
     latitude: float | None = Field(default=None, ge=-90, le=90)
     """Degrees north."""
     longitude: float | None = Field(default=None, ge=-180, le=180)
@@ -70,6 +69,15 @@ class Site(Microgrid):
                 "Remove it. To plan on a load that you know, use `gridcast schedule`."
             )
         return self
+
+    @property
+    def calendar(self) -> WorkCalendar:
+        days_off = self.forecast.days_off
+        return WorkCalendar(
+            self.country,
+            None if days_off is None else tuple(map(WEEKDAYS.index, days_off)),
+            tuple((closure.start, closure.end) for closure in self.forecast.closures),
+        )
 
     def require_unused(self, outputs: Iterable[Path]) -> None:
         """Refuse to write over the site's own data, such as a weather file that is named forecast.csv."""

@@ -82,7 +82,8 @@ def _within(
     state = plan.before
     if steps:
         table = {name: np.array(column[:steps]) for name, column in plan.columns.items()}
-        timeline = replace(Timeline.of(_index(microgrid, plan, 1), microgrid.timezone), steps=steps)
+        first_step = Timeline.of(_index(microgrid, plan, 1), microgrid.timezone, microgrid.calendar)
+        timeline = replace(first_step, steps=steps)
         try:
             state = advance(
                 microgrid, Record(table, timeline, state), _peaks(microgrid, plan, steps, measured)

@@ -32,7 +32,7 @@ class Horizon:
         self.microgrid, self.outlook, self.state = microgrid, outlook, state
         self.tariff = microgrid.required_tariff()
         self.frame = outlook.frame.tz_convert(microgrid.timezone)
-        self.timeline = Timeline.of(self.frame.index, microgrid.timezone)
+        self.timeline = Timeline.of(self.frame.index, microgrid.timezone, microgrid.calendar)
         self.steps, self.hours, self.plan_steps = self.timeline.steps, self.timeline.hours, outlook.plan_steps
         self.rates = self.tariff.rates(self.frame, outlook.data_step)
         named = ["load_kw", *(name for name in GENERATION if name in self.frame)]

@@ -8,6 +8,7 @@ from pydantic import Field, field_validator, model_validator
 from gridcast_core.errors import UserError
 from gridcast_core.names import zone_name
 from gridcast_core.settings import Settings
+from gridcast_core.workdays import WorkCalendar
 from gridcast_scheduler.assets.base import Asset, Load
 from gridcast_scheduler.assets.battery import Battery
 from gridcast_scheduler.assets.ev import Ev
@@ -57,6 +58,8 @@ class Planning(Settings):
 class Microgrid(Settings):
     timezone: str
     """The site's time zone, such as "Europe/Berlin"."""
+    country: str | None = None
+    """Whose public holidays apply: a code such as "DE", or "DE-HE" with the region."""
     grid: Grid = Grid()
     """The connection's limits."""
     pv: Pv = Pv()
@@ -112,6 +115,11 @@ class Microgrid(Settings):
                     f"the name '{asset.name}' clashes with a column of the plan. Choose another."
                 )
         return self
+
+    @property
+    def calendar(self) -> WorkCalendar:
+        """What a device means by `days = "workdays"`."""
+        return WorkCalendar(self.country)
 
     @property
     def devices(self) -> tuple[Asset, ...]:

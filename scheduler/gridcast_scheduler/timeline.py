@@ -3,19 +3,35 @@
 import re
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
+from itertools import compress
 from typing import Annotated, Any, NamedTuple, Self
 from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
-from pydantic import PlainValidator, TypeAdapter
+from pydantic import BeforeValidator, PlainValidator, TypeAdapter
 
 from gridcast_core.days import step_of
+from gridcast_core.settings import word
+from gridcast_core.workdays import WorkCalendar
 from gridcast_scheduler.arrays import Floats
-from gridcast_scheduler.tariff.hours import DAYS, ClockText
+from gridcast_scheduler.tariff.hours import DAYS, ClockText, day_names
 
 EVERY_DAY = tuple(day[:3] for day in DAYS)
+WORKDAYS = "workdays"
 _clock = TypeAdapter(ClockText)
+
+
+def _days(given: Any) -> list[str]:
+    items = given if isinstance(given, list | tuple) else str(given).split(",")
+    weekdays = [item for item in items if word(item) not in (WORKDAYS, "workday", "working_days")]
+    if len(weekdays) == len(items):
+        return day_names(weekdays)
+    return [WORKDAYS, *(day_names(weekdays) if weekdays else ())]
+
+
+Days = Annotated[tuple[str, ...], BeforeValidator(_days)]
+"""Days of the week, or "workdays", which leaves out the weekend, public holidays and closures."""
 
 
 def _moment(given: Any) -> str | datetime:
@@ -57,11 +73,12 @@ class Timeline:
     hours: float
     steps: int
     zone: ZoneInfo
+    calendar: WorkCalendar
 
     @classmethod
-    def of(cls, index: pd.Index, timezone: str) -> Self:
+    def of(cls, index: pd.Index, timezone: str, calendar: WorkCalendar) -> Self:
         start = index[0].to_pydatetime().astimezone(UTC)
-        return cls(start, step_of(index).total_seconds() / 3600, len(index), ZoneInfo(timezone))
+        return cls(start, step_of(index).total_seconds() / 3600, len(index), ZoneInfo(timezone), calendar)
 
     @property
     def length(self) -> float:
@@ -93,8 +110,7 @@ class Timeline:
             dates = [day_before + timedelta(days=k) for k in range(int(self.length // 24) + 3)]
             found = [
                 Span(self._on(day, start), self._on(day + timedelta(days=end <= start), end))
-                for day in dates
-                if EVERY_DAY[day.weekday()] in days
+                for day in self._among(dates, days)
             ]
         return [span for span in found if max(span.start, 0) < min(span.end, self.length)]
 
@@ -122,6 +138,12 @@ class Timeline:
         moment = self.time(step * self.hours)
         one_day = self.time(0).date() == self.time(self.length - self.hours).date() == moment.date()
         return f"{moment:%H:%M}" if one_day else f"{moment:%a %H:%M}"
+
+    def _among(self, dates: list[date], days: tuple[str, ...]) -> list[date]:
+        chosen = np.array([EVERY_DAY[day.weekday()] in days for day in dates])
+        if WORKDAYS in days:
+            chosen |= self.calendar.is_workday(np.array(dates, "datetime64[D]"))
+        return list(compress(dates, chosen))
 
     def _on(self, day: date, clock: str) -> float:
         wall = datetime.combine(day, time()) + timedelta(hours=int(clock[:2]), minutes=int(clock[3:]))

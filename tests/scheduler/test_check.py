@@ -64,7 +64,9 @@ def test_a_tampered_plan_is_rejected(sound, changed, rule):
         drawn_kw = sum(asset.sign * table[asset.column] for asset in MICROGRID.assets)
         table["grid_kw"] = table["load_kw"] - table["pv_kw"] + table["curtailed_kw"] + drawn_kw
     with pytest.raises(PlanRejected, match=rule):
-        check_physics(MICROGRID, Record(table, Timeline.of(OUTLOOK.index, ZONE), sound.state))
+        check_physics(
+            MICROGRID, Record(table, Timeline.of(OUTLOOK.index, ZONE, MICROGRID.calendar), sound.state)
+        )
 
 
 @pytest.mark.parametrize(

@@ -16,8 +16,7 @@ from gridcast_scheduler.arrays import TINY_KW, Floats, Table, span_of
 from gridcast_scheduler.assets.base import SLACK, Fault, Fraction, Load, Offer, Order, Part, Record, Spending
 from gridcast_scheduler.findings import Reason, Shortfall, amount
 from gridcast_scheduler.model.piece import Block, Limit, Solved
-from gridcast_scheduler.tariff.hours import DayNames
-from gridcast_scheduler.timeline import EVERY_DAY, Moment, Span, Timeline, require_order
+from gridcast_scheduler.timeline import EVERY_DAY, Days, Moment, Span, Timeline, require_order
 
 if TYPE_CHECKING:
     from gridcast_scheduler.horizon import Horizon
@@ -50,8 +49,8 @@ class Ev(Load):
     """When it is plugged in: a local time of day, or a full date and time."""
     depart: Moment
     """When it leaves."""
-    days: DayNames = EVERY_DAY
-    """The days on which it arrives, as `["sat", "sun"]` or `"mon-fri"`. By default every day."""
+    days: Days = EVERY_DAY
+    """The days on which it arrives, as `"workdays"` or `"mon-fri"`. By default every day."""
     energy_kwh: float = Field(ge=0, le=1e7)
     """What it needs on each visit, measured at the charger."""
     discharge_kw: float = Field(default=0, ge=0, le=1e6)

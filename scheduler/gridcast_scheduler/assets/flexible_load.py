@@ -16,8 +16,7 @@ from gridcast_scheduler.arrays import TINY_KW, Floats, runs, span_of
 from gridcast_scheduler.assets.base import SLACK, Fault, Load, Part, Record
 from gridcast_scheduler.findings import Reason, Shortfall, amount
 from gridcast_scheduler.model.piece import Block, Solved
-from gridcast_scheduler.tariff.hours import DayNames
-from gridcast_scheduler.timeline import EVERY_DAY, Moment, Span, Timeline, require_order
+from gridcast_scheduler.timeline import EVERY_DAY, Days, Moment, Span, Timeline, require_order
 
 if TYPE_CHECKING:
     from gridcast_scheduler.horizon import Horizon
@@ -56,8 +55,8 @@ class FlexibleLoad(Load):
     """The earliest start: a local time of day, or a full date and time."""
     end: Moment | None = None
     """When it must be done. By default at midnight, or at the end of an outlook that stops before then."""
-    days: DayNames = EVERY_DAY
-    """The days on which its window opens. By default every day."""
+    days: Days = EVERY_DAY
+    """The days on which its window opens, as `"workdays"` or `"mon-fri"`. By default every day."""
     shortfall_cost_per_kwh: float | None = Field(default=None, ge=0)
     """Above this price the work is left undone. By default only where the limits force it."""
 

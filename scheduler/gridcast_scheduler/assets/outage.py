@@ -7,8 +7,7 @@ from pydantic import Field, model_validator
 
 from gridcast_core.settings import Settings
 from gridcast_scheduler.arrays import Flags, Floats
-from gridcast_scheduler.tariff.hours import DayNames
-from gridcast_scheduler.timeline import EVERY_DAY, Moment, Timeline, require_order
+from gridcast_scheduler.timeline import EVERY_DAY, Days, Moment, Timeline, require_order
 
 
 class Event(Settings):
@@ -18,8 +17,8 @@ class Event(Settings):
     """When it begins: a full local date and time, or a time of day for one that recurs."""
     end: Moment
     """When it is over."""
-    days: DayNames = EVERY_DAY
-    """The days on which one that recurs begins. By default every day."""
+    days: Days = EVERY_DAY
+    """The days on which one that recurs begins, as `"workdays"` or `"mon-fri"`. By default every day."""
 
     @model_validator(mode="after")
     def _is_in_order(self) -> Self:

@@ -14,8 +14,7 @@ from gridcast_scheduler.assets.base import SLACK, Fault, Load, Offer, Order, Par
 from gridcast_scheduler.assets.flexible_load import JobState
 from gridcast_scheduler.findings import Reason, amount
 from gridcast_scheduler.model.piece import Block, Limit, Solved
-from gridcast_scheduler.tariff.hours import DayNames
-from gridcast_scheduler.timeline import EVERY_DAY, Moment, Span, Timeline, require_order
+from gridcast_scheduler.timeline import EVERY_DAY, Days, Moment, Span, Timeline, require_order
 
 if TYPE_CHECKING:
     from gridcast_scheduler.horizon import Horizon
@@ -36,8 +35,8 @@ class SheddableLoad(Load):
     """When it comes on: a local time of day, or a full date and time."""
     end: Moment = "24:00"
     """When it goes off."""
-    days: DayNames = EVERY_DAY
-    """The days on which it comes on. By default every day."""
+    days: Days = EVERY_DAY
+    """The days on which it comes on, as `"workdays"` or `"mon-fri"`. By default every day."""
 
     group: ClassVar[str] = "Sheddable loads"
 

@@ -19,9 +19,9 @@ from gridcast_scheduler.assets.base import SLACK, Fault, Load, Offer, Order, Par
 from gridcast_scheduler.findings import Reason, Shortfall, amount
 from gridcast_scheduler.model.piece import Block, Limit, Solved
 from gridcast_scheduler.outlook import series
-from gridcast_scheduler.tariff.hours import ClockText, DayNames
+from gridcast_scheduler.tariff.hours import ClockText
 from gridcast_scheduler.tariff.settings import NumberOrColumn
-from gridcast_scheduler.timeline import EVERY_DAY
+from gridcast_scheduler.timeline import EVERY_DAY, Days
 
 if TYPE_CHECKING:
     from gridcast_scheduler.horizon import Horizon
@@ -56,8 +56,8 @@ class Thermal(Load):
     """The local time from which comfort is wanted."""
     end: ClockText = "24:00"
     """The time until which it is wanted."""
-    days: DayNames = EVERY_DAY
-    """The days on which it is wanted. By default every day."""
+    days: Days = EVERY_DAY
+    """The days on which it is wanted, as `"workdays"` or `"mon-fri"`. By default every day."""
     setback_c: float = Field(default=4, ge=0)
     """How much colder (for cooling, warmer) than the band it may get outside those hours."""
     initial_c: float | None = None

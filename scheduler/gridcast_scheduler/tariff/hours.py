@@ -60,7 +60,16 @@ def _seconds(clock: str) -> int:
     return int(clock[:2]) * 3600 + int(clock[3:]) * 60
 
 
-DayNames = Annotated[tuple[str, ...], BeforeValidator(lambda v: [DAYS[k][:3] for k in _positions(v, DAYS)])]
+def day_names(given: Any) -> list[str]:
+    """Read days of the week, and ranges of them, as their three-letter names."""
+    if "workday" in str(given).lower():
+        raise ValueError(
+            'a utility keeps its own holidays. Write "mon-fri", and list them in tariff.holidays.'
+        )
+    return [DAYS[position][:3] for position in _positions(given, DAYS)]
+
+
+DayNames = Annotated[tuple[str, ...], BeforeValidator(day_names)]
 MonthNumbers = Annotated[tuple[int, ...], BeforeValidator(lambda v: [k + 1 for k in _positions(v, MONTHS)])]
 ClockText = Annotated[str, BeforeValidator(_clock_text)]
 
