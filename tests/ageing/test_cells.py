@@ -95,6 +95,37 @@ def test_a_log_may_be_uneven_unsorted_and_continued_from_its_file(tmp_path):
     assert age_log(logged([0.5, np.nan, np.nan, 0.5])).state.hours == 3
 
 
+def daily_cycles(days):
+    return logged(np.tile(np.interp(np.arange(24), [0, 8, 16, 23], [0.1, 0.9, 0.9, 0.1]), days))
+
+
+@pytest.mark.parametrize("cell", ["lfp_naumann", "nmc_50ah"])
+@pytest.mark.parametrize("holes", [[(90, 270)], [(10, 13), (100, 160), (300, 360)]])
+def test_a_gap_in_the_log_ages_the_cell_as_the_other_days_do(cell, holes):
+    soc = daily_cycles(365)
+    whole = age_log(soc, cell)
+    for first, last in holes:
+        soc.iloc[24 * first : 24 * last] = np.nan
+    holed = age_log(soc, cell)
+    assert 1 - holed.soh == approx(1 - whole.soh, rel=0.01)
+    assert (holed.state.hours, holed.state.full_cycles) == approx((8759, 0.8 * 365), rel=0.005)
+    assert f"no readings for {sum(last - first for first, last in holes)} days" in holed.notes[0]
+
+
+def test_monthly_readings_of_a_stored_battery_are_no_gaps():
+    stored = age_log(logged([0.5] * 13, 30 * 24 * 60))
+    assert (stored.state.full_cycles, stored.notes) == (0, ())
+
+
+def test_missing_temperatures_are_taken_as_their_mean_or_asked_for():
+    soc, temps = daily_cycles(100), logged(np.tile([40.0] * 12 + [20.0] * 12, 100))
+    filled = age_log(soc, temp_c=temps[: 24 * 70])
+    assert filled.soh == approx(age_log(soc, temp_c=temps.where(np.arange(2400) < 1680, 30)).soh, abs=1e-4)
+    assert "temp_c covers 71%" in filled.notes[0]
+    with pytest.raises(UserError, match="temp_c covers only 2%"):
+        age_log(soc, temp_c=temps[:24])
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -66,6 +66,13 @@ class Ageing(Settings):
         }
         return self.model_copy(update=damages)
 
+    def extrapolated(self, cell: Cell, usual: "Ageing", hours: float) -> Self:
+        """Return the state after some unrecorded hours, worked as the hours behind `usual` were."""
+        calendar, cycle = usual.damage(cell)
+        gains = usual.model_dump(exclude={"reversals"}) | {"calendar_damage": calendar, "cycle_damage": cycle}
+        scale = hours / usual.hours
+        return self.model_copy(update={key: getattr(self, key) + scale * gain for key, gain in gains.items()})
+
     def usual_c_rate(self, prior: float) -> float:
         """Return the C-rate so far, weighted by throughput. `prior` counts as one cycle."""
         return (self.c_rate_cycles + prior) / (self.full_cycles + 1)
