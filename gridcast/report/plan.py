@@ -63,6 +63,9 @@ def headline(plan: Plan) -> str:
         sentences.append(
             f"Later peaks are likely to erase {money(abs(plan.passing_saving))} of that difference."
         )
+    if abs(plan.ratchet_saving) >= CENT:
+        verb = "saves" if plan.ratchet_saving > 0 else "adds"
+        sentences.append(f"Through the ratchet it {verb} {money(abs(plan.ratchet_saving))} in later months.")
     return " ".join(sentences)
 
 

@@ -12,7 +12,7 @@ from gridcast_scheduler.advance import advance
 from gridcast_scheduler.assets.base import Record
 from gridcast_scheduler.assets.battery import Battery, BatteryPart, BatteryState
 from gridcast_scheduler.costs import unmanaged
-from gridcast_scheduler.diagnosis import ImpossibleDay
+from gridcast_scheduler.errors import PlanningFailed
 from gridcast_scheduler.execution import Execution, execute, follow
 from gridcast_scheduler.horizon import Horizon
 from gridcast_scheduler.microgrid import Microgrid
@@ -85,7 +85,7 @@ class Planner:
     def run(self, stretch: Stretch, state: State) -> Outcome:
         try:
             plan = self.scheduler.plan(stretch.outlook, self._as_believed(state), explain=False)
-        except ImpossibleDay as error:
+        except PlanningFailed as error:
             return replace(Rule(self.microgrid).run(stretch, state), failure=str(error))
         return Outcome(execute(self.microgrid, replace(plan, state=state), stretch.actual), plan)
 

@@ -8,11 +8,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from gridcast_scheduler.assets.base import SLACK, Fault, Record
+from gridcast_scheduler.errors import PlanRejected
 from gridcast_scheduler.microgrid import Microgrid
-
-
-class PlanRejected(RuntimeError):
-    """A plan broke a rule. That is a fault in gridcast, not in its input."""
 
 
 def check_physics(microgrid: Microgrid, record: Record) -> None:
@@ -58,4 +55,6 @@ def _site_faults(microgrid: Microgrid, record: Record) -> Iterator[Fault]:
     too_much = curtailed_kw > np.where(islanded, made_kw, controllable_kw) + SLACK
     yield Fault("what can be curtailed", too_much | (curtailed_kw < -SLACK))
     if not microgrid.required_tariff().reexport:
-        yield Fault("the ban on re-export", -grid_kw > made_kw + (-load_kw).clip(0) + SLACK)
+        used_kw = load_kw + sum((d.sign * table[d.column]).clip(0) for d in microgrid.devices)
+        surplus_kw = (pv_kw + wind_kw + other_kw - used_kw).clip(0)
+        yield Fault("the ban on re-export", -grid_kw > surplus_kw + SLACK)

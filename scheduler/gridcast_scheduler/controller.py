@@ -1,6 +1,6 @@
 """The controller: a pure function from one row of a plan and live readings to set-points."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from math import inf
 
@@ -59,7 +59,7 @@ def control(microgrid: Microgrid, order: Order, readings: Readings) -> SetPoints
         for device in microgrid.devices
     }
     draws = {name: offer.wanted_kw for name, offer in offers.items()}
-    grid_kw, supplies = site.settle(sum(draws.values()))
+    grid_kw, supplies = site.settle(draws.values())
     for name, offer in offers.items():
         if (over_kw := grid_kw - site.bounds.limit_kw) > TINY_KW:
             draws[name] = _lowered(offer, over_kw)
@@ -67,7 +67,7 @@ def control(microgrid: Microgrid, order: Order, readings: Readings) -> SetPoints
             draws[name] = min(draws[name] + under_kw, offer.minimum_kw, 0.0)
         else:
             continue
-        grid_kw, supplies = site.settle(sum(draws.values()))
+        grid_kw, supplies = site.settle(draws.values())
 
     floor_kw = max(min(order["grid_floor_kw"], site.bounds.cap_kw), -site.exportable_kw)
     curtailed_kw = min(max(floor_kw - grid_kw, 0.0), inf if site.outage else site.curtailable_kw)
@@ -92,25 +92,27 @@ class _Site:
             if self.outage
             else max(pv_kw, 0.0) * microgrid.pv.curtailable + max(wind_kw, 0.0) * microgrid.wind.curtailable
         )
-        self.exportable_kw = (
+        self.exportable_kw = self.export_limit_kw = (
             0.0 if self.outage else inf if grid.export_limit_kw is None else grid.export_limit_kw
         )
-        if not microgrid.required_tariff().reexport:
-            self.exportable_kw = min(self.exportable_kw, made_kw + max(-readings.load_kw, 0.0))
         # Where the plan itself holds generation back, it wants the batteries' room for something better.
-        held_back_kw = self.curtailable_kw if order["curtailed_kw"] > TINY_KW else 0.0
+        self.held_back_kw = self.curtailable_kw if order["curtailed_kw"] > TINY_KW else 0.0
         self.bounds = Bounds(
-            floor_kw=-self.exportable_kw - held_back_kw,
+            floor_kw=-self.exportable_kw - self.held_back_kw,
             cap_kw=min(max(order["import_cap_kw"], readings.peak_kw), order["fixed_cap_kw"]),
             limit_kw=0.0 if self.outage else inf if grid.import_limit_kw is None else grid.import_limit_kw,
         )
 
-    def settle(self, draw_kw: float) -> tuple[float, dict[str, float]]:
+    def settle(self, draws: Collection[float]) -> tuple[float, dict[str, float]]:
         """Return the grid exchange and each battery's power. Each sees what the others leave, twice over."""
+        if not self.microgrid.required_tariff().reexport:
+            surplus_kw = -self.net_kw - sum(max(draw_kw, 0.0) for draw_kw in draws)
+            self.exportable_kw = min(self.export_limit_kw, max(surplus_kw, 0.0))
+            self.bounds = self.bounds._replace(floor_kw=-self.exportable_kw - self.held_back_kw)
         batteries = self.microgrid.battery
         several = len(batteries) > 1
         supplies = {battery.name: self.order[battery.column] if several else 0.0 for battery in batteries}
-        grid_kw = self.net_kw + draw_kw - sum(supplies.values())
+        grid_kw = self.net_kw + sum(draws) - sum(supplies.values())
         for battery in batteries * (1 + several):
             grid_kw += supplies[battery.name]
             supplies[battery.name] = self._answer(battery, grid_kw, f"{battery.name}_" if several else "")

@@ -4,8 +4,8 @@ from math import ceil
 
 import numpy as np
 
-from gridcast_core.errors import UserError
 from gridcast_scheduler.arrays import TINY_KW, Floats, runs
+from gridcast_scheduler.errors import ImpossibleDay
 from gridcast_scheduler.findings import amount
 from gridcast_scheduler.horizon import Horizon
 from gridcast_scheduler.model.answer import Answer
@@ -13,10 +13,6 @@ from gridcast_scheduler.model.assembly import Assembly
 from gridcast_scheduler.model.solver import Tolerance, solve
 
 MOST_NAMED = 4
-
-
-class ImpossibleDay(UserError):
-    """No plan keeps within the physical limits."""
 
 
 def diagnose(horizon: Horizon) -> ImpossibleDay:

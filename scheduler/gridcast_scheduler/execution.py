@@ -91,7 +91,7 @@ class _Meter:
 
     def __init__(self, horizon: Horizon) -> None:
         charges = horizon.rates.demand
-        self.peaks = [charge.floor_kw(horizon.state.peaks) for charge in charges]
+        self.peaks = list(horizon.paid_peaks_kw)
         self.windows: dict[tuple[int, int], float] = {}
         self.entries: list[list[tuple[int, int, float]]] = [[] for _ in range(horizon.steps)]
         for number, charge in enumerate(charges):

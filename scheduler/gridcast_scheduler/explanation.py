@@ -15,7 +15,7 @@ from gridcast_scheduler.ledger import Ledger
 from gridcast_scheduler.model.answer import Answer
 from gridcast_scheduler.outlook import Outlook
 from gridcast_scheduler.plan import Plan, Risk
-from gridcast_scheduler.policy.peaks import passing_saving
+from gridcast_scheduler.policy.peaks import later_saving
 
 
 def explained(plan: Plan, answer: Answer, table: Table, stored_prices: Mapping[str, Floats]) -> Plan:
@@ -57,8 +57,8 @@ def _risk(plan: Plan, answer: Answer) -> Risk:
         course = Horizon(plan.microgrid, outlook, plan.state)
         running = [asset.part(course) for asset in plan.microgrid.assets]
         table, baseline = follow(course, running, plan.columns), unmanaged(course, running)
-        passing = passing_saving(planned, table["grid_kw"], baseline["grid_kw"])
-        costs.append(cost_of(course, table).total - worth_left(parts, table, baseline) + passing)
+        later = later_saving(planned, table["grid_kw"], baseline["grid_kw"])
+        costs.append(cost_of(course, table).total - worth_left(parts, table, baseline) - later)
         savings.append(cost_of(course, baseline, with_batteries=False).total - costs[-1])
     worst = sorted(costs)[-ceil(len(costs) * (1 - plan.microgrid.planning.cvar_level) - 1e-9) :]
     mean, cvar, mean_saving = (float(np.mean(values)) for values in (costs, worst, savings))

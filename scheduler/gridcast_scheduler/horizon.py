@@ -13,7 +13,8 @@ from gridcast_core.errors import UserError
 from gridcast_scheduler.arrays import Floats, Indices
 from gridcast_scheduler.microgrid import Microgrid
 from gridcast_scheduler.outlook import GENERATION, Outlook, series
-from gridcast_scheduler.policy.peaks import Past, PeakPrice, peak_prices, recent_past
+from gridcast_scheduler.policy.peaks import Past, PeakPrices, peak_prices, recent_past
+from gridcast_scheduler.ratchets import Ratchets, ratchets_after
 from gridcast_scheduler.state import State
 from gridcast_scheduler.timeline import Span, Timeline
 
@@ -59,7 +60,7 @@ class Horizon:
         self.tie_price = 1e-6 * self.price_scale
         """Too small to change a plan's cost, and large enough to choose between plans of equal cost."""
         dearest = max(np.abs(self.buy_price).max(), np.abs(self.rates.export_price).max(), self.price_scale)
-        peak_price = sum(charge.price_per_kw for charge in self.rates.demand)
+        peak_price = sum(charge.price_per_kw for charge in self.rates.demand) + self.ratchets.per_kw.sum()
         self.wish_price = float(200 * dearest + 2 * peak_price / self.hours)
         """More than any kWh can cost, even at a new peak: a wish at this price bends only to limits."""
 
@@ -83,14 +84,10 @@ class Horizon:
             held_back = held_back + np.maximum(flows.get(name, 0.0), 0) * (self.outage | curtailable)
         return held_back
 
-    def exportable_of(self, flows: dict[str, Floats]) -> Floats:
-        """Return the most that may be exported. Without re-export, that is the site's own generation."""
-        if self.tariff.reexport:
-            return self.export_limit_kw + np.zeros_like(flows["load_kw"])
-        made = sum(np.maximum(flows.get(name, 0.0), 0) for name in GENERATION) + np.maximum(
-            -flows["load_kw"], 0
-        )
-        return np.asarray(np.minimum(self.export_limit_kw, made))
+    def exportable_kw(self, net_kw: Floats) -> Floats:
+        """Return the most that may be exported. Without re-export, that is the net load's own surplus."""
+        surplus_kw = np.full_like(net_kw, np.inf) if self.tariff.reexport else np.maximum(-net_kw, 0)
+        return np.minimum(self.export_limit_kw, surplus_kw)
 
     @cached_property
     def scenario_flows(self) -> dict[str, Floats]:
@@ -113,15 +110,25 @@ class Horizon:
         return recent_past(self)
 
     @cached_property
-    def peak_prices(self) -> list[PeakPrice]:
+    def peak_prices(self) -> PeakPrices:
         return peak_prices(self)
+
+    @cached_property
+    def ratchets(self) -> Ratchets:
+        return ratchets_after(self.tariff, self.rates, self.state.peaks, max(self.net_kw.mean(), 0.0))
+
+    @cached_property
+    def paid_peaks_kw(self) -> list[float]:
+        """For each demand charge, the peak that adds nothing to this month's bill or to a later one."""
+        charges = zip(self.rates.demand, self.ratchets.free_kw.tolist(), strict=True)
+        return [min(charge.floor_kw(self.state.peaks), free_kw) for charge, free_kw in charges]
 
     @cached_property
     def free_peak_kw(self) -> Floats:
         """The import in each step that adds to no demand charge."""
         free = np.full(self.steps, np.inf)
-        for charge in self.rates.demand:
-            free[charge.covers] = np.minimum(free[charge.covers], charge.floor_kw(self.state.peaks))
+        for charge, paid_kw in zip(self.rates.demand, self.paid_peaks_kw, strict=True):
+            free[charge.covers] = np.minimum(free[charge.covers], paid_kw)
         return free
 
     @cached_property
@@ -133,9 +140,9 @@ class Horizon:
     def spare_kw(self, shaved_kw: float) -> Floats:
         """Return the extra import that sets no new peak, if `shaved_kw` comes off the day's own."""
         level = self.import_limit_kw.copy()
-        for charge in self.rates.demand:
+        for charge, paid_kw in zip(self.rates.demand, self.paid_peaks_kw, strict=True):
             net = np.where(charge.covers, self.net_kw, 0)
-            least_peak = max(charge.floor_kw(self.state.peaks), net.max() - shaved_kw)
+            least_peak = max(paid_kw, net.max() - shaved_kw)
             unavoidable = np.maximum(np.maximum.accumulate(net), least_peak)
             level = np.where(charge.covers, np.minimum(level, unavoidable), level)
         return np.asarray(np.maximum(level - self.net_kw, 0))

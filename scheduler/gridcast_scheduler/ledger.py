@@ -9,7 +9,7 @@ import numpy as np
 
 from gridcast_scheduler.arrays import TINY_KW, Floats, Table, runs
 from gridcast_scheduler.findings import Reason, amount
-from gridcast_scheduler.policy.peaks import passing_saving
+from gridcast_scheduler.policy.peaks import later_saving
 from gridcast_scheduler.tariff import bill
 
 if TYPE_CHECKING:
@@ -48,15 +48,11 @@ class Ledger:
         self.horizon, self.table, self.baseline_kw = horizon, table, baseline_kw
         self.marginal_price = marginal_price
         """What one more kWh of load would cost in each step: the duals of the power balance."""
-        dearest = np.maximum(horizon.buy_price, horizon.rates.export_price)
-        # Where nothing at all flows, the dual may be any price between selling and buying.
-        flows = [
-            table["grid_kw"],
-            table["curtailed_kw"],
-            *(table[a.column] for a in horizon.microgrid.assets),
-        ]
-        self.energy_price = np.where(np.any(flows, axis=0), np.minimum(marginal_price, dearest), dearest)
-        """That, without the share of a peak or a limit."""
+        buy, sell = horizon.buy_price, horizon.rates.export_price
+        supplied = np.any([a.sign * table[a.column] < -TINY_KW for a in horizon.microgrid.assets], axis=0)
+        supplied &= table["grid_kw"] > -TINY_KW
+        self.own_price = np.where(supplied, np.clip(marginal_price, np.minimum(sell, buy), buy), sell)
+        """The worth of a kWh that is not bought: its export price, or its worth to what supplies it."""
         self.stored_price = stored_price
         """What one more kWh in each battery's cells would save, in each step."""
         self.planned = bill(horizon.rates, table["grid_kw"], horizon.state.peaks)
@@ -98,6 +94,17 @@ class Ledger:
         demand, peak_clause = self._peak_saved(highest_kw * ~horizon.outage)
         return Difference(energy, demand, peak_clause + self._limit_kept(highest_kw))
 
+    def draw_costs(self, part: Part, draw_kw: Floats) -> Floats:
+        """Return what a load's draw adds to the cost of energy in each step, all else as planned."""
+        horizon, table = self.horizon, self.table
+        others_kw = table["grid_kw"] - table["curtailed_kw"] - self.draw_of(part)
+
+        def cost(net_kw: Floats) -> Floats:
+            grid_kw = net_kw + np.clip(table["grid_floor_kw"] - net_kw, 0, self.curtailable_kw)
+            return np.asarray(grid_kw * np.where(grid_kw > 0, horizon.buy_price, self.own_price))
+
+        return (cost(others_kw + draw_kw) - cost(others_kw)) * horizon.hours
+
     def _energy_cost(self, grid_kw: Floats) -> float:
         horizon = self.horizon
         responses = sum(window.cost(horizon, grid_kw) for window in horizon.microgrid.demand_response)
@@ -107,12 +114,15 @@ class Ledger:
     def _peak_saved(self, grid_kw: Floats) -> tuple[float, str]:
         other = bill(self.horizon.rates, grid_kw, self.horizon.state.peaks)
         saved = other.demand - self.planned.demand
-        saved -= passing_saving(self.horizon, self.table["grid_kw"], grid_kw)
+        saved += later_saving(self.horizon, self.table["grid_kw"], grid_kw)
         if saved < 0.005:
             return saved, ""
         pairs = zip(self.planned.lines, other.lines, strict=True)
-        low, high = max(pairs, key=lambda pair: pair[1].cost - pair[0].cost)
-        held = f"{amount(max(low.peak_kw, low.floor_kw))} kW instead of {amount(high.peak_kw)} kW"
+        low, high = max(
+            pairs, key=lambda pair: (pair[1].cost - pair[0].cost, pair[1].peak_kw - pair[0].peak_kw)
+        )
+        held_kw = max(low.peak_kw, low.floor_kw) if high.peak_kw > low.floor_kw else low.peak_kw
+        held = f"{amount(held_kw)} kW instead of {amount(high.peak_kw)} kW"
         return saved, f", {self.money(saved)} of it by holding the peak at {held}"
 
     def _limit_kept(self, grid_kw: Floats) -> str:
@@ -142,9 +152,10 @@ class Ledger:
         A load of fixed energy is compared by price. Another is compared by what the same service would cost.
         """
         steps, hours = self.horizon.plan_steps, self.horizon.hours
-        draw_kw, unmanaged_kw, prices = self.draw_of(part), part.unmanaged_kw(), self.energy_price
+        draw_kw, unmanaged_kw = self.draw_of(part), part.unmanaged_kw()
         taken_kw = draw_kw.clip(0)
-        unmanaged_cost = float(prices[:steps] @ unmanaged_kw[:steps]) * hours
+        unmanaged_cost = float(self.draw_costs(part, unmanaged_kw)[:steps].sum())
+        costs = self.draw_costs(part, taken_kw)
         left_worth = part.worth_after(draw_kw[:steps]) - part.worth_after(unmanaged_kw[:steps])
         compared_kwh = (unmanaged_kw if fixed_energy else taken_kw)[:steps].sum() * hours
         usual_price = (unmanaged_cost + left_worth * (not fixed_energy)) / max(compared_kwh, TINY_KW)
@@ -153,7 +164,7 @@ class Ledger:
         largest = max(blocks, key=lambda block: taken_kw[block].sum(), default=None)
         for block in blocks:
             energy_kwh = taken_kw[block].sum() * hours
-            price = float(prices[block] @ taken_kw[block]) * hours / energy_kwh
+            price = float(costs[block].sum()) / energy_kwh
             saving = (usual_price - price) * energy_kwh + max(change.demand, 0) * (block is largest)
             words = f"{verb} {amount(energy_kwh)} kWh at {self.price(price)} a kWh"
             if saving >= 0.005:

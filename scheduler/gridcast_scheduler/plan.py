@@ -53,6 +53,8 @@ class Plan:
     """The worth of what the plan leaves in store, less the work that it puts off, against the baseline."""
     passing_saving: float = 0.0
     """The part of its saving in demand charges that higher peaks later in the month are likely to undo."""
+    ratchet_saving: float = 0.0
+    """What its peaks save in the later months that a ratchet binds. Negative where it raises them."""
     shortfalls: tuple[Shortfall, ...] = ()
     notes: tuple[str, ...] = ()
     reasons: tuple[Reason, ...] = ()
@@ -61,7 +63,8 @@ class Plan:
 
     @property
     def saving(self) -> float:
-        return self.baseline.total - self.cost.total + self.stored_value - self.passing_saving
+        later = self.stored_value - self.passing_saving + self.ratchet_saving
+        return self.baseline.total - self.cost.total + later
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -87,6 +90,7 @@ class Plan:
             "baseline": self.baseline.summary(),
             "stored_value": self.stored_value,
             "passing_saving": self.passing_saving,
+            "ratchet_saving": self.ratchet_saving,
             "saving": self.saving,
             "risk": self.risk and vars(self.risk),
             "shortfalls": [vars(shortfall) for shortfall in self.shortfalls],

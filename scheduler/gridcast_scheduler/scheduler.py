@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 import pyomo.core as pyo
 
-from gridcast_core.errors import UserError
 from gridcast_scheduler.arrays import Floats, Table
 from gridcast_scheduler.assets.base import SLACK, Record
-from gridcast_scheduler.check import PlanRejected, check_physics
+from gridcast_scheduler.check import check_physics
 from gridcast_scheduler.costs import Cost, cost_of, unmanaged, worth_left
 from gridcast_scheduler.diagnosis import diagnose
+from gridcast_scheduler.errors import PlanningTimedOut, PlanRejected
 from gridcast_scheduler.execution import follow
 from gridcast_scheduler.explanation import explained
 from gridcast_scheduler.horizon import Horizon
@@ -25,7 +25,7 @@ from gridcast_scheduler.model.solver import Infeasible, OutOfTime, Solution, Tol
 from gridcast_scheduler.outlook import Outlook
 from gridcast_scheduler.plan import Plan
 from gridcast_scheduler.policy.orders import orders
-from gridcast_scheduler.policy.peaks import passing_saving
+from gridcast_scheduler.policy.peaks import later_saving, passing_saving, ratchet_saving
 from gridcast_scheduler.policy.steering import can_steer, steer
 from gridcast_scheduler.state import State
 from gridcast_scheduler.tables import first_steps, with_orders
@@ -93,7 +93,7 @@ def _solve(assembly: Assembly, program: Program) -> Answer:
         table, baseline = Answer(assembly, program, relaxed).table(), unmanaged(horizon, assembly.parts)
         saving = cost_of(horizon, baseline, with_batteries=False).total - cost_of(horizon, table).total
         saving += worth_left(assembly.parts, table, baseline)
-        saving = abs(saving - passing_saving(horizon, table["grid_kw"], baseline["grid_kw"]))
+        saving = abs(saving + later_saving(horizon, table["grid_kw"], baseline["grid_kw"]))
         least = 1e-3 * horizon.price_scale
         if planning.gap is not None:
             return Tolerance(max(planning.gap * saving, least))
@@ -108,7 +108,7 @@ def _solve(assembly: Assembly, program: Program) -> Answer:
         except Infeasible:
             raise diagnose(horizon) from None
     except OutOfTime:
-        raise UserError(
+        raise PlanningTimedOut(
             f"No plan was found within planning.time_limit_s ({planning.time_limit_s:g} s). "
             "Raise that limit, or plan with fewer scenarios or longer steps."
         ) from None
@@ -159,6 +159,7 @@ def _plan(answer: Answer, choice: Choice) -> Plan:
         baseline_grid_kw=baseline["grid_kw"],
         stored_value=worth_left(parts, columns, baseline),
         passing_saving=passing_saving(planned, columns["grid_kw"], baseline["grid_kw"]),
+        ratchet_saving=ratchet_saving(planned, columns["grid_kw"], baseline["grid_kw"]),
         shortfalls=tuple(answer.shortfalls()),
     )
     return replace(plan, notes=tuple(_notes(plan, answer.assembly)))

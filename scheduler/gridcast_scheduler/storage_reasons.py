@@ -8,6 +8,7 @@ from gridcast_scheduler.arrays import TINY_KW, Floats, runs
 from gridcast_scheduler.assets.battery import BatteryPart
 from gridcast_scheduler.findings import Reason, amount
 from gridcast_scheduler.ledger import LONGEST_PAUSE_HOURS, Ledger
+from gridcast_scheduler.policy.trial import WIDENED
 
 
 def storage_reasons(part: BatteryPart, ledger: Ledger) -> Iterator[Reason]:
@@ -42,20 +43,23 @@ def _charging(part: BatteryPart, ledger: Ledger, block: slice, draw_kw: Floats, 
         deal = deal if change.energy < -0.005 else "which would earn nothing otherwise"
     else:
         deal = f"paying {ledger.money(-change.energy)} at {price} a kWh"
-    words = (
-        f"charges {amount(energy_kwh)} kWh {source}, {deal}, {_purpose(part, ledger, block, draw_kw, worth)}"
-    )
+    purpose = _purpose(part, ledger, block, draw_kw, worth, paid=-change.energy / energy_kwh)
+    words = f"charges {amount(energy_kwh)} kWh {source}, {deal}, {purpose}"
     return ledger.reason(part, "charge", block, energy_kwh, change.total, words)
 
 
-def _purpose(part: BatteryPart, ledger: Ledger, block: slice, draw_kw: Floats, worth: Floats) -> str:
+def _purpose(
+    part: BatteryPart, ledger: Ledger, block: slice, draw_kw: Floats, worth: Floats, paid: float
+) -> str:
+    """Name what a charge is for. A use that brings less than the price `paid` is not the reason for it."""
     horizon, battery = ledger.horizon, part.asset
     soc = ledger.table[f"{battery.name}_soc"]
     if soc[block.stop - 1] <= (battery.backup_soc or battery.soc_min) + 1e-6:
         return "to get back to its reserve"
     # The use is all discharge until the next charge, or until the charge of this block is spent.
     later_kw = np.where(np.arange(horizon.steps) >= block.stop, -draw_kw, 0).clip(0)
-    delivered_kwh = draw_kw[block].sum() * battery.charge_efficiency * battery.discharge_efficiency
+    round_trip = battery.charge_efficiency * battery.discharge_efficiency
+    delivered_kwh = draw_kw[block].sum() * round_trip
     use_kw = np.diff(np.minimum(later_kw.cumsum(), delivered_kwh), prepend=0.0)
     if use_kw.sum() > 0.2 * delivered_kwh:
         first = int((use_kw > TINY_KW).argmax())
@@ -66,12 +70,25 @@ def _purpose(part: BatteryPart, ledger: Ledger, block: slice, draw_kw: Floats, w
             return f"to hold import down from {when}" + (
                 f", where it saves {ledger.money(use.total)}" * (use.total > 0)
             )
-        return f"for use from {when} at {ledger.price(use.total / (use_kw.sum() * horizon.hours))} a kWh"
+        use_price = use.total / (use_kw.sum() * horizon.hours)
+        if use_price * round_trip >= paid - 1e-6:
+            return f"for use from {when} at {ledger.price(use_price)} a kWh"
     if battery.soc_end is not None:
         return f"to end at {battery.soc_end:.0%}"
+    if horizon.outlook.scenario_count and (cap_kw := _cap_at_risk(ledger, block)) is not None:
+        return f"as a reserve to hold import at {amount(cap_kw)} kW if the load runs above its forecast"
     price = ledger.price(worth[block].mean() * battery.charge_efficiency)
     purpose = "to have in hand for later" if horizon.outlook.scenario_count else "to keep for the next day"
     return f"{purpose}, when a kWh is worth {price}"
+
+
+def _cap_at_risk(ledger: Ledger, block: slice) -> float | None:
+    """Return the import cap that some scenario would pass by most after this block, without the batteries."""
+    horizon, table = ledger.horizon, ledger.table
+    error_kw = (horizon.net_of(horizon.scenario_flows) - horizon.net_kw).max(axis=0)
+    unaided_kw = table["grid_kw"] - table["curtailed_kw"] + table["battery_kw"] + WIDENED * error_kw
+    over_kw = (unaided_kw - table["import_cap_kw"])[block.stop :]
+    return float(table["import_cap_kw"][block.stop + over_kw.argmax()]) if (over_kw > 0).any() else None
 
 
 def _discharging(

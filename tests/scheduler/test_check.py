@@ -5,7 +5,8 @@ import pytest
 
 from gridcast_scheduler.assets.base import Record
 from gridcast_scheduler.assets.battery import BatteryPart
-from gridcast_scheduler.check import PlanRejected, check_physics
+from gridcast_scheduler.check import check_physics
+from gridcast_scheduler.errors import PlanRejected
 from gridcast_scheduler.model.connection import Connection
 from gridcast_scheduler.timeline import Timeline
 from tests.scheduler.helpers import ZONE, frame, ideal_battery, plan, site, state

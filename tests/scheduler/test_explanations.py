@@ -1,9 +1,10 @@
 """Reasons, the cost of limits, and impossible days."""
 
+import numpy as np
 import pytest
 from pytest import approx
 
-from gridcast_scheduler.diagnosis import ImpossibleDay
+from gridcast_scheduler.errors import ImpossibleDay
 from tests.scheduler.helpers import frame, ideal_battery, plan, site, state
 
 
@@ -95,3 +96,20 @@ def test_a_lossy_battery_may_not_burn_a_surplus_to_make_a_day_possible():
     battery = ideal_battery(10, 50, charge_efficiency=0.8, discharge_efficiency=0.8)
     with pytest.raises(ImpossibleDay, match="by 1 kW"):
         plan(site(battery=[battery], grid={"export_limit_kw": 0}), frame(pv_kw=1), state(soc=1))
+
+
+@pytest.mark.parametrize(("pv_kw", "price"), [(20, "0.08"), (6, "0.19")])
+def test_a_car_on_surplus_pays_the_export_that_it_forgoes_whatever_the_scenarios_say(pv_kw, price):
+    car = {"name": "car", "max_kw": 12, "arrive": "00:00", "depart": "01:00", "energy_kwh": 12}
+    microgrid = site(ev=[car], pv={"curtailable": True}, grid={"export_limit_kw": 20})
+    outlook = frame(pv_kw=[pv_kw, 0], buy=0.3, sell=0.08)
+    made = plan(microgrid, outlook, scenarios={"pv_kw": np.array([[50, 0], [60, 0.0]])})
+    assert f"car charges 12 kWh at {price} a kWh" in made.reasons[0].sentence
+
+
+def test_a_reserve_against_a_peak_is_not_told_as_a_trade_at_a_loss():
+    microgrid = site({"demand_charge_per_kw": 10}, battery=[ideal_battery()])
+    outlook = frame(load_kw=[0, 10, 0], buy=[0.138, 0.08, 0.08], sell=0.05)
+    scenarios = {"load_kw": np.array([[0, 10, 0], [0, 30, 0.0]])}
+    charge = plan(microgrid, outlook, state(soc=0, peak_kw=20), scenarios=scenarios).reasons[0].sentence
+    assert "as a reserve to hold import at" in charge

@@ -12,7 +12,7 @@ from gridcast_core.days import day_steps
 from gridcast_core.errors import UserError
 from gridcast_core.files import csv_text
 from gridcast_scheduler.advance import state_at
-from gridcast_scheduler.diagnosis import ImpossibleDay
+from gridcast_scheduler.errors import ImpossibleDay
 from gridcast_scheduler.model import solver
 from gridcast_scheduler.outlook import Outlook
 from gridcast_scheduler.scheduler import Scheduler

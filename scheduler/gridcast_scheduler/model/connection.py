@@ -21,6 +21,15 @@ class Connection(Piece):
 
     def __init__(self, horizon: Horizon, parts: Sequence[Part], elastic: bool = False) -> None:
         self.horizon, self.elastic = horizon, elastic
+        self.parts = parts
+        # With no device to draw on a surplus, the bound on export alone keeps bought energy off the grid.
+        self.guards_export = not horizon.tariff.reexport and bool(horizon.microgrid.devices)
+        charges, count = horizon.rates.demand, len(horizon.rates.demand)
+        within = np.reshape(
+            [charge.ratchet_on(other) for charge in charges for other in charges], (count, count)
+        )
+        self.billed_shares = np.vstack([np.eye(count) + within, horizon.ratchets.shares])
+        """The share of each metered peak that is billed in each month, within the horizon and after it."""
         self.curtailable_kw = horizon.curtailable_of(horizon.flows)
         self.highest_kw = horizon.net_kw + self.curtailable_kw + sum(part.most_kw for part in parts)
         self.lowest_kw = horizon.net_kw + sum(part.least_kw for part in parts)
@@ -29,25 +38,31 @@ class Connection(Piece):
     def shape(self) -> Hashable:
         charges = self.horizon.rates.demand
         windows = tuple((c.window.tobytes(), c.step.tobytes(), c.weight.tobytes()) for c in charges)
-        ratchets = tuple(charge.ratchet_on(other) for charge in charges for other in charges)
-        return windows, ratchets, self.horizon.outage.any(), self.elastic
+        return (
+            windows,
+            self.billed_shares.tobytes(),
+            self.guards_export,
+            self.horizon.outage.any(),
+            self.elastic,
+        )
 
     def numbers(self) -> Mapping[str, ArrayLike]:
-        horizon = self.horizon
+        horizon, prices = self.horizon, self.horizon.peak_prices
         return {
             "net_kw": horizon.net_kw,
             "curtailable_kw": self.curtailable_kw,
             # Where no limit binds, these stay clear of what the site can reach, and so never take a dual.
             "buy_kw": np.minimum(horizon.import_limit_kw, np.maximum(self.highest_kw, 0) + 1),
-            "sell_kw": np.minimum(horizon.exportable_of(horizon.flows), np.maximum(-self.lowest_kw, 0) + 1),
+            "sell_kw": np.minimum(horizon.exportable_kw(horizon.net_kw), np.maximum(-self.lowest_kw, 0) + 1),
             "droppable_kw": np.maximum(
                 horizon.served_kw(horizon.load_kw) - np.minimum(horizon.generation_kw, 0), 0
             )
             * horizon.outage,
             "buy_price": horizon.buy_price,
             "sell_price": horizon.rates.export_price,
-            "free_peak_kw": [price.free_kw for price in horizon.peak_prices],
-            "peak_price": [price.per_kw for price in horizon.peak_prices],
+            "free_peak_kw": np.append(prices.floors_kw(), prices.ratchets.floor_kw),
+            "peak_price": np.append([price.per_kw for price in prices.charges], prices.ratchets.per_kw),
+            "least_kw": [part.least_kw for part in self.parts] if self.guards_export else [],
             "tie_price": horizon.tie_price,
             "unserved_price": CRITICAL * horizon.wish_price,
         }
@@ -82,6 +97,11 @@ class Connection(Piece):
         block.guards.append(block.buying)
         block.only_in = Constraint(steps, rule=lambda b, t: b.buy[t] <= b.buy_kw[t] * b.buying[t])
         block.only_out = Constraint(steps, rule=lambda b, t: b.sell[t] <= b.sell_kw[t] * (1 - b.buying[t]))
+        if self.guards_export:  # nothing but the site's own generation supplies while it exports
+            block.own_surplus = Constraint(
+                [(a, t) for a, asset in enumerate(model.assets) for t in asset.draws],
+                rule=lambda b, a, t: model.assets[a].draws[t] >= b.least_kw[a, t] * b.buying[t],
+            )
 
         energy = sum(
             hours * block.buy_price[t] * block.buy[t] - hours * block.sell_price[t] * block.sell[t]
@@ -103,17 +123,17 @@ class Connection(Piece):
         from pyomo.core import ConstraintList, Var
 
         grid, charges = block.model().grid, self.horizon.rates.demand
-        peaks = Var(range(len(charges)), bounds=lambda b, k: (grid.free_peak_kw[k], None))
+        peaks = Var(range(len(charges)), bounds=(0, None))
+        billed = Var(range(len(self.billed_shares)), bounds=lambda b, m: (grid.free_peak_kw[m], None))
         metering = ConstraintList()
-        block.add_component(name, peaks)
-        block.add_component(f"{name}_metering", metering)
+        for suffix, component in (("", peaks), ("_billed", billed), ("_metering", metering)):
+            block.add_component(name + suffix, component)
         for k, charge in enumerate(charges):
             for window in charge.windows():
                 metering.add(sum(weight * import_kw(t) for t, weight in window) <= peaks[k])
-            for earlier, other in enumerate(charges):
-                if share := charge.ratchet_on(other):
-                    metering.add(share * peaks[earlier] <= peaks[k])
-        return sum(grid.peak_price[k] * peaks[k] for k in peaks)
+        for m, k in np.argwhere(self.billed_shares).tolist():
+            metering.add(float(self.billed_shares[m, k]) * peaks[k] <= billed[m])
+        return sum(grid.peak_price[m] * billed[m] for m in billed)
 
     def _stretch(self, block: Block, exchange: list[Any]) -> list[Any]:
         """The smallest repair raises the limits least, and then passes them for the least energy."""

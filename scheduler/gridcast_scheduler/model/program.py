@@ -17,6 +17,7 @@ from pyomo.repn import generate_standard_repn
 from scipy import sparse
 
 from gridcast_scheduler.arrays import Flags, Floats, Indices
+from gridcast_scheduler.errors import PlanningFailed
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,7 @@ class Program:
         """Return the matrices for these values of the parameters, given by name."""
         entries = self._entries @ np.append(self._vector(data), 1.0)
         if np.isnan(entries).any():
-            raise ValueError("A number in the optimization model is NaN.")
+            raise PlanningFailed("A number in the optimization model is undefined. Please report this fault.")
         cost, offset, lower, upper, values, row_lower, row_upper = np.split(entries, self._cuts)
         matrix = sparse.csr_array((values, *self._pattern), shape=(len(row_lower), len(cost)))
         return Problem(

@@ -36,7 +36,7 @@ class Scenarios(Piece):
             "net_kw": net_kw,
             "curtailable_kw": horizon.curtailable_of(flows),
             "buy_kw": cap_kw,
-            "sell_kw": horizon.exportable_of(flows),
+            "sell_kw": horizon.exportable_kw(net_kw),
             # Scenarios have no binaries, so buying and selling at once must not pay.
             "sell_price": np.minimum(horizon.rates.export_price, horizon.buy_price),
             "overload_price": OVERLOAD_PRICES * horizon.price_scale + np.abs(horizon.buy_price),

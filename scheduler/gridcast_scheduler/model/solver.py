@@ -12,6 +12,7 @@ import highspy
 import numpy as np
 
 from gridcast_scheduler.arrays import Flags, Floats, Indices
+from gridcast_scheduler.errors import PlanningFailed
 from gridcast_scheduler.model.program import Problem
 
 ROUNDING = 1e-6
@@ -19,7 +20,18 @@ FREE_NODES = 20
 SMALL_COLUMNS, QUICK_ROUNDS = 6000, 4
 """On a model this small, HiGHS's own search is quicker than finishing a dive that has strayed."""
 DEVEX = 1
+QUICK_SIMPLEX = {
+    # Together a quarter faster on these models.
+    "presolve": "off",
+    "simplex_dual_edge_weight_strategy": DEVEX,
+    # HiGHS would perturb the costs by more than the model's own tie-breaks. Undoing that leads back to a
+    # basis that it has seen, which it takes for cycling, and it gives up with the status 'Unknown'.
+    "dual_simplex_cost_perturbation_multiplier": 0.0,
+}
+COLD_SOLVES: tuple[dict[str, Any], ...] = ({}, {"solver": "ipm"})
+"""The options of fresh solvers that are tried in turn where that ends without an answer."""
 Status = highspy.HighsModelStatus
+ANSWERS = (Status.kOptimal, Status.kInfeasible, Status.kUnboundedOrInfeasible, Status.kTimeLimit)
 
 
 class Infeasible(Exception):
@@ -101,7 +113,8 @@ class _Search:
         self.guard_weights = matrix.data[on_guard]
         self.enforced = problem.binary & ~problem.guard
         self.fixed = np.zeros_like(problem.binary)
-        self.highs = self._load(integral=False)
+        self.lower, self.upper = problem.lower.copy(), problem.upper.copy()
+        self.highs = self._load(QUICK_SIMPLEX)
 
     def unsettled(self, values: Floats) -> Indices:
         """Return the binaries that are fractional, and the guards whose rows hold at neither 0 nor 1."""
@@ -120,15 +133,16 @@ class _Search:
 
     def relax(self) -> Solution:
         status = self._run(self.highs)
-        if status not in (Status.kOptimal, Status.kInfeasible, Status.kTimeLimit):
-            self.highs.clearSolver()  # a warm start can stall on rounding where a cold one does not
-            status = self._run(self.highs)
+        for options in COLD_SOLVES:
+            if status not in ANSWERS:
+                self.highs = self._load(options)
+                status = self._run(self.highs)
         if status == Status.kTimeLimit:
             raise OutOfTime
         if status in (Status.kInfeasible, Status.kUnboundedOrInfeasible):
             raise Infeasible
         if status != Status.kOptimal:
-            raise RuntimeError(f"HiGHS stopped with the status '{self.highs.modelStatusToString(status)}'.")
+            raise self._failure(status)
         found = self.highs.getSolution()
         column_duals, row_duals = np.array(found.col_dual) * self.unit, np.array(found.row_dual) * self.unit
         return Solution(
@@ -181,7 +195,7 @@ class _Search:
             self._fix(columns, to)
             return self.relax()
         self.fixed[columns] = False
-        self.highs.changeColsBounds(len(columns), columns, np.zeros(len(columns)), np.ones(len(columns)))
+        self._bound(columns, np.zeros(len(columns)), np.ones(len(columns)))
         if len(moves) == 1:
             return self._make([Move(columns[:1], to[:1])], cost, allowance)
         half = self._make(moves[: len(moves) // 2], cost, allowance / 2)
@@ -196,12 +210,12 @@ class _Search:
 
     def branch(self, start: Solution | None, tolerance: Tolerance) -> tuple[Floats | None, float, bool]:
         """Run HiGHS's own search. Return its best values, its bound, and whether it ran out of time."""
-        highs = self._load(integral=True)
-        highs.setOptionValue(
-            "mip_heuristic_run_feasibility_jump", False
-        )  # slow, and feasibility is easy here
-        highs.setOptionValue("mip_rel_gap", 0.0)
-        highs.setOptionValue("mip_abs_gap", tolerance.gap / self.unit)
+        options = {
+            "mip_heuristic_run_feasibility_jump": False,  # slow, and feasibility is easy here
+            "mip_rel_gap": 0.0,
+            "mip_abs_gap": tolerance.gap / self.unit,
+        }
+        highs = self._load(options, integral=True)
 
         def stop_when_close(event: Any) -> None:
             progress = event.data_out
@@ -215,6 +229,8 @@ class _Search:
         if status in (Status.kInfeasible, Status.kUnboundedOrInfeasible) and start is None:
             raise Infeasible
         has_solution = info.primal_solution_status == highspy.kSolutionStatusFeasible
+        if not has_solution and start is None and status not in ANSWERS:
+            raise self._failure(status)
         values = np.array(highs.getSolution().col_value) if has_solution else None
         return (
             values,
@@ -254,23 +270,32 @@ class _Search:
 
     def _fix(self, columns: Indices, to: Flags) -> None:
         self.fixed[columns] = True
-        self.highs.changeColsBounds(len(columns), columns, to.astype(float), to.astype(float))
+        self._bound(columns, to.astype(float), to.astype(float))
 
-    def _load(self, integral: bool) -> highspy.Highs:
+    def _bound(self, columns: Indices, lower: Floats, upper: Floats) -> None:
+        self.lower[columns], self.upper[columns] = lower, upper
+        self.highs.changeColsBounds(len(columns), columns, lower, upper)
+
+    def _failure(self, status: Status) -> PlanningFailed:
+        return PlanningFailed(
+            f"The solver found no plan: HiGHS stopped with '{self.highs.modelStatusToString(status)}'. "
+            "Look for a price or a size that is far out of scale. If there is none, please report this fault."
+        )
+
+    def _load(self, options: dict[str, Any], integral: bool = False) -> highspy.Highs:
+        """Return a fresh solver. A linear one keeps the binaries that are fixed so far."""
         problem, matrix = self.problem, self.problem.matrix
         row_lower, row_upper = problem.row_lower.copy(), problem.row_upper.copy()
         waiting = self.guard_rows[~self.enforced[self.guard_columns]]
         row_lower[waiting], row_upper[waiting] = -np.inf, np.inf
         highs = highspy.Highs()
-        highs.setOptionValue("output_flag", False)
-        highs.setOptionValue("parallel", "off")
-        if not integral:  # together a quarter faster on these models
-            highs.setOptionValue("presolve", "off")
-            highs.setOptionValue("simplex_dual_edge_weight_strategy", DEVEX)
+        for name, value in {"output_flag": False, "parallel": "off", **options}.items():
+            highs.setOptionValue(name, value)
+        lower, upper = (problem.lower, problem.upper) if integral else (self.lower, self.upper)
         highs.passModel(
             *(matrix.shape[1], matrix.shape[0], matrix.nnz),
             *(highspy.MatrixFormat.kRowwise, highspy.ObjSense.kMinimize, problem.offset / self.unit),
-            *(problem.cost / self.unit, problem.lower, problem.upper, row_lower, row_upper),
+            *(problem.cost / self.unit, lower, upper, row_lower, row_upper),
             *(matrix.indptr, matrix.indices, matrix.data, (self.enforced & integral).astype(np.int32)),
         )
         return highs

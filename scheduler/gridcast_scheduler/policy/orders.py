@@ -57,8 +57,8 @@ def self_consumption_orders(horizon: Horizon, batteries: Sequence[BatteryPart]) 
 def peak_cap_kw(horizon: Horizon, grid_kw: Floats) -> Floats:
     """Return the peak to defend in each step: the planned one, or the one that is paid for already."""
     cap = np.full(horizon.steps, np.inf)
-    for charge, price in zip(horizon.rates.demand, horizon.peak_prices, strict=True):
-        level = max(price.free_kw, charge.peak_kw(grid_kw))
+    for charge, free_kw in zip(horizon.rates.demand, horizon.peak_prices.free_kw(), strict=True):
+        level = max(free_kw, charge.peak_kw(grid_kw))
         cap[charge.covers] = np.minimum(cap[charge.covers], level)
     return cap
 

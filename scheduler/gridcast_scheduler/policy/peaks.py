@@ -6,7 +6,7 @@ each of their days has a lowest peak that the batteries could have held, and the
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike
 from gridcast_core.days import HOUR, step_of
 from gridcast_scheduler.arrays import Floats
 from gridcast_scheduler.outlook import GENERATION
+from gridcast_scheduler.ratchets import Ratchets
 from gridcast_scheduler.tariff import DemandCharge
 
 if TYPE_CHECKING:
@@ -44,6 +45,8 @@ class Past(NamedTuple):
 
 @dataclass(frozen=True)
 class PeakPrice:
+    """One demand charge in its own month."""
+
     per_kw: float
     floor_kw: float
     """This much is billed already."""
@@ -51,19 +54,35 @@ class PeakPrice:
     """The peaks that the rest of the month may bring, in rising order."""
     chances: Floats
 
-    @property
-    def free_kw(self) -> float:
-        """The import up to which the linear program pays nothing."""
-        return self.passed_kw(FREE_CHANCE)
-
-    def passed_kw(self, doubt: float) -> float:
-        """Return a level that the month reaches anyway, but for this chance."""
-        return max(self.floor_kw, float(self.later_kw[np.searchsorted(self.chances.cumsum(), doubt)]))
+    def passed_kw(self, chance: float) -> float:
+        """Return a level that the rest of the month reaches anyway, but for this chance."""
+        return float(self.later_kw[np.searchsorted(self.chances.cumsum(), chance)])
 
     def expected(self, peak_kw: ArrayLike) -> Floats:
         """Return the month's expected charge, if the horizon peaks at this level."""
         billed_kw = np.maximum(np.maximum(peak_kw, self.floor_kw)[..., None], self.later_kw)
         return np.asarray(self.per_kw * billed_kw @ self.chances)
+
+
+@dataclass(frozen=True)
+class PeakPrices:
+    """The horizon's demand charges, over every month that its peaks bind."""
+
+    charges: list[PeakPrice]
+    ratchets: Ratchets
+
+    def floors_kw(self, chance: float = FREE_CHANCE) -> Floats:
+        """Return what each charge bills in its own month anyway, but for this chance."""
+        return np.array([max(price.floor_kw, price.passed_kw(chance)) for price in self.charges])
+
+    def free_kw(self, chance: float = FREE_CHANCE) -> Floats:
+        """Return the peaks that add to no month's bill, but for this chance."""
+        return np.minimum(self.floors_kw(chance), self.ratchets.free_kw)
+
+    def expected(self, peaks_kw: Floats) -> Floats:
+        """Return the expected charges of all those months, given the horizon's peaks as [..., charge]."""
+        own_months = sum(price.expected(peaks_kw[..., k]) for k, price in enumerate(self.charges))
+        return np.asarray(own_months + self.ratchets.cost(peaks_kw))
 
 
 def recent_past(horizon: Horizon) -> Past | None:
@@ -84,7 +103,7 @@ def recent_past(horizon: Horizon) -> Past | None:
     )
 
 
-def peak_prices(horizon: Horizon) -> list[PeakPrice]:
+def peak_prices(horizon: Horizon) -> PeakPrices:
     """Return the price of each of the horizon's demand charges. With no past, every new kW costs in full."""
     past = horizon.past if horizon.rates.demand else None
     earlier = horizon.tariff.demand_charges(past.times) if past else ()
@@ -99,7 +118,10 @@ def peak_prices(horizon: Horizon) -> list[PeakPrice]:
                 held_kw = lowest_peaks(horizon, counted_kw[seen], 24 / counted_kw.shape[1], READY_SHARE)
                 later_kw, chances = _highest_of(held_kw, charge)
         prices.append(PeakPrice(charge.price_per_kw, charge.floor_kw(horizon.state.peaks), later_kw, chances))
-    return prices
+    ratchets = horizon.ratchets
+    passed_kw = ratchets.shares * [price.passed_kw(FREE_CHANCE) for price in prices]
+    floor_kw = np.maximum(ratchets.floor_kw, passed_kw.max(axis=1, initial=0))
+    return PeakPrices(prices, replace(ratchets, floor_kw=floor_kw))
 
 
 def _highest_of(daily_kw: Floats, charge: DemandCharge) -> tuple[Floats, Floats]:
@@ -138,8 +160,20 @@ def lowest_peaks(horizon: Horizon, net_kw: Floats, hours: float, ready_share: fl
 def passing_saving(horizon: Horizon, grid_kw: Floats, other_kw: Floats) -> float:
     """Return how much of one course's demand saving over another the rest of the month is likely to undo."""
     passing = 0.0
-    for charge, price in zip(horizon.rates.demand, horizon.peak_prices, strict=True):
+    for charge, price in zip(horizon.rates.demand, horizon.peak_prices.charges, strict=True):
         peaks_kw = np.array([charge.peak_kw(grid_kw), charge.peak_kw(other_kw)])
         unseen = price.per_kw * np.maximum(peaks_kw, price.floor_kw) - price.expected(peaks_kw)
         passing += float(unseen[1] - unseen[0])
     return passing
+
+
+def ratchet_saving(horizon: Horizon, grid_kw: Floats, other_kw: Floats) -> float:
+    """Return what one grid exchange saves over another in the later months that a ratchet binds."""
+    peaks_kw = [[charge.peak_kw(kw) for charge in horizon.rates.demand] for kw in (grid_kw, other_kw)]
+    ours, theirs = horizon.peak_prices.ratchets.cost(peaks_kw)
+    return float(theirs - ours)
+
+
+def later_saving(horizon: Horizon, grid_kw: Floats, other_kw: Floats) -> float:
+    """Return what the time after the horizon adds to the saving that its bill shows."""
+    return ratchet_saving(horizon, grid_kw, other_kw) - passing_saving(horizon, grid_kw, other_kw)

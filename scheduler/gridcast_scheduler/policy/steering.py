@@ -104,10 +104,10 @@ def _still_good(trial: Trial, levels: Floats, cap_kw: Floats, to_beat: float) ->
 def _cap_ranges(trial: Trial) -> list[tuple[float, float]]:
     """For each charge: from what is lost anyway, to more than any scenario needs."""
     horizon, power_kw, ranges = trial.horizon, trial.battery.discharge_kw, []
-    for charge, price in zip(horizon.rates.demand, horizon.peak_prices, strict=True):
+    for charge, free_kw in zip(horizon.rates.demand, horizon.peak_prices.free_kw(0.02), strict=True):
         counted_kw = np.where(charge.covers, trial.net_kw[: horizon.steps].T, -np.inf)
         held_kw = lowest_peaks(horizon, counted_kw, horizon.hours)
-        low = max(price.passed_kw(0.02), float(np.quantile(held_kw, 0.1)))
+        low = max(free_kw, float(np.quantile(held_kw, 0.1)))
         ranges.append((low, max(held_kw.max() + 0.2 * power_kw, low + 0.3 * power_kw)))
     return ranges
 
@@ -116,10 +116,12 @@ def _caps(trial: Trial, ranges: list[tuple[float, float]], places: Floats) -> tu
     """Return the caps at these places in the ranges, and the price of a kWh above, as [step, place]."""
     cap_kw = np.full((trial.steps, len(places)), trial.horizon.connection_kw, dtype=float)
     excess_price, rise_kw = np.zeros_like(cap_kw), 0.2 * trial.battery.discharge_kw + TINY_KW
-    for covers, price, (low, high) in zip(trial.covers, trial.horizon.peak_prices, ranges, strict=True):
+    expected = trial.horizon.peak_prices.expected
+    for covers, alone, (low, high) in zip(trial.covers, np.eye(len(ranges)), ranges, strict=True):
         level_kw = low + (high - low) * places
+        peaks_kw = np.outer(level_kw, alone)
         cap_kw[covers] = np.minimum(cap_kw[covers], level_kw)
-        excess_price[covers] += (price.expected(level_kw + rise_kw) - price.expected(level_kw)) / rise_kw
+        excess_price[covers] += (expected(peaks_kw + rise_kw * alone) - expected(peaks_kw)) / rise_kw
     return cap_kw, excess_price / EXCESS_HOURS
 
 
@@ -159,7 +161,8 @@ def _levels_in(trial: Trial, table: Table) -> Floats:
 def _steering(trial: Trial, devices_kw: Floats, levels: Floats, cap_kw: Floats, to_go: Floats) -> Steering:
     """Name each step's mode by what the levels do on the central forecast."""
     horizon, steps, full = trial.horizon, trial.horizon.steps, trial.usable_kwh
-    net_kw, export_kw = horizon.net_kw + devices_kw, horizon.exportable_of(horizon.flows)
+    net_kw = horizon.net_kw + devices_kw
+    export_kw = horizon.exportable_kw(net_kw)
     stored, grid_kw = np.full(steps + 1, trial.start_kwh), np.empty(steps)
     for step in range(steps):
         stored[step + 1], grid_kw[step] = trial.step(

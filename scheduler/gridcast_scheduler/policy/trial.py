@@ -32,7 +32,7 @@ class Trial:
         self.start_kwh = (part.start_level - self.low_soc) * part.capacity_kwh
 
         flows = horizon.scenario_flows
-        error_kw, export_kw = (horizon.net_of(flows) - horizon.net_kw).T, horizon.exportable_of(flows).T
+        error_kw = (horizon.net_of(flows) - horizon.net_kw).T
         # A CVaR weight attends to the bad days itself.
         widening = (WIDENED - 1) * (1 - horizon.microgrid.planning.cvar_weight) if horizon.rates.demand else 0
         net_kw = (horizon.net_kw + devices_kw)[:, None] + error_kw * (1 + widening)
@@ -48,7 +48,9 @@ class Trial:
             np.full(horizon.steps, horizon.hours), np.full(len(next_day), next_day.shape[1] * horizon.hours)
         )
         self.net_kw = np.vstack([net_kw, self._next_day_kw(net_kw, devices_kw, next_day)])
-        self.export_kw = export_kw[like]
+        self.export_kw = horizon.export_limit_kw[like, None] + np.zeros_like(self.net_kw)
+        if not horizon.tariff.reexport:
+            self.export_kw = np.minimum(self.export_kw, np.maximum(-self.net_kw, 0))
         self.covers = np.array([charge.covers[like] for charge in horizon.rates.demand], dtype=bool).reshape(
             -1, self.steps
         )
@@ -125,7 +127,10 @@ class Trial:
         """
         wear, prices = self.part.wear, self.horizon.peak_prices
         stored = np.full((cap_kw.shape[1], self.net_kw.shape[1]), self.start_kwh)
-        cost, peaks = np.zeros_like(stored), [np.full_like(stored, price.floor_kw) for price in prices]
+        cost, peaks = (
+            np.zeros_like(stored),
+            np.multiply.outer(self.horizon.paid_peaks_kw, np.ones_like(stored)),
+        )
         sizes, depth_price = wear.store_kwh.cumsum()[:-1, None, None], np.diff(wear.store_price)
         buffers = wear.stored_kwh.cumsum()[:-1, None, None] + np.zeros_like(stored)
         drained, deeper = np.zeros_like(stored), np.zeros_like(buffers)
@@ -149,4 +154,4 @@ class Trial:
             deeper -= np.minimum(buffers, 0)
             np.minimum(np.maximum(buffers, 0, out=buffers), sizes, out=buffers)
         cost += wear.store_price[0] * drained + np.tensordot(depth_price, deeper, 1) - self.end_value * stored
-        return cost + sum(price.expected(peak) for price, peak in zip(prices, peaks, strict=True))
+        return cost + prices.expected(np.moveaxis(peaks, 0, -1))
