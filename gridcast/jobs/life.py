@@ -72,7 +72,9 @@ def life(
     }
     if not lives:
         raise UserError(f"Every case failed. The first: {next(iter(failures.values()))}")
-    notes = [*_warnings(site, lives, count), *recorded.notes, *site.required_tariff().remarks, LIMITS]
+    tariff = site.required_tariff()
+    notes = [*tariff.hidden_peaks(inputs.step), *tariff.remarks, *_warnings(site, lives, count)]
+    notes += [*recorded.notes, LIMITS]
     return LifeStudy(site, settings, lives, failures, (first, first + timedelta(days=count - 1)), notes)
 
 

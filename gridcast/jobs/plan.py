@@ -53,6 +53,6 @@ def plan(
         checked,
         forecast.table.loc[: end - inputs.step],
         warnings=(*warnings, *checked.notes),
-        notes=(*known.notes, *forecast.notes, *inputs.notes),
+        notes=(*tariff.hidden_peaks(inputs.step), *known.notes, *forecast.notes, *inputs.notes),
         data_faults=tuple(summarise(finding for finding in known.findings if finding.kind not in URGENT)),
     )

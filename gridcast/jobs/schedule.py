@@ -44,7 +44,8 @@ def schedule(
     inputs = Inputs(site, history) if history else None
     present, warnings = present_state(site, frame.index[0], inputs, state, soc, peak_kw)
     checked = Scheduler(site).plan(Outlook(frame, data_step=step_of(reading.frame.index)), present)
-    return DayPlan(site, checked, warnings=(*warnings, *checked.notes), notes=reading.notes)
+    notes = (*site.required_tariff().hidden_peaks(step_of(reading.frame.index)), *reading.notes)
+    return DayPlan(site, checked, warnings=(*warnings, *checked.notes), notes=notes)
 
 
 def _with_prices(site: Site, reading: ParsedTable) -> pd.DataFrame:

@@ -53,7 +53,7 @@ def simulate(
         )
     if soc is not None and not 0 <= soc <= 1:
         raise UserError(f"The state of charge is {soc:g}. Give it as a fraction: 0.5 is half full.")
-    site.required_tariff()
+    tariff = site.required_tariff()
     charges = {
         b.name: BatteryState(soc=(b.backup_soc or b.soc_min) if soc is None else soc) for b in site.battery
     }
@@ -68,7 +68,8 @@ def simulate(
         "scenarios": site.planning.scenarios,
         "seed": site.forecast.seed,
     }
-    notes = [*_warnings(site, runs, days, charges), *recorded.notes, *site.required_tariff().remarks]
+    notes = [*tariff.hidden_peaks(inputs.step), *tariff.remarks, *_warnings(site, runs, days, charges)]
+    notes += recorded.notes
     return Simulation(site, _strategies(site, runs), runs, notes, parameters)
 
 

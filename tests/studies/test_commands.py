@@ -97,6 +97,15 @@ def test_a_replay_that_cannot_be_made_says_why(site, arguments, options, message
         gridcast.simulate(site, *arguments, **options)
 
 
+def test_each_job_says_first_that_hourly_data_hides_the_meters_peaks(site):
+    results = (
+        gridcast.plan(site, "2025-04-01", soc=0.5, peak_kw=0),
+        gridcast.simulate(site, "2025-04-01", 1),
+        gridcast.life(site, 0.01, strategies=[], workers=1),
+    )
+    assert all("60-minute steps hide the 15-minute peaks" in result.notes[0] for result in results)
+
+
 def test_life_reports_every_case_and_recommends_by_value(tmp_path):
     out = tmp_path / "out"
     sweep = "--wear-price", "20", "--temp-c", "5", "--strategies", "Wear-Blind"

@@ -176,3 +176,18 @@ def test_a_missing_price_is_named_with_its_time():
 def test_contradictions_are_refused(keys, message):
     with pytest.raises(UserError, match=message):
         tariff(**keys)
+
+
+@pytest.mark.parametrize(
+    ("keys", "data_minutes", "hidden"),
+    [
+        ({"demand_interval_minutes": 15}, 60, True),
+        ({"demand_interval_minutes": 60}, 60, False),
+        ({}, 30, True),
+        ({}, 15, False),
+        ({"demand_charge_per_kw": 0}, 60, False),
+    ],
+)
+def test_data_coarser_than_the_meter_is_said_to_hide_peaks(keys, data_minutes, hidden):
+    charged = tariff(**{"demand_charge_per_kw": 10} | keys)
+    assert bool(charged.hidden_peaks(pd.Timedelta(minutes=data_minutes))) == hidden

@@ -43,6 +43,25 @@ def test_a_ratchet_agrees_with_pysam(tmp_path, year):
 
 
 @pytest.mark.real_data
+def test_a_lookback_on_time_of_use_demand_agrees_with_pysam(tmp_path, year):
+    timed = {key: value for key, value in RECORD.items() if "flat" not in key} | {
+        "demandratestructure": [[{"rate": 0}], [{"rate": 10}], [{"rate": 4}]],
+        "demandweekdayschedule": [[0] * 8 + [2] * 4 + [1] * 6 + [0] * 6] * 7 + [[0] * 17 + [2] * 7] * 5,
+        "demandweekendschedule": ALL_DAY,
+    }
+    load(tmp_path, timed | {"lookbackpercent": 0.95, "lookbackrange": 11, "lookbackmonths": [True] * 12})
+    case = tmp_path / "rate.json", year["load_kw"], 0 * year["pv_kw"]
+    assert gridcast_bill(*case) == approx(pysam_bill(*case), rel=1e-3)
+
+
+def test_a_record_that_pays_nothing_for_export_says_so_until_the_site_decides(tmp_path):
+    assert "export earns nothing" in load(tmp_path, RECORD).remarks[0]
+    assert load(tmp_path, RECORD, export_price=0).remarks == ()
+    assert load(tmp_path, RECORD, net_metering=True).remarks == ()
+    assert load(tmp_path, RECORD | {"dgrules": "Net Metering"}).remarks == ()
+
+
+@pytest.mark.real_data
 @pytest.mark.parametrize(
     ("name", "field"),
     [

@@ -21,6 +21,12 @@ from gridcast_scheduler.tariff.hours import DAY_SECONDS, Hours, Slots
 from gridcast_scheduler.tariff.rates import DemandCharge, Peaks, Rates
 from gridcast_scheduler.tariff.urdb import urdb_settings
 
+USUAL_METER_MINUTES = 15
+UNPAID_EXPORT = (
+    "The tariff's record gives no price for export, so export earns nothing. "
+    "Set export_price, or net_metering = true, under [tariff]."
+)
+
 
 def _number_or_column(given: Any) -> float | str:
     if isinstance(given, str) and re.fullmatch(r"\s*-?\d*[.,]?\d+\s*", given):
@@ -113,6 +119,9 @@ class Tariff(Settings):
         if own.get("import_price") is not None:
             raise ValueError("urdb and import_price both set the price of energy. Keep one.")
         record = urdb_settings(TypeAdapter(SitePath).validate_python(own.pop("urdb"), context=info.context))
+        sells = record["net_metering"] or any(hours["export_price"] is not None for hours in record["period"])
+        if not sells and not own.keys() & {"net_metering", "export_price"}:
+            record["remarks"].insert(0, UNPAID_EXPORT)
         for key in ("period", "demand", "remarks"):
             if isinstance(own.get(key), list | tuple):
                 own[key] = [*record[key], *own[key]]
@@ -153,6 +162,19 @@ class Tariff(Settings):
     def price_step(self) -> pd.Timedelta:
         """The longest step, up to an hour, on which every period begins and ends."""
         return pd.Timedelta(seconds=gcd(3600, *(part.grain_seconds for part in (*self.period, *self.demand))))
+
+    def hidden_peaks(self, data_step: pd.Timedelta) -> list[str]:
+        """Return a sentence if data of this step is too coarse to show the peaks that are billed."""
+        minutes = self.demand_interval_minutes or USUAL_METER_MINUTES
+        data_minutes = data_step / pd.Timedelta(minutes=1)
+        if not self.has_demand_charge or data_minutes <= minutes:
+            return []
+        meter = "the meter bills" if self.demand_interval_minutes else "most meters bill"
+        return [
+            f"The data's {data_minutes:g}-minute steps hide the {minutes}-minute peaks that {meter}. "
+            "Real demand charges will be higher, and the saving on them is uncertain. Use finer data"
+            + ("." if self.demand_interval_minutes else ", or set tariff.demand_interval_minutes.")
+        ]
 
     def rates(self, frame: pd.DataFrame, data_step: pd.Timedelta | None = None) -> Rates:
         """Return the rates on the frame's steps. A price that changes within a step is weighted by time.

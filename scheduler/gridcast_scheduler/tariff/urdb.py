@@ -119,6 +119,17 @@ def _periods(record: Record, refused: list[str]) -> Iterator[Record]:
         yield {**hours, "import_price": tiers[period]["price"], "export_price": tiers[period]["sell"]}
 
 
+def _ratchet(record: Record) -> Record:
+    """Take the lookback out of the record, so that only the first charge to ask has it."""
+    ratchet = {
+        "ratchet": record.pop("lookbackpercent", 0),
+        "ratchet_months": record.pop("lookbackrange", 0) or 11,
+    }
+    if set_in := [month for month, counts in enumerate(record.pop("lookbackmonths", ()), 1) if counts]:
+        ratchet["ratchet_set_in"] = set_in
+    return ratchet
+
+
 def _flat_demand(record: Record, refused: list[str]) -> Iterator[Record]:
     if not record.get("flatdemandstructure"):
         record.pop("flatdemandmonths", None)
@@ -127,12 +138,7 @@ def _flat_demand(record: Record, refused: list[str]) -> Iterator[Record]:
     seasons = [int(season) for season in record.pop("flatdemandmonths")]
     if len(seasons) != len(MONTHS):
         raise ValueError("flatdemandmonths is not 12 months long")
-    ratchet = {
-        "ratchet": record.pop("lookbackpercent", 0),
-        "ratchet_months": record.pop("lookbackrange", 0) or 11,
-    }
-    if set_in := [month for month, counts in enumerate(record.pop("lookbackmonths", ()), 1) if counts]:
-        ratchet["ratchet_set_in"] = set_in
+    ratchet = _ratchet(record)
     for season in sorted(set(seasons)):
         months = [month for month, other in enumerate(seasons, 1) if other == season]
         yield {"months": months, "charge_per_kw": tiers[season]["price"], **ratchet}
@@ -144,9 +150,16 @@ def _timed_demand(record: Record, refused: list[str]) -> Iterator[Record]:
         record.pop("demandweekendschedule", None)
         return
     tiers = _tiers(record, "demandratestructure", refused)
-    for period, hours in _blocks(record, "demand"):
-        if tiers[period]["price"]:
+    blocks = [(period, hours) for period, hours in _blocks(record, "demand") if tiers[period]["price"]]
+    ratchet = _ratchet(record)
+    if not ratchet["ratchet"]:
+        for period, hours in blocks:
             yield {**hours, "name": f"period_{period + 1}", "charge_per_kw": tiers[period]["price"]}
+        return
+    # With a lookback, SAM bills every period of a month on one demand: the ratcheted peak of all hours.
+    for month in range(1, len(MONTHS) + 1):
+        periods = {period for period, hours in blocks if month in hours["months"]}
+        yield {"months": [month], "charge_per_kw": sum(tiers[k]["price"] for k in periods), **ratchet}
 
 
 def _net_metering(record: Record, refused: list[str]) -> bool:
