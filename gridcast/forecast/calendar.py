@@ -1,10 +1,9 @@
 """What is known about any future time without a forecast: days off, events and the sun."""
 
 from dataclasses import dataclass
-from functools import lru_cache
+from numbers import Real
 from typing import Any
 
-import holidays
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -13,6 +12,7 @@ from pvlib import solarposition
 from gridcast.forecast.settings import WEEKDAYS, ForecastSettings
 from gridcast_core.errors import UserError
 from gridcast_core.names import column_name
+from gridcast_core.workdays import WorkCalendar
 
 Array = NDArray[np.floating[Any]]
 Flags = NDArray[np.bool_]
@@ -29,6 +29,13 @@ class Place:
     country: str | None = None
     latitude: float | None = None
     longitude: float | None = None
+
+    def __post_init__(self) -> None:
+        degrees = ((self.latitude, 90), (self.longitude, 180))
+        if not isinstance(self.country, str | None) or not all(
+            angle is None or (isinstance(angle, Real) and abs(angle) <= most) for angle, most in degrees
+        ):
+            raise UserError(f"{self} is no place. Write it as Place('DE', latitude=52.5, longitude=13.4).")
 
 
 @dataclass(frozen=True)
@@ -51,14 +58,13 @@ def day_kinds(first: np.datetime64, count: int, place: Place, settings: Forecast
     """Classify `count` days from `first`, with the holidays of every year among them."""
     days = first + np.arange(-1, count + 1)
     dates = pd.DatetimeIndex(days)
-    public, weekend = _public_holidays(place.country, dates[0].year, dates[-1].year)
-    if settings.days_off is not None:
-        weekend = tuple(WEEKDAYS.index(name) for name in settings.days_off)
-    shut = np.isin(days, public)
-    for closure in settings.closures:
-        shut |= (days >= np.datetime64(closure.start)) & (days <= np.datetime64(closure.end))
+    calendar = WorkCalendar(
+        place.country,
+        None if settings.days_off is None else tuple(map(WEEKDAYS.index, settings.days_off)),
+        tuple((closure.start, closure.end) for closure in settings.closures),
+    )
+    resting, shut = calendar.is_weekend(days), calendar.is_closed(days)
     weekday = dates.day_of_week.to_numpy(np.intp)
-    resting = np.isin(weekday, weekend)
     off, holiday = resting | shut, shut & ~resting
     month_day = dates.month.to_numpy() * 100 + dates.day.to_numpy()
     return DayKinds(
@@ -70,23 +76,6 @@ def day_kinds(first: np.datetime64, count: int, place: Place, settings: Forecast
         after_off=off[:-2],
         before_off=off[2:],
     )
-
-
-@lru_cache(maxsize=64)
-def _public_holidays(
-    country: str | None, first_year: int, last_year: int
-) -> tuple[NDArray[np.datetime64], tuple[int, ...]]:
-    if not country:
-        return np.array([], "datetime64[D]"), (5, 6)
-    nation, _, region = country.upper().partition("-")
-    try:
-        found = holidays.country_holidays(nation, region or None, range(first_year, last_year + 1))
-    except NotImplementedError:
-        raise UserError(
-            f"country is '{country}', for which no public holidays are known. "
-            "Use an ISO 3166 code such as DE or DE-HE, or leave it out."
-        ) from None
-    return np.array(sorted(found), "datetime64[D]"), tuple(found.weekend)
 
 
 def event_columns(

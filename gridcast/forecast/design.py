@@ -1,12 +1,14 @@
 """What a model reads, settled from its training data and saved with it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, field
+from typing import Annotated, Self
 
 import numpy as np
 import pandas as pd
+from pydantic import Field, FiniteFloat
 
+from gridcast.forecast.arguments import Categories
 from gridcast.forecast.calendar import Place, event_columns
 from gridcast.forecast.imputation import Donors, find_donors
 from gridcast.forecast.profiles import DayTable, filled
@@ -28,28 +30,31 @@ OWN_NODES = (
 DAY = 24 * HOUR
 LOOK_BACK = 112 * DAY
 """How much of the past a forecast reads."""
+Positive = Annotated[FiniteFloat, Field(gt=0)]
 
 
 @dataclass(frozen=True)
 class Design:
     target: str
-    step_s: int
+    step_s: Annotated[int, Field(ge=60, le=3600)]
     place: Place
     settings: ForecastSettings
     offered: dict[str, bool]
     """The history's other columns, and whether each was known ahead."""
-    drivers: dict[str, tuple[float, float]]
+    drivers: dict[str, tuple[FiniteFloat, Positive]]
     """The mean and standard deviation of each known-ahead input."""
-    sensors: dict[str, tuple[float, float]]
+    sensors: dict[str, tuple[FiniteFloat, Positive]]
     """The same for each past-only input."""
-    level: float
+    level: Positive
     """The target's mean size."""
-    deviation: float
-    lowest: float
+    deviation: Positive
+    lowest: FiniteFloat
     """No forecast is lower: zero, unless the target is often negative."""
-    typical_day: list[float]
+    typical_day: Annotated[list[FiniteFloat], Field(min_length=24, max_length=24)]
     """The mean for each hour of the clock, for when the meter has long been silent."""
     donors: Donors | None
+    categories: Categories = field(default_factory=dict)
+    """The values of each known-ahead column that holds categories. Each value is an input of its own."""
 
     @classmethod
     def settle(
@@ -59,6 +64,7 @@ class Design:
         settings: ForecastSettings,
         place: Place,
         known_ahead: Sequence[str],
+        categories: Categories | None = None,
     ) -> Self:
         index, values = pd.DatetimeIndex(training.index), training[target]
         step = step_of(index)
@@ -83,7 +89,14 @@ class Design:
             lowest=0.0 if target in SOLAR else min(0.0, 2 * float(values.quantile(0.01))),
             typical_day=values.groupby(index.hour).mean().reindex(range(24)).fillna(values.mean()).tolist(),
             donors=find_donors(values, settings.seed) if settings.impute else None,
+            categories=categories or {},
         )
+
+    @property
+    def declared(self) -> dict[str, str]:
+        """For each input that was declared known ahead, the column of the user's table that it comes from."""
+        one_hot = {f"{name}={text}": name for name, texts in self.categories.items() for text in texts}
+        return {name: one_hot.get(name, name) for name, ahead in self.offered.items() if ahead}
 
     @property
     def step(self) -> pd.Timedelta:
@@ -128,10 +141,14 @@ def node_name(column: str) -> str:
 
 
 def offered_columns(history: pd.DataFrame, target: str, known_ahead: Sequence[str]) -> dict[str, bool]:
-    """Return the columns that could be inputs, and whether each is known ahead. Prices drift too much."""
-    names = [name for name in history.select_dtypes("number").columns if name != target]
+    """Return the columns that could be inputs, and whether each is known ahead.
+
+    Prices drift too much to be inputs, unless they are declared.
+    """
     return {
-        name: name in known_ahead for name in names if "price" not in name and not name.endswith("_per_kwh")
+        name: name in known_ahead
+        for name in history.select_dtypes("number").columns
+        if name != target and (name in known_ahead or not ("price" in name or name.endswith("_per_kwh")))
     }
 
 

@@ -1,18 +1,19 @@
 """From a history to a forecaster: train, weigh, calibrate, then learn the validation period too."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
+from gridcast.forecast.arguments import as_place, as_settings, as_table, require_columns
 from gridcast.forecast.blend import Blend
 from gridcast.forecast.calendar import Place
 from gridcast.forecast.calibration import tile_errors, tile_length, tile_origins
 from gridcast.forecast.design import DAY
 from gridcast.forecast.features import Part, encode
-from gridcast.forecast.forecaster import Forecaster
+from gridcast.forecast.forecaster import Forecaster, daily_means
 from gridcast.forecast.members import Member, Naive, NetworkMember
 from gridcast.forecast.networks import build_network
 from gridcast.forecast.pretrained import pipeline
@@ -29,21 +30,30 @@ GENERATION = ("pv_kw", "wind_kw", "other_generation_kw")
 
 
 def fit(
-    past: pd.DataFrame,
-    target: str,
-    settings: ForecastSettings | None = None,
-    place: Place | None = None,
+    past: pd.DataFrame | pd.Series,
+    target: str | None = None,
+    settings: ForecastSettings | Mapping[str, object] | str | None = None,
+    place: Place | str | None = None,
     known_ahead: Sequence[str] = (),
 ) -> Forecaster:
-    """Train a model of one column of `past`, a table with a regular, zone-aware index.
+    """Train a model of the column `target` of `past`, a table or Series with a zone-aware index.
 
-    `known_ahead` names the columns whose future values `predict` will be given. The target never is one.
+    `settings` may be just a model's name, and `place` just a country. `known_ahead` names the columns of
+    numbers, flags or categories whose future values `predict` will be given. The target never is one.
     """
-    settings = (settings or ForecastSettings()).for_target(target)
+    if isinstance(past, pd.Series) and isinstance(target, str):
+        past = past.rename(target)
+    past = as_table(past, "past", "load_kw")
+    target = past.columns[0] if target is None and past.shape[1] == 1 else target
+    if not isinstance(target, str):
+        raise UserError(f"`target` must name the column to forecast. Choose from: {', '.join(past)}.")
+    known_ahead = [known_ahead] if isinstance(known_ahead, str) else list(known_ahead or ())
+    require_columns(past, known_ahead, ", which `known_ahead` names")
+    settings = as_settings(settings).for_target(target)
     if "chronos2" in settings.model:
         pipeline()
     with one_thread():
-        samples = prepare(past, target, settings, place or Place(), known_ahead)
+        samples = prepare(past, target, settings, as_place(place), known_ahead)
         selection = select_nodes(samples, settings) if settings.select else None
         if selection:
             samples = samples.only(selection.features)
@@ -103,7 +113,6 @@ def assemble(samples: Samples, members: Sequence[Member]) -> Forecaster:
         weather_spreads[name] = float(np.quantile(moved, 0.8, weights=weights, method="inverted_cdf"))
     for member in blend.members:
         member.catch_up(samples)
-    lately = readings.loc[samples.trained_until - 7 * DAY :]
     return Forecaster(
         design=design,
         nodes=samples.nodes,
@@ -113,5 +122,6 @@ def assemble(samples: Samples, members: Sequence[Member]) -> Forecaster:
         validation_start=samples.validation_start,
         errors=errors,
         weather_spreads=weather_spreads,
-        last_readings=lately.iloc[:: len(lately) // 50 + 1],
+        last_readings=readings.astype(np.float32),
+        input_means=daily_means(samples.readings, design),
     )

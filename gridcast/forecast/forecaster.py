@@ -1,5 +1,6 @@
 """A trained model of one target."""
 
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,6 +8,14 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
+from gridcast.forecast.arguments import (
+    Horizon,
+    as_ahead,
+    as_numbers,
+    as_table,
+    require_columns,
+    require_known_categories,
+)
 from gridcast.forecast.blend import Blend
 from gridcast.forecast.calendar import Array, Rows, is_night
 from gridcast.forecast.calibration import Correction, tile_errors, tile_length, tile_origins
@@ -16,7 +25,7 @@ from gridcast.forecast.pretrained import chronos_quantiles
 from gridcast.forecast.profiles import filled
 from gridcast.forecast.settings import NAIVE_MODELS
 from gridcast.forecast.timeline import Timeline
-from gridcast_core.days import HOUR, step_of
+from gridcast_core.days import HOUR
 from gridcast_core.errors import UserError
 
 QUANTILES = ["q10", "q50", "q90"]
@@ -24,6 +33,7 @@ FURTHEST = 8 * DAY
 ONE_STEP_BATCH = 1024
 COLD_START_DAYS = 42
 PRETRAINED_SHARE = 0.4
+WEATHER = ("temp_c", "ghi_wm2", "wind_speed_ms")
 
 
 @dataclass(frozen=True)
@@ -52,21 +62,25 @@ class Forecaster:
     weather_spreads: dict[str, float]
     """How far the forecast moves, in spreads, for want of each known-ahead column."""
     last_readings: pd.Series
-    """A few of the readings that it learnt from, by which to tell that a history is still the same."""
+    """The readings that it learnt from, by which to tell that a history is still the same."""
+    input_means: pd.DataFrame
+    """The daily means of its other inputs, for the same purpose."""
     selection: pd.DataFrame | None = None
     """Why each node was kept or dropped, where features have just been selected."""
 
-    def predict(self, past: pd.DataFrame, ahead: pd.DataFrame) -> pd.DataFrame:
+    def predict(self, past: pd.DataFrame | pd.Series, ahead: Horizon) -> pd.DataFrame:
         """Return q10, q50 and q90 for the steps of `ahead`, which holds the known-ahead columns.
 
         Rows of `past` from the first of those steps on are ignored, as are all other columns of `ahead`.
+        Without known-ahead columns, `ahead` may be a number of steps after `past`, or a span such as "24h".
         """
         return self.forecast(past, ahead).quantiles
 
-    def forecast(self, past: pd.DataFrame, ahead: pd.DataFrame) -> Prediction:
+    def forecast(self, past: pd.DataFrame | pd.Series, ahead: Horizon) -> Prediction:
         """Like `predict`, with the recent errors and any notes for the reader."""
+        past, ahead = self._tables(past, ahead)
         design = self.design
-        line, origin = self.timeline(past, ahead)
+        line, origin = self._timeline(past, ahead)
         rows = line.row(ahead.index[0]) + np.arange(len(ahead))
         own = rows - origin // design.patch * design.patch
         latest, errors = self._sample_and_errors(line, origin, own[-1] // design.patch + 1)
@@ -96,8 +110,8 @@ class Forecaster:
 
         Return the quantiles before calibration, and the `seasonal_naive` and `persistence` forecasts.
         """
+        history, _ = self._tables(history, history.loc[start:].iloc[:1])
         tested = history.loc[start:]
-        self._check(history, tested.iloc[:1])
         if self.pretrained_share:
             raise UserError("Chronos-2 forecasts one issue time at a time. Use `backtest` for it.")
         tables = []
@@ -128,17 +142,33 @@ class Forecaster:
 
     def timeline(self, past: pd.DataFrame, ahead: pd.DataFrame) -> tuple[Timeline, int]:
         """Join what was known, and return it with the row from which to forecast."""
+        return self._timeline(*self._tables(past, ahead))
+
+    def readings_were_corrected(self, history: pd.DataFrame) -> bool:
+        """Whether `history` disagrees with what the model learnt from.
+
+        Only times that both have are compared, so filled gaps and dropped rows are no correction. Nor is a
+        change in the very last reading, whose interval may have been unfinished, or a weather service's
+        revision: another input counts once a day's mean has moved by half its standard deviation.
+        """
+        design, then = self.design, self.last_readings.iloc[:-1]
+        history = as_numbers(history, design.categories, ())
+        now = history.reindex(index=then.index, columns=[design.target])[design.target]
+        moved = (daily_means(history, design) - self.input_means).abs()
+        deviations = pd.Series({name: sd for name, (_, sd) in (design.drivers | design.sensors).items()})
+        return not np.allclose(then, now.fillna(then), rtol=1e-4, atol=1e-6) or bool(
+            (moved / deviations.astype(float) > 0.5).any(axis=None)
+        )
+
+    def _timeline(self, past: pd.DataFrame, ahead: pd.DataFrame) -> tuple[Timeline, int]:
         design, step = self.design, self.design.step
-        self._check(past, ahead)
         past, ahead = (table.tz_convert(self.trained_until.tz) for table in (past, ahead))
         issued_at = ahead.index[0]
         start = issued_at - LOOK_BACK // step * step
         index = pd.date_range(start, ahead.index[-1], freq=step)
         known = pd.concat([past.loc[start : issued_at - step], ahead.filter(items=list(design.drivers))])
-        known = known.reindex(index=index, columns=[design.target, *design.drivers, *design.sensors]).astype(
-            float
-        )
-        line = Timeline(design, known.where(np.isfinite(known)), max(index[-1] + step, issued_at + DAY))
+        known = known.reindex(index=index, columns=[design.target, *design.drivers, *design.sensors])
+        line = Timeline(design, known, max(index[-1] + step, issued_at + DAY))
         # A late meter is the same as an earlier issue time, which training has seen.
         late = min(self._silence(line, line.row(issued_at)), design.settings.horizon_hours / 2 * HOUR)
         return line, line.row(issued_at) - late // step
@@ -160,24 +190,30 @@ class Forecaster:
 
         return load(Path(folder))
 
-    def _check(self, past: pd.DataFrame, ahead: pd.DataFrame) -> None:
+    def _tables(self, past: pd.DataFrame | pd.Series, ahead: Horizon) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """Check a caller's arguments, and return them as tables of numbers."""
         design = self.design
-        if design.target not in past:
-            raise UserError(f"The past has no column '{design.target}', which this model forecasts. Add it.")
-        if not len(ahead) or any(getattr(table.index, "tz", None) is None for table in (past, ahead)):
-            raise UserError("Index both tables by zone-aware times, and give `ahead` a row for each step.")
-        regular = all(step_of(table.index) == design.step for table in (past, ahead) if len(table) > 1)
-        if not regular or (len(past) and (ahead.index[0] - past.index[-1]) % design.step):
-            raise UserError(
-                f"This model of {design.target} works in steps of {design.step_s / 60:g} minutes, on the "
-                "history's own grid. Give both tables at those steps, or train it again."
-            )
+        past = as_table(past, "past", design.target, design.step)
+        require_columns(past, [design.target], ", which this model forecasts")
+        ahead = as_ahead(ahead, past, design.step, FURTHEST)
+        declared = sorted({column for name, column in design.declared.items() if name in design.drivers})
+        for argument, table in (("past", past), ("ahead", ahead)):
+            for name in (name for name in declared if name not in table):
+                lack = f"`{argument}` lacks '{name}', which this model was told is known ahead."
+                if name not in WEATHER:
+                    raise UserError(f"{lack} Add it, with NaN where it is unknown.")
+                warnings.warn(f"{lack} The usual weather is assumed.", stacklevel=4)
+        require_known_categories(ahead, design.categories)
         hours, asked = design.settings.horizon_hours, len(ahead) * design.step
         if asked > (FURTHEST if hours >= 24 else design.horizon * design.patch * design.step):
             advice = (
                 "Choose a nearer day." if hours >= 24 else f"Raise forecast.horizon_hours from {hours:g}."
             )
             raise UserError(f"{asked / HOUR:g} hours ahead is beyond this model's reach. {advice}")
+        return (
+            as_numbers(past, design.categories, [design.target, *declared]),
+            as_numbers(ahead.filter(items=declared), design.categories, declared),
+        )
 
     def _silence(self, line: Timeline, row: int) -> pd.Timedelta:
         """Return how long before this row the readings stop."""
@@ -215,6 +251,10 @@ class Forecaster:
                 f"Cold start: the forecast of {target} rests on {self.trained_days:.0f} days of history. "
                 "It knows nothing of other seasons, and its band is less reliable."
             )
+        declared = self.design.declared
+        used = {column for name, column in declared.items() if name in self.design.drivers}
+        for column in sorted(set(declared.values()) - used - set(WEATHER)):
+            notes.append(f"{column} is known ahead, but has varied too little for {target} to learn from.")
         if silence >= 2 * DAY:
             span = f"{silence.days} days{' or more' * (silence >= LOOK_BACK)}"
             notes.append(
@@ -222,6 +262,12 @@ class Forecaster:
                 "so its forecast follows the earlier pattern, with a wider band."
             )
         return notes
+
+
+def daily_means(readings: pd.DataFrame, design: Design) -> pd.DataFrame:
+    """Return the mean of each input but the target on each UTC day, or NaN where the day has a gap."""
+    inputs = readings.filter(items=[*design.drivers, *design.sensors]).tz_convert("UTC").resample("D")
+    return inputs.mean().where(inputs.count() >= DAY // design.step)
 
 
 def _by_step(part: Part, outputs: Tensor) -> Array:

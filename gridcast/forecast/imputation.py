@@ -1,9 +1,11 @@
 """Predictive mean matching (Little, 1988): a gap borrows a real reading from a similar moment."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 import pandas as pd
+from pydantic import Field, FiniteFloat
 
 from gridcast.forecast.calendar import Array
 from gridcast_core.days import step_of
@@ -16,9 +18,9 @@ MOST_DONORS = 2000
 class Donors:
     """A regression, and training readings in the order of their predictions."""
 
-    coefficients: list[float]
-    predictions: list[float]
-    readings: list[float]
+    coefficients: Annotated[list[FiniteFloat], Field(min_length=8, max_length=8)]
+    predictions: Annotated[list[FiniteFloat], Field(min_length=2 * NEAREST)]
+    readings: Annotated[list[FiniteFloat], Field(min_length=2 * NEAREST)]
 
 
 def find_donors(training: pd.Series, seed: int) -> Donors:

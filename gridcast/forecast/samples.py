@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from difflib import get_close_matches
 from typing import Self
 
 import numpy as np
 import pandas as pd
 import torch
 
+from gridcast.forecast.arguments import as_numbers, categories_of, require_columns
 from gridcast.forecast.calendar import Array, Place, Rows
 from gridcast.forecast.design import DAY, Design
 from gridcast.forecast.features import Part, encode, steps_ahead
@@ -73,9 +73,12 @@ def prepare(
 ) -> Samples:
     """Build samples from a regular history. Scales and sensors are settled on the training period alone."""
     settings = settings.for_target(target)
-    readings = usable_history(past, target, settings)
+    require_columns(past, [target])
+    categories = categories_of(past, [name for name in known_ahead if name in past and name != target])
+    known_ahead = [*known_ahead, *(f"{name}={text}" for name in categories for text in categories[name])]
+    readings = usable_history(as_numbers(past, categories, [target]), target, settings)
     split = _validation_start(readings[target], settings.validation_days)
-    design = Design.settle(readings[readings.index < split], target, settings, place, known_ahead)
+    design = Design.settle(readings[readings.index < split], target, settings, place, known_ahead, categories)
     line = Timeline(design, readings, readings.index[-1] + (settings.horizon_hours + 2) * HOUR)
     first, boundary, last = line.row(readings.index[0]), line.row(split), line.row(readings.index[-1])
     labels = None
@@ -97,10 +100,7 @@ def prepare(
 
 def usable_history(past: pd.DataFrame, target: str, settings: ForecastSettings) -> pd.DataFrame:
     """Return the latest `history_days` up to the target's last reading, or say what is lacking."""
-    if target not in past:
-        close = get_close_matches(target.lower(), list(past.columns), n=1)
-        advice = f"Did you mean '{close[0]}'?" if close else f"Its columns are: {', '.join(past.columns)}."
-        raise UserError(f"The history has no column '{target}'. {advice}")
+    require_columns(past, [target])
     past = past.where(~past.isin([np.inf, -np.inf]))
     seen = past.index[past[target].notna()]
     if len(seen) > 1:

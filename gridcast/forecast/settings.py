@@ -4,7 +4,16 @@ from datetime import date, datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, field_serializer, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    ModelWrapValidatorHandler,
+    PositiveInt,
+    ValidationInfo,
+    field_serializer,
+    model_validator,
+)
 
 from gridcast_core.names import column_name
 from gridcast_core.settings import AnyCase, OneOrMore, Settings, SitePath, word
@@ -182,6 +191,16 @@ class ForecastSettings(ModelSettings):
     """Known happenings, past and planned."""
     targets: dict[str, ModelSettings] = Field(default_factory=dict)
     """Settings for one column alone, as `[forecast.targets.load_kw]`. They replace those above."""
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _in_a_users_words(
+        cls, given: Any, validate: ModelWrapValidatorHandler[Self], info: ValidationInfo
+    ) -> Self:
+        """Give a call from Python the errors that a site file gets."""
+        if info.context is None and isinstance(given, dict):
+            cls.parse(given, "ForecastSettings")
+        return validate(given)
 
     def for_target(self, target: str) -> Self:
         """Return these settings with the target's own table applied."""

@@ -3,21 +3,21 @@
 import hashlib
 import json
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Self
 
 import numpy as np
 import pandas as pd
 import safetensors.torch
 import torch
-from pydantic import TypeAdapter
+from pydantic import AwareDatetime, BaseModel, Field, FiniteFloat, TypeAdapter, model_validator
 from torch import Tensor
 
 from gridcast.forecast.blend import Blend
-from gridcast.forecast.design import Design
+from gridcast.forecast.design import OWN_NODES, Design, Positive, node_name
 from gridcast.forecast.forecaster import Forecaster
 from gridcast.forecast.members import Member, Naive, NetworkMember
 from gridcast.forecast.networks import blank_network
-from gridcast.forecast.settings import NETWORKS, ModelSettings
+from gridcast.forecast.settings import NETWORKS, MemberName, ModelSettings
 from gridcast.forecast.trees import Trees
 from gridcast_core.errors import UserError
 from gridcast_core.files import csv_text, json_text, write_files
@@ -31,10 +31,43 @@ class DamagedModel(UserError):
     """A model's files are missing, cut short or from two different trainings."""
 
 
+class _MemberEntry(BaseModel):
+    model: MemberName
+    seed: int
+    weight: Positive
+
+
+class _Description(BaseModel):
+    """The content of `model.json`. Whatever a forecast reads from it is checked on loading."""
+
+    timezone: str
+    trained_until: AwareDatetime
+    trained_days: Positive
+    validation_start: AwareDatetime
+    nodes: tuple[str, ...] = Field(min_length=1)
+    members: list[_MemberEntry]
+    weather_spreads: dict[str, Annotated[FiniteFloat, Field(ge=0)]]
+    weights_sha256: str
+    design: Design
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        inputs = [*self.design.drivers, *self.design.sensors]
+        if (
+            self.validation_start >= self.trained_until
+            or abs(sum(member.weight for member in self.members) - 1) > 1e-6
+            or not set(self.nodes) <= {*OWN_NODES, *map(node_name, inputs)}
+            or self.weather_spreads.keys() != self.design.drivers.keys()
+        ):
+            raise ValueError("its parts contradict one another")
+        return self
+
+
 def model_files(forecaster: Forecaster) -> dict[str, str | bytes]:
     blend = forecaster.blend
     tensors = _table_tensors("errors", forecaster.errors)
     tensors |= _table_tensors("last_readings", forecaster.last_readings.to_frame("value"))
+    tensors |= _table_tensors("input_means", forecaster.input_means)
     for number, member in enumerate(blend.members):
         tensors |= {
             f"{number}/{name}": tensor.contiguous().clone() for name, tensor in member.state().items()
@@ -65,23 +98,23 @@ def save(forecaster: Forecaster, folder: Path) -> None:
 
 def load(folder: Path) -> Forecaster:
     try:
-        description = json.loads((folder / DESCRIPTION).read_bytes())
-        if description["format_version"] > FORMAT_VERSION:
-            raise UserError(
-                f"{folder / DESCRIPTION} was saved by a newer gridcast. "
-                "Upgrade gridcast, or run `gridcast train` to replace it."
-            )
-        weights = (folder / WEIGHTS).read_bytes()
-        if hashlib.sha256(weights).hexdigest() != description["weights_sha256"]:
-            raise ValueError(f"{WEIGHTS} does not belong to {DESCRIPTION}")
-        return _restore(description, safetensors.torch.load(weights))
-    except (OSError, ValueError, LookupError, TypeError, RuntimeError) as error:
-        raise DamagedModel(f"Cannot read the model in {folder} ({error}). Run `gridcast train`.") from error
+        content = json.loads((folder / DESCRIPTION).read_bytes())
+        if int(content["format_version"]) <= FORMAT_VERSION:
+            description, weights = _Description.model_validate(content), (folder / WEIGHTS).read_bytes()
+            if hashlib.sha256(weights).hexdigest() != description.weights_sha256:
+                raise ValueError(f"{WEIGHTS} does not belong to {DESCRIPTION}")
+            return _restore(description, safetensors.torch.load(weights))
+    except Exception as error:  # each library that reads a part has errors of its own
+        cause = " ".join(str(error).splitlines()[:2])
+        raise DamagedModel(f"Cannot read the model in {folder} ({cause}). Run `gridcast train`.") from error
+    raise UserError(
+        f"{folder / DESCRIPTION} was saved by a newer gridcast. "
+        "Upgrade gridcast, or run `gridcast train` to replace it."
+    )
 
 
-def _restore(description: dict[str, Any], tensors: dict[str, Tensor]) -> Forecaster:
-    design, nodes = _DESIGN.validate_python(description["design"]), tuple(description["nodes"])
-    zone = description["timezone"]
+def _restore(description: _Description, tensors: dict[str, Tensor]) -> Forecaster:
+    design, nodes, zone = description.design, description.nodes, description.timezone
 
     def under(prefix: str | int) -> dict[str, Tensor]:
         return {
@@ -90,23 +123,24 @@ def _restore(description: dict[str, Any], tensors: dict[str, Tensor]) -> Forecas
 
     def table(name: str) -> pd.DataFrame:
         columns = {column: tensor.numpy() for column, tensor in sorted(under(name).items())}
-        times = pd.to_datetime(columns.pop("epoch_s"), unit="s", utc=True).tz_convert(zone).as_unit("us")
+        times = pd.to_datetime(columns.pop("epoch_s", []), unit="s", utc=True).tz_convert(zone).as_unit("us")
         return pd.DataFrame(columns, times.rename("timestamp"))
 
     members = []
-    for number, entry in enumerate(description["members"]):
-        own = design.settings.for_member(entry["model"], entry["seed"])
+    for number, entry in enumerate(description.members):
+        own = design.settings.for_member(entry.model, entry.seed)
         members.append(_member(design, len(nodes), own, under(number)))
     return Forecaster(
         design=design,
         nodes=nodes,
-        blend=Blend(members, [entry["weight"] for entry in description["members"]]),
-        trained_until=pd.Timestamp(description["trained_until"]).tz_convert(zone),
-        trained_days=description["trained_days"],
-        validation_start=pd.Timestamp(description["validation_start"]).tz_convert(zone),
+        blend=Blend(members, [entry.weight for entry in description.members]),
+        trained_until=pd.Timestamp(description.trained_until).tz_convert(zone),
+        trained_days=description.trained_days,
+        validation_start=pd.Timestamp(description.validation_start).tz_convert(zone),
         errors=table("errors"),
-        weather_spreads=description["weather_spreads"],
+        weather_spreads=description.weather_spreads,
         last_readings=table("last_readings")["value"],
+        input_means=table("input_means").tz_convert("UTC"),
     )
 
 

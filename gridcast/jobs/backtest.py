@@ -55,10 +55,10 @@ def backtest(
     inputs, target = load_inputs(site, history), column_name(target)
     own = site.forecast.for_target(target)
     if horizon_hours is not None:
-        own = own.changed("--horizon-hours", horizon_hours=horizon_hours)
+        own = own.changed("backtest", horizon_hours=horizon_hours)
     names = [name for given in ([models] if isinstance(models, str) else models) for name in given.split(",")]
     contenders = {
-        each.model: each for each in (own.changed("--model", model=name) for name in names or [own.model])
+        each.model: each for each in (own.changed("backtest", model=name) for name in names or [own.model])
     }
     windows, notes = _windows(inputs, parse_day(start, site.timezone), days, issue_time, horizon_hours)
     tables: dict[str, pd.DataFrame] = {}
@@ -130,7 +130,7 @@ def _windows(
     if days < 1 or not index[0].date() <= start <= index[-1].date():
         raise UserError(
             f"The history runs from {index[0]:%Y-%m-%d} to {index[-1]:%Y-%m-%d}, so it has no {days} days "
-            f"from {start} to test. Choose a --start inside it and at least one day."
+            f"from {start} to test. Choose a start inside it and at least one day."
         )
     covered = min(days, (index[-1].date() - start).days + 1)
     notes = [f"The history ends after {covered} of the {days} days asked for."] if covered < days else []
@@ -160,5 +160,5 @@ def _clock(text: str) -> pd.Timedelta:
     if not (
         hours.isdecimal() and (minutes or "0").isdecimal() and int(hours) < 24 and int(minutes or 0) < 60
     ):
-        raise UserError(f"--issue-time is '{text}'. Write a time of day from 00:00 to 23:59, such as 12:00.")
+        raise UserError(f"The issue time is '{text}'. Write a time of day, from 00:00 to 23:59.")
     return pd.Timedelta(hours=int(hours), minutes=int(minutes or 0))

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from gridcast.forecast.calendar import Place
@@ -75,12 +74,13 @@ def fit_target(
     site: Site, inputs: Inputs, past: pd.DataFrame, target: str, settings: ForecastSettings | None = None
 ) -> Forecaster:
     """Train one model on `past`, without saving it."""
+    past = without_prices(site, past, target)
     return fit(
-        without_prices(site, past, target),
+        past,
         target,
         settings or site.forecast,
         place_of(site),
-        inputs.known_ahead,
+        [name for name in inputs.known_ahead if name in past],
     )
 
 
@@ -137,14 +137,13 @@ def saved_model(
     if not isinstance(last_reading, pd.Timestamp) or model.trained_until > issued_at:
         return None
     age_days = (last_reading + inputs.step - model.trained_until) / DAY
-    then, now = model.last_readings, past[target].reindex(model.last_readings.index)
     fits = (
         age_days < min(settings.stale_days, model.trained_days / 4)
         and design.settings.model_dump(exclude=set(UNLEARNT)) == settings.model_dump(exclude=set(UNLEARNT))
         and (design.place, design.step, str(model.trained_until.tz))
         == (place_of(site), inputs.step, site.timezone)
         and design.offered == offered_columns(without_prices(site, past, target), target, inputs.known_ahead)
-        and np.allclose(then, now.fillna(then), rtol=1e-4, atol=1e-6)
+        and not model.readings_were_corrected(past)
     )
     return model if fits else None
 

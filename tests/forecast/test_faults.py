@@ -122,7 +122,7 @@ def test_pv_is_never_negative_and_zero_at_night(office, place):
 
 def test_hourly_radiation_is_a_mean_so_pv_is_not_shifted(office, pv_model):
     past, ahead = split(office, "2023-07-26")
-    for weather in (ahead, ahead[[]]):
+    for weather in (ahead, ahead * np.nan):
         median = pv_model.predict(past, weather)["q50"]
         # In Berlin on this day the sun is highest at 13:13 summer time.
         assert np.average(median.index.hour + 0.5, weights=median) == pytest.approx(13 + 13 / 60, abs=0.15)

@@ -66,7 +66,8 @@ def test_weather_is_used(office, load_model):
 def test_missing_weather_widens_the_band(office, request, model, lacking):
     past, ahead = split(office, "2023-07-26")
     forecasts = (
-        request.getfixturevalue(model).predict(past, known) for known in (ahead, ahead.drop(columns=lacking))
+        request.getfixturevalue(model).predict(past, known)
+        for known in (ahead, ahead.assign(**{lacking: np.nan}))
     )
     with_it, without = (forecast.eval("q90 - q10").mean() for forecast in forecasts)
     assert without > 2 * with_it
@@ -95,7 +96,7 @@ def test_the_sensor_that_tells_most_becomes_a_node_and_prices_do_not(office):
     orders = rng.normal(0, 10, len(office) // 24 + 1).repeat(24)
     table = office.assign(load_kw=office["load_kw"] + orders[:-24], voltage_v=rng.normal(230, 1, len(office)))
     table = table.assign(orders=orders[24:], price_per_kwh=orders[24:])
-    nodes = prepare(table, "load_kw", quick(max_sensors=1), BERLIN, [*WEATHER, "price_per_kwh"]).nodes
+    nodes = prepare(table, "load_kw", quick(max_sensors=1), BERLIN, WEATHER).nodes
     assert set(nodes) & set(table) == {*WEATHER, "orders"}
 
 
@@ -139,3 +140,18 @@ def test_regions_bridges_and_weekends_follow_the_country():
     assert day_kinds(np.datetime64("2023-06-09"), 3, Place("SA"), quick()).off.tolist() == [True, True, False]
     with pytest.raises(UserError, match="country is 'Atlantis'"):
         day_kinds(np.datetime64("2023-06-08"), 2, Place("Atlantis"), quick())
+
+
+@pytest.mark.parametrize(
+    ("country", "day", "off"),
+    [
+        ("CN", "2023-10-07", False),  # a Saturday worked for the Golden Week
+        ("HU", "2024-08-03", False),
+        ("DE-Augsburg", "2023-08-08", True),  # the Peace Festival
+        ("GB", "2023-04-10", True),  # Easter Monday
+        ("CH", "2023-04-07", True),  # Good Friday
+        ("AU", "2023-06-12", True),  # the King's Birthday
+    ],
+)
+def test_worked_weekends_cities_and_federal_countries(country, day, off):
+    assert day_kinds(np.datetime64(day), 1, Place(country), quick()).off.tolist() == [off]

@@ -109,9 +109,9 @@ def test_a_trend_is_backtested_but_never_planned_on(office, tmp_path):
     [
         ({"target": "lod_kw"}, "Did you mean 'load_kw'"),
         ({"start": "2024-01-01"}, "runs from 2023-06-05 to 2023-09-02"),
-        ({"models": "prophet"}, "--model.*prophet.*rbagcn"),
+        ({"models": "prophet"}, "model.*prophet.*rbagcn"),
         ({"issue_time": "25:00"}, "time of day"),
-        ({"horizon_hours": 100}, "--horizon-hours"),
+        ({"horizon_hours": 100}, "horizon_hours is 100"),
     ],
 )
 def test_backtest_names_a_mistake(office, tmp_path, changes, message):
