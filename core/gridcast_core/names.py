@@ -4,6 +4,9 @@ import re
 from functools import cache
 from zoneinfo import available_timezones
 
+GENERATION = ("pv_kw", "wind_kw", "other_generation_kw")
+"""The columns of what a site generates."""
+
 
 def column_name(header: str) -> str:
     """Return the name under which a header's column is kept: "Spot Price" becomes spot_price."""

@@ -15,7 +15,7 @@ from gridcast.studies.replay import BASELINE, DEFAULT, FORESIGHT, Run, compare
 from gridcast.times import parse_day
 from gridcast_core.errors import UserError
 from gridcast_scheduler.ageing.stress import Stress
-from gridcast_scheduler.assets.battery import BatteryState
+from gridcast_scheduler.assets.states import BatteryState
 from gridcast_scheduler.state import State
 
 MOST_DAYS = 3660
@@ -54,9 +54,7 @@ def simulate(
     if soc is not None and not 0 <= soc <= 1:
         raise UserError(f"The state of charge is {soc:g}. Give it as a fraction: 0.5 is half full.")
     tariff = site.required_tariff()
-    charges = {
-        b.name: BatteryState(soc=(b.backup_soc or b.soc_min) if soc is None else soc) for b in site.battery
-    }
+    charges = {b.name: BatteryState(soc=b.floor_soc if soc is None else soc) for b in site.battery}
     inputs = load_inputs(site, history)
     recorded = recorded_days(inputs, first, days, retrain_days, replan_hours, Path(cache) if cache else None)
     runs = compare(site, recorded.days, State(batteries=charges))

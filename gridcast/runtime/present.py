@@ -11,7 +11,7 @@ from gridcast_core.days import HOUR
 from gridcast_core.errors import UserError
 from gridcast_core.names import column_name
 from gridcast_scheduler.advance import state_at
-from gridcast_scheduler.assets.battery import BatteryState
+from gridcast_scheduler.assets.states import BatteryState
 from gridcast_scheduler.state import State
 from gridcast_scheduler.tariff import Peaks, Tariff
 

@@ -7,13 +7,12 @@ import pandas as pd
 
 from gridcast.studies.operators import Outcome
 from gridcast_core.days import step_of
+from gridcast_core.names import GENERATION
 from gridcast_scheduler.ageing.wear import life_used
-from gridcast_scheduler.arrays import Floats
+from gridcast_scheduler.arrays import Floats, first_steps
 from gridcast_scheduler.assets.base import SLACK, Record
 from gridcast_scheduler.assets.battery import Battery
-from gridcast_scheduler.execution import Execution
-from gridcast_scheduler.outlook import GENERATION
-from gridcast_scheduler.tables import first_steps
+from gridcast_scheduler.simulation.execution import Execution
 from gridcast_scheduler.tariff import Peaks, bill
 
 Row = dict[str, float]

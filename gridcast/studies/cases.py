@@ -20,6 +20,7 @@ from gridcast.studies.operators import (
 )
 from gridcast.studies.replay import DEFAULT
 from gridcast_core.errors import UserError
+from gridcast_core.names import GENERATION
 from gridcast_core.settings import Settings, listed
 from gridcast_scheduler.ageing import Ageing
 from gridcast_scheduler.ageing.cells import CELLS, known_name
@@ -27,7 +28,6 @@ from gridcast_scheduler.ageing.settings import COLDEST_C, DEFAULT_CELL, HOTTEST_
 from gridcast_scheduler.ageing.wear import LIFE_LOSS, growth_until
 from gridcast_scheduler.assets.battery import Battery
 from gridcast_scheduler.microgrid import Microgrid
-from gridcast_scheduler.outlook import GENERATION
 
 STRATEGIES = (DEFAULT, "wear_blind", "flat_wear", "self_consumption")
 MOST_CASES = 500

@@ -12,9 +12,10 @@ from gridcast.studies.operators import Day, Operator
 from gridcast_scheduler.ageing import Ageing
 from gridcast_scheduler.ageing.stress import Stress
 from gridcast_scheduler.ageing.wear import growth_until
-from gridcast_scheduler.assets.battery import Battery, BatteryState
-from gridcast_scheduler.execution import Execution
+from gridcast_scheduler.assets.battery import Battery
+from gridcast_scheduler.assets.states import BatteryState
 from gridcast_scheduler.microgrid import Microgrid
+from gridcast_scheduler.simulation.execution import Execution
 from gridcast_scheduler.state import State
 
 MILESTONES = (0.8, 0.7)
@@ -86,7 +87,7 @@ def live(
 ) -> tuple[pd.DataFrame, State]:
     """Return a row for each of `length` days, and the last state. Health is pooled by nameplate capacity."""
     microgrid = operator.microgrid
-    state = State(batteries={b.name: BatteryState(soc=b.backup_soc or b.soc_min) for b in microgrid.battery})
+    state = State(batteries={b.name: BatteryState(soc=b.floor_soc) for b in microgrid.battery})
     shares = np.array([service.battery.capacity_kwh for service in services])
     rounds: list[pd.DataFrame] = []
     for first in range(0, length, len(days)):

@@ -18,8 +18,8 @@ from gridcast.studies.operators import (
     with_batteries,
 )
 from gridcast_core.progress import track
-from gridcast_scheduler.execution import Execution
 from gridcast_scheduler.microgrid import Microgrid
+from gridcast_scheduler.simulation.execution import Execution
 from gridcast_scheduler.state import State
 from gridcast_scheduler.tariff import bill
 

@@ -10,16 +10,16 @@ from gridcast_core.days import step_of
 from gridcast_core.errors import UserError
 from gridcast_scheduler.arrays import Table
 from gridcast_scheduler.assets.base import Record
+from gridcast_scheduler.assets.timeline import StepTimeline
 from gridcast_scheduler.microgrid import Microgrid
 from gridcast_scheduler.outlook import LARGEST
 from gridcast_scheduler.state import KEPT_ORDERS, PlanInForce, State
 from gridcast_scheduler.tariff import Peaks
-from gridcast_scheduler.timeline import Timeline
 
 
-def advance(microgrid: Microgrid, record: Record, peaks: Peaks) -> State:
-    """Return the state after a record. A device that the record does not have keeps its entry."""
-    state = record.state
+def advance(microgrid: Microgrid, table: Table, timeline: StepTimeline, state: State, peaks: Peaks) -> State:
+    """Return the state after some steps. A device that their table does not have keeps its entry."""
+    record = Record(table, timeline, state)
     for asset in microgrid.assets:
         if asset.column in record.table:
             state = asset.advance(record, state)
@@ -82,12 +82,10 @@ def _within(
     state = plan.before
     if steps:
         table = {name: np.array(column[:steps]) for name, column in plan.columns.items()}
-        first_step = Timeline.of(_index(microgrid, plan, 1), microgrid.timezone, microgrid.calendar)
+        first_step = StepTimeline.of(_index(microgrid, plan, 1), microgrid.timezone, microgrid.calendar)
         timeline = replace(first_step, steps=steps)
         try:
-            state = advance(
-                microgrid, Record(table, timeline, state), _peaks(microgrid, plan, steps, measured)
-            )
+            state = advance(microgrid, table, timeline, state, _peaks(microgrid, plan, steps, measured))
         except KeyError as error:
             raise UserError(
                 f"The state's plan has no column {error}: the site's devices have changed since. "

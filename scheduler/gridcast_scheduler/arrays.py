@@ -25,3 +25,7 @@ def span_of(flags: Flags) -> range:
     """Return the steps from the first true value to the last."""
     found = np.flatnonzero(flags)
     return range(int(found[0]), int(found[-1]) + 1) if len(found) else range(0)
+
+
+def first_steps(table: Table, steps: int) -> Table:
+    return {name: column[:steps] for name, column in table.items()}

@@ -8,8 +8,8 @@ from gridcast_core.errors import UserError
 from gridcast_scheduler.arrays import TINY_KW
 from gridcast_scheduler.assets.base import Offer, Order
 from gridcast_scheduler.assets.battery import Battery
+from gridcast_scheduler.battery_rule import BatteryOrder, Bounds, battery_kw
 from gridcast_scheduler.microgrid import Microgrid
-from gridcast_scheduler.policy.rule import BatteryOrder, Bounds, battery_kw
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,14 +1,14 @@
-"""What a table of steps costs, and the baseline that a plan is measured against."""
+"""What a table of steps costs."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from gridcast_scheduler.arrays import Table
-from gridcast_scheduler.assets.base import Part, Record
+from gridcast_scheduler.arrays import Floats, Table
+from gridcast_scheduler.assets.base import Record
+from gridcast_scheduler.assets.demand_management import DemandResponse
 from gridcast_scheduler.horizon import Horizon
-from gridcast_scheduler.tables import flow_table
+from gridcast_scheduler.outlook import series
 from gridcast_scheduler.tariff import bill
 
 
@@ -37,7 +37,7 @@ def cost_of(horizon: Horizon, table: Table, with_batteries: bool = True) -> Cost
     paid = bill(horizon.rates, grid_kw, horizon.state.peaks)
     spent = [asset.spending(record) for asset in (microgrid.assets if with_batteries else microgrid.devices)]
     other = paid.fixed + sum(spending.other for spending in spent)
-    other += sum(window.cost(horizon, grid_kw) for window in microgrid.demand_response)
+    other += response_cost(horizon, grid_kw)
     if microgrid.carbon:
         burnt_kg = (
             sum(g.carbon_kg_per_kwh * table[g.column].sum() for g in microgrid.generator) * horizon.hours
@@ -49,20 +49,20 @@ def cost_of(horizon: Horizon, table: Table, with_batteries: bool = True) -> Cost
     return Cost(paid.energy, paid.demand, float(sum(spending.wear for spending in spent)), float(other))
 
 
-def unmanaged(horizon: Horizon, parts: Sequence[Part]) -> Table:
-    """Return the steps with no battery and no plan. Generation is still held back where it loses money."""
-    draws = [part.unmanaged_kw() for part in parts]
-    net_kw = horizon.net_kw + sum(draws)
-    spillable_kw = np.where(horizon.outage, np.inf, horizon.curtailable_of(horizon.flows))
-    curtailed_kw = np.clip(horizon.grid_floor_kw - net_kw, 0, spillable_kw)
-    unserved_kw = np.maximum(net_kw, 0) * horizon.outage
-    return flow_table(horizon, parts, draws, net_kw + curtailed_kw - unserved_kw, curtailed_kw, unserved_kw)
+def response_baseline_kw(window: DemandResponse, horizon: Horizon) -> Floats:
+    if window.baseline_kw is None:
+        return np.maximum(horizon.net_kw, 0)
+    return np.maximum(series(horizon.frame, window.baseline_kw, "demand_response.baseline_kw"), 0)
 
 
-def worth_left(parts: Sequence[Part], table: Table, baseline: Table) -> float:
-    """Return the worth of what a table leaves in store, less the work it puts off, against the baseline."""
-
-    def worth(steps: Table) -> float:
-        return sum((part.worth_after(part.asset.sign * steps[part.asset.column]) for part in parts), 0.0)
-
-    return worth(table) - worth(baseline)
+def response_cost(horizon: Horizon, grid_kw: Floats) -> float:
+    """Return the penalties of demand response, less its rewards."""
+    cost, import_kw = 0.0, np.maximum(grid_kw, 0)
+    for window in horizon.microgrid.demand_response:
+        hours = window.share(horizon.timeline) * ~horizon.outage * horizon.hours
+        over_kw = np.maximum(import_kw - (window.cap_kw or 0), 0)
+        cut_kw = np.maximum(response_baseline_kw(window, horizon) - import_kw, 0)
+        cost += float(
+            hours @ ((window.penalty_per_kwh or 0) * over_kw - (window.reward_per_kwh or 0) * cut_kw)
+        )
+    return cost

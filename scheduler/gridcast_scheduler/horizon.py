@@ -10,13 +10,13 @@ import pandas as pd
 
 from gridcast_core.days import step_of
 from gridcast_core.errors import UserError
+from gridcast_core.names import GENERATION
 from gridcast_scheduler.arrays import Floats, Indices
+from gridcast_scheduler.assets.timeline import Span, StepTimeline
 from gridcast_scheduler.microgrid import Microgrid
-from gridcast_scheduler.outlook import GENERATION, Outlook, series
-from gridcast_scheduler.policy.peaks import Past, PeakPrices, peak_prices, recent_past
-from gridcast_scheduler.ratchets import Ratchets, ratchets_after
+from gridcast_scheduler.outlook import Outlook, series
 from gridcast_scheduler.state import State
-from gridcast_scheduler.timeline import Span, Timeline
+from gridcast_scheduler.tariff.ratchets import Ratchets, ratchets_after
 
 
 class NextDay(NamedTuple):
@@ -33,7 +33,7 @@ class Horizon:
         self.microgrid, self.outlook, self.state = microgrid, outlook, state
         self.tariff = microgrid.required_tariff()
         self.frame = outlook.frame.tz_convert(microgrid.timezone)
-        self.timeline = Timeline.of(self.frame.index, microgrid.timezone, microgrid.calendar)
+        self.timeline = StepTimeline.of(self.frame.index, microgrid.timezone, microgrid.calendar)
         self.steps, self.hours, self.plan_steps = self.timeline.steps, self.timeline.hours, outlook.plan_steps
         self.rates = self.tariff.rates(self.frame, outlook.data_step)
         named = ["load_kw", *(name for name in GENERATION if name in self.frame)]
@@ -61,7 +61,7 @@ class Horizon:
         """Too small to change a plan's cost, and large enough to choose between plans of equal cost."""
         dearest = max(np.abs(self.buy_price).max(), np.abs(self.rates.export_price).max(), self.price_scale)
         peak_price = sum(charge.price_per_kw for charge in self.rates.demand) + self.ratchets.per_kw.sum()
-        self.wish_price = float(200 * dearest + 2 * peak_price / self.hours)
+        self.violation_penalty = float(200 * dearest + 2 * peak_price / self.hours)
         """More than any kWh can cost, even at a new peak: a wish at this price bends only to limits."""
 
     def served_kw(self, load_kw: Floats) -> Floats:
@@ -104,14 +104,6 @@ class Horizon:
             return self
         outlook = replace(self.outlook, frame=self.frame.iloc[: self.plan_steps], scenarios={}, end=None)
         return Horizon(self.microgrid, outlook, self.state)
-
-    @cached_property
-    def past(self) -> Past | None:
-        return recent_past(self)
-
-    @cached_property
-    def peak_prices(self) -> PeakPrices:
-        return peak_prices(self)
 
     @cached_property
     def ratchets(self) -> Ratchets:

@@ -11,6 +11,7 @@ from gridcast_core.settings import Settings
 from gridcast_core.workdays import WorkCalendar
 from gridcast_scheduler.assets.base import Asset, Load
 from gridcast_scheduler.assets.battery import Battery
+from gridcast_scheduler.assets.demand_management import Carbon, DemandResponse, ImportBand
 from gridcast_scheduler.assets.ev import Ev
 from gridcast_scheduler.assets.flexible_load import FlexibleLoad
 from gridcast_scheduler.assets.generator import Generator
@@ -18,7 +19,6 @@ from gridcast_scheduler.assets.outage import Outage
 from gridcast_scheduler.assets.renewables import Pv, Wind
 from gridcast_scheduler.assets.sheddable_load import SheddableLoad
 from gridcast_scheduler.assets.thermal import Thermal
-from gridcast_scheduler.demand_management import Carbon, DemandResponse, ImportBand
 from gridcast_scheduler.tariff import Tariff
 from gridcast_scheduler.tariff.settings import column_named
 

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from gridcast_core.errors import UserError
+from gridcast_core.names import GENERATION
 from gridcast_scheduler.arrays import Floats
 from gridcast_scheduler.tariff.settings import column_named
 
-GENERATION = ("pv_kw", "wind_kw", "other_generation_kw")
 MOST_STEPS = 40_000
 MOST_SCENARIO_STEPS = 200_000
 LARGEST = 1e9
@@ -48,8 +48,8 @@ class Outlook:
                 f"The outlook has {len(index):,} steps and {self.scenario_count} scenarios. One plan takes "
                 f"{MOST_STEPS:,} steps, and {MOST_SCENARIO_STEPS:,} over all scenarios. Plan less time."
             )
-        for name, courses in self.scenarios.items():
-            fits = np.shape(courses) == (self.scenario_count, len(index)) and np.isfinite(courses).all()
+        for name, flows_kw in self.scenarios.items():
+            fits = np.shape(flows_kw) == (self.scenario_count, len(index)) and np.isfinite(flows_kw).all()
             if name not in ("load_kw", *GENERATION) or not fits:
                 raise UserError(
                     f"The scenarios for '{name}' must be numbers of shape [scenario, {len(index)}], as many "

@@ -12,9 +12,9 @@ from gridcast_scheduler.costs import Cost
 from gridcast_scheduler.findings import LimitCost, Reason, Shortfall
 from gridcast_scheduler.microgrid import Microgrid
 from gridcast_scheduler.state import State
-from gridcast_scheduler.tables import as_frame
 
 FORMAT_VERSION = 1
+BATTERY_COLUMNS = ("kw", "soc", "mode", "reserve_soc", "ceiling_soc", "refill_soc")
 
 
 @dataclass(frozen=True)
@@ -98,3 +98,12 @@ class Plan:
             "limits": [vars(limit) for limit in self.limits],
             "notes": list(self.notes),
         }
+
+
+def as_frame(table: Table, index: pd.Index, microgrid: Microgrid) -> pd.DataFrame:
+    """Return the table for users. A site's only battery needs no columns under its own name."""
+    repeated: set[str] = set()
+    if len(microgrid.battery) == 1:
+        repeated = {f"{microgrid.battery[0].name}_{column}" for column in BATTERY_COLUMNS} - {"battery_kw"}
+    columns = {name: column for name, column in table.items() if name not in repeated}
+    return pd.DataFrame(columns, index=index.rename("timestamp"))

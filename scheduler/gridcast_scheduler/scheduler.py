@@ -8,27 +8,28 @@ import numpy as np
 import pandas as pd
 import pyomo.core as pyo
 
-from gridcast_scheduler.arrays import Floats, Table
+from gridcast_scheduler.arrays import Floats, Table, first_steps
 from gridcast_scheduler.assets.base import SLACK, Record
 from gridcast_scheduler.check import check_physics
-from gridcast_scheduler.costs import Cost, cost_of, unmanaged, worth_left
-from gridcast_scheduler.diagnosis import diagnose
+from gridcast_scheduler.costs import Cost, cost_of
 from gridcast_scheduler.errors import PlanningTimedOut, PlanRejected
-from gridcast_scheduler.execution import follow
-from gridcast_scheduler.explanation import explained
+from gridcast_scheduler.explain.diagnosis import diagnose
+from gridcast_scheduler.explain.explanation import explained
 from gridcast_scheduler.horizon import Horizon
 from gridcast_scheduler.microgrid import Microgrid
-from gridcast_scheduler.model.answer import Answer
-from gridcast_scheduler.model.assembly import Assembly
-from gridcast_scheduler.model.program import Program
-from gridcast_scheduler.model.solver import Infeasible, OutOfTime, Solution, Tolerance, solve
+from gridcast_scheduler.model.backend.compiler import CompiledModel
+from gridcast_scheduler.model.backend.highs import Infeasible, OutOfTime, Solution, Tolerance, solve
+from gridcast_scheduler.model.baseline import unmanaged, worth_left
+from gridcast_scheduler.model.builder import ModelBuilder
+from gridcast_scheduler.model.solved import SolvedModel
+from gridcast_scheduler.model.tables import with_orders
 from gridcast_scheduler.outlook import Outlook
 from gridcast_scheduler.plan import Plan
-from gridcast_scheduler.policy.orders import orders
-from gridcast_scheduler.policy.peaks import later_saving, passing_saving, ratchet_saving
-from gridcast_scheduler.policy.steering import can_steer, steer
+from gridcast_scheduler.policy.lp_orders import orders
+from gridcast_scheduler.policy.thresholds import can_steer, optimise_thresholds
+from gridcast_scheduler.simulation.execution import follow
 from gridcast_scheduler.state import State
-from gridcast_scheduler.tables import first_steps, with_orders
+from gridcast_scheduler.valuation.peaks import later_saving, passing_saving, ratchet_saving
 
 KEPT_COLUMNS = 400_000
 """Models are kept for reuse until together they have this many variables."""
@@ -36,7 +37,7 @@ EXACT_GAP, SCENARIO_GAP = 1e-4, 0.009
 GAP_PER_NODE = 1e-4
 
 
-class Choice(NamedTuple):
+class Decision(NamedTuple):
     """Powers and orders for the whole horizon, and where the batteries' orders come from."""
 
     source: str
@@ -53,7 +54,7 @@ class Scheduler:
 
     def __init__(self, microgrid: Microgrid) -> None:
         self.microgrid = microgrid
-        self._programs: dict[Hashable, Program] = {}
+        self._models: dict[Hashable, CompiledModel] = {}
 
     def plan(self, outlook: Outlook, state: State | None = None, explain: bool = True) -> Plan:
         """Return the best plan. Without `explain` it comes sooner, with no reasons, limits or risk."""
@@ -61,38 +62,37 @@ class Scheduler:
         steerable = can_steer(horizon)
         # A lone battery meets the scenarios in `steer`, which does more with them in less time.
         lone = steerable and not (self.microgrid.devices or self.microgrid.planning.cvar_weight)
-        assembly = Assembly(horizon, central=lone)
-        answer = _solve(assembly, self._program(assembly))
-        choice = _from_program(answer)
+        builder = ModelBuilder(horizon, central=lone)
+        solved = _solve(builder, self._compiled(builder))
+        choice = _from_program(solved)
         if steerable:
-            choice = _from_trial(assembly, choice.table) or choice
-        plan = _plan(answer, choice)
-        return explained(plan, answer, choice.table, choice.stored_prices) if explain else plan
+            choice = _from_trial(builder, choice.table) or choice
+        plan = _plan(solved, choice)
+        return explained(plan, solved, choice.table, choice.stored_prices) if explain else plan
 
     def pyomo_model(self, outlook: Outlook, state: State | None = None) -> pyo.ConcreteModel:
         """Return the model for this outlook with its numbers filled in, to inspect or to solve elsewhere."""
-        assembly = Assembly(Horizon(self.microgrid, outlook, state or State()))
-        return assembly.compile().filled_model(assembly.data)
+        builder = ModelBuilder(Horizon(self.microgrid, outlook, state or State()))
+        return builder.compile().filled_model(builder.data)
 
-    def _program(self, assembly: Assembly) -> Program:
-        shape = assembly.shape
-        program = self._programs.pop(shape, None) or assembly.compile()
+    def _compiled(self, builder: ModelBuilder) -> CompiledModel:
+        shape = builder.shape
+        compiled = self._models.pop(shape, None) or builder.compile()
         while (
-            self._programs
-            and program.size + sum(kept.size for kept in self._programs.values()) > KEPT_COLUMNS
+            self._models and compiled.size + sum(kept.size for kept in self._models.values()) > KEPT_COLUMNS
         ):
-            del self._programs[next(iter(self._programs))]
-        self._programs[shape] = program
-        return program
+            del self._models[next(iter(self._models))]
+        self._models[shape] = compiled
+        return compiled
 
 
-def _solve(assembly: Assembly, program: Program) -> Answer:
-    horizon, planning = assembly.horizon, assembly.horizon.microgrid.planning
+def _solve(builder: ModelBuilder, compiled: CompiledModel) -> SolvedModel:
+    horizon, planning = builder.horizon, builder.horizon.microgrid.planning
 
     def enough(relaxed: Solution) -> Tolerance:
-        table, baseline = Answer(assembly, program, relaxed).table(), unmanaged(horizon, assembly.parts)
+        table, baseline = SolvedModel(builder, compiled, relaxed).table(), unmanaged(horizon, builder.assets)
         saving = cost_of(horizon, baseline, with_batteries=False).total - cost_of(horizon, table).total
-        saving += worth_left(assembly.parts, table, baseline)
+        saving += worth_left(builder.assets, table, baseline)
         saving = abs(saving + later_saving(horizon, table["grid_kw"], baseline["grid_kw"]))
         least = 1e-3 * horizon.price_scale
         if planning.gap is not None:
@@ -103,8 +103,8 @@ def _solve(assembly: Assembly, program: Program) -> Answer:
 
     try:
         try:
-            problem, unit = program.problem(assembly.data), horizon.price_scale / 100
-            return Answer(assembly, program, solve(problem, unit, enough, planning.time_limit_s))
+            problem, unit = compiled.problem(builder.data), horizon.price_scale / 100
+            return SolvedModel(builder, compiled, solve(problem, unit, enough, planning.time_limit_s))
         except Infeasible:
             raise diagnose(horizon) from None
     except OutOfTime:
@@ -114,21 +114,21 @@ def _solve(assembly: Assembly, program: Program) -> Answer:
         ) from None
 
 
-def _from_program(answer: Answer) -> Choice:
-    assembly, table = answer.assembly, answer.table()
-    cost = answer.checked_cost(table)
-    worths = [(battery, battery.stored_price(answer.of(battery))) for battery in assembly.batteries]
-    table = with_orders(table, orders(assembly.horizon, table, worths), assembly.batteries)
-    return Choice("program", table, cost, {battery.asset.name: worth for battery, worth in worths})
+def _from_program(solved: SolvedModel) -> Decision:
+    builder, table = solved.builder, solved.table()
+    cost = solved.checked_cost(table)
+    worths = [(battery, battery.stored_price(solved.of(battery))) for battery in builder.batteries]
+    table = with_orders(table, orders(builder.horizon, table, worths), builder.batteries)
+    return Decision("program", table, cost, {battery.asset.name: worth for battery, worth in worths})
 
 
-def _from_trial(assembly: Assembly, table: Table) -> Choice | None:
+def _from_trial(builder: ModelBuilder, table: Table) -> Decision | None:
     """Return what the controller makes of better orders on the central forecast, if that breaks nothing."""
-    horizon, (battery,) = assembly.horizon, assembly.batteries
-    if (steering := steer(battery, table)) is None:
+    horizon, (battery,) = builder.horizon, builder.batteries
+    if (steering := optimise_thresholds(battery, table)) is None:
         return None
     given = with_orders(table | {"curtailed_kw": np.zeros(horizon.steps)}, steering.orders, [battery])
-    steered = follow(horizon, assembly.parts, given)
+    steered = follow(horizon, builder.assets, given)
     moved = any(np.abs(steered[d.column] - table[d.column]).max() > SLACK for d in horizon.microgrid.devices)
     if moved or steered["soc"].min() < (battery.asset.backup_soc or 0) - 1e-9:
         return None
@@ -138,13 +138,13 @@ def _from_trial(assembly: Assembly, table: Table) -> Choice | None:
         return None
     cap_kw = np.maximum(steering.orders["import_cap_kw"], steered["grid_kw"])
     steered = with_orders(steered, steering.orders | {"import_cap_kw": cap_kw}, [battery])
-    return Choice("trial", steered, cost_of(horizon, steered), {battery.asset.name: steering.worth})
+    return Decision("trial", steered, cost_of(horizon, steered), {battery.asset.name: steering.worth})
 
 
-def _plan(answer: Answer, choice: Choice) -> Plan:
-    horizon, parts, solution = answer.assembly.horizon, answer.assembly.parts, answer.solution
+def _plan(solved: SolvedModel, choice: Decision) -> Plan:
+    horizon, blocks, solution = solved.builder.horizon, solved.builder.assets, solved.solution
     planned = horizon.without_look_ahead
-    columns, baseline = (first_steps(t, planned.steps) for t in (choice.table, unmanaged(horizon, parts)))
+    columns, baseline = (first_steps(t, planned.steps) for t in (choice.table, unmanaged(horizon, blocks)))
     plan = Plan(
         horizon.microgrid,
         horizon.state,
@@ -157,22 +157,22 @@ def _plan(answer: Answer, choice: Choice) -> Plan:
         cost=choice.cost if planned is horizon else cost_of(planned, columns),
         baseline=cost_of(planned, baseline, with_batteries=False),
         baseline_grid_kw=baseline["grid_kw"],
-        stored_value=worth_left(parts, columns, baseline),
+        stored_value=worth_left(blocks, columns, baseline),
         passing_saving=passing_saving(planned, columns["grid_kw"], baseline["grid_kw"]),
         ratchet_saving=ratchet_saving(planned, columns["grid_kw"], baseline["grid_kw"]),
-        shortfalls=tuple(answer.shortfalls()),
+        shortfalls=tuple(solved.shortfalls()),
     )
-    return replace(plan, notes=tuple(_notes(plan, answer.assembly)))
+    return replace(plan, notes=tuple(_notes(plan, solved.builder)))
 
 
-def _notes(plan: Plan, assembly: Assembly) -> Iterator[str]:
-    for piece in assembly.pieces.values():
-        yield from piece.notes()
-    for name in plan.state.strangers(plan.microgrid):
+def _notes(plan: Plan, builder: ModelBuilder) -> Iterator[str]:
+    for model_block in builder.blocks.values():
+        yield from model_block.notes()
+    for name in plan.state.unknown_assets(plan.microgrid):
         yield f"The state names '{name}', which the site does not have."
     if plan.status == "time_limit" or plan.gap > max(0.01 * abs(plan.saving), 0.01):
         why = (
             "at its time limit" if plan.status == "time_limit" else "short of a proof, as planning.gap allows"
         )
         yield f"The search stopped {why}. A better plan could save at most {plan.gap:,.2f} more."
-    yield from assembly.horizon.tariff.remarks
+    yield from builder.horizon.tariff.remarks

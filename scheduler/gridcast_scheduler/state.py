@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Self
+from typing import Annotated, Any, Self
 
 from pydantic import AwareDatetime, Field, model_validator
 
@@ -13,12 +13,8 @@ from gridcast_core.errors import UserError
 from gridcast_core.files import json_text, read_text
 from gridcast_core.settings import Settings
 from gridcast_scheduler.assets.base import Asset
-from gridcast_scheduler.assets.battery import BatteryState
-from gridcast_scheduler.assets.ev import EvState
-from gridcast_scheduler.assets.flexible_load import JobState
-
-if TYPE_CHECKING:
-    from gridcast_scheduler.microgrid import Microgrid
+from gridcast_scheduler.assets.states import BatteryState, DeviceStates
+from gridcast_scheduler.microgrid import Microgrid
 
 FORMAT_VERSION = 1
 KEPT_ORDERS = ("reserve_soc", "ceiling_soc", "refill_soc", "import_cap_kw")
@@ -54,23 +50,13 @@ class PlanInForce(Settings):
         return len(next(iter(self.columns.values())))
 
 
-class State(Settings):
+class State(DeviceStates):
     format_version: int = FORMAT_VERSION
     """The version of this format."""
     at: AwareDatetime | None = None
     """The time that it describes. By default the start of the plan that it is given to."""
-    batteries: dict[str, BatteryState] = Field(default_factory=dict)
-    """Each battery's charge and age, by name."""
     peaks: dict[str, dict[str, Annotated[float, Field(ge=0)]]] = Field(default_factory=dict)
     """The highest import so far in kW, by demand charge and then by billing month."""
-    evs: dict[str, EvState] = Field(default_factory=dict)
-    """The vehicles that are plugged in."""
-    jobs: dict[str, JobState] = Field(default_factory=dict)
-    """The progress of flexible and sheddable loads."""
-    temperatures_c: dict[str, float] = Field(default_factory=dict)
-    """The temperature of each thermal store."""
-    generators_on: dict[str, bool] = Field(default_factory=dict)
-    """Whether each generator is running."""
     plan: PlanInForce | None = None
     """The plan in force."""
 
@@ -93,14 +79,6 @@ class State(Settings):
     def text(self) -> str:
         return json_text(self.model_dump(mode="json", exclude_none=True))
 
-    def battery(self, name: str) -> BatteryState:
-        if name not in self.batteries:
-            raise UserError(
-                f"The charge of the battery '{name}' is not known. Give it with --soc, or under "
-                "'batteries' in the state file."
-            )
-        return self.batteries[name]
-
     def with_soc(self, microgrid: Microgrid, soc: float) -> Self:
         """Return the state with a fresh reading of the charge of the site's one battery."""
         if len(microgrid.battery) != 1:
@@ -114,14 +92,7 @@ class State(Settings):
         ageing = self.batteries[name].ageing if name in self.batteries else None
         return self.with_entry("batteries", name, BatteryState(soc=soc, ageing=ageing))
 
-    def with_entry(self, table: str, name: str, entry: Any) -> Self:
-        """Return the state with one device's entry replaced, or removed if it is None."""
-        entries = {**getattr(self, table), name: entry}
-        return self.model_copy(
-            update={table: {key: kept for key, kept in entries.items() if kept is not None}}
-        )
-
-    def strangers(self, microgrid: Microgrid) -> list[str]:
+    def unknown_assets(self, microgrid: Microgrid) -> list[str]:
         """Return the names in the state that no device of the right kind has."""
         tables: list[tuple[Mapping[str, Any], Sequence[Asset]]] = [
             (self.batteries, microgrid.battery),

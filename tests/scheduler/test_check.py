@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from gridcast_scheduler.assets.base import Record
-from gridcast_scheduler.assets.battery import BatteryPart
+from gridcast_scheduler.assets.timeline import StepTimeline
 from gridcast_scheduler.check import check_physics
 from gridcast_scheduler.errors import PlanRejected
-from gridcast_scheduler.model.connection import Connection
-from gridcast_scheduler.timeline import Timeline
+from gridcast_scheduler.model.assets.battery import BatteryBlock
+from gridcast_scheduler.model.grid import GridBlock
 from tests.scheduler.helpers import ZONE, frame, ideal_battery, plan, site, state
 
 OUTLOOK = frame(load_kw=10, pv_kw=1, buy=[0.1, 0.2, 0.3, 0.4])
@@ -66,15 +66,15 @@ def test_a_tampered_plan_is_rejected(sound, changed, rule):
         table["grid_kw"] = table["load_kw"] - table["pv_kw"] + table["curtailed_kw"] + drawn_kw
     with pytest.raises(PlanRejected, match=rule):
         check_physics(
-            MICROGRID, Record(table, Timeline.of(OUTLOOK.index, ZONE, MICROGRID.calendar), sound.state)
+            MICROGRID, Record(table, StepTimeline.of(OUTLOOK.index, ZONE, MICROGRID.calendar), sound.state)
         )
 
 
 @pytest.mark.parametrize(
     ("piece", "name", "wrong", "rule"),
     [
-        (BatteryPart, "start_kwh", 20, "soc_min"),
-        (Connection, "net_kw", np.zeros(4), "the power balance"),
+        (BatteryBlock, "start_kwh", 20, "soc_min"),
+        (GridBlock, "net_kw", np.zeros(4), "the power balance"),
     ],
 )
 def test_a_fault_in_the_model_never_reaches_a_user(monkeypatch, piece, name, wrong, rule):
@@ -85,9 +85,9 @@ def test_a_fault_in_the_model_never_reaches_a_user(monkeypatch, piece, name, wro
 
 
 def test_a_model_that_miscounts_wear_is_caught(monkeypatch):
-    numbers = BatteryPart.numbers
+    numbers = BatteryBlock.numbers
     monkeypatch.setattr(
-        BatteryPart, "numbers", lambda self: numbers(self) | {"buffer_kwh": numbers(self)["buffer_kwh"] * 9}
+        BatteryBlock, "numbers", lambda self: numbers(self) | {"buffer_kwh": numbers(self)["buffer_kwh"] * 9}
     )
     microgrid = site(battery=[ideal_battery(100, wear_cost_per_kwh=None)])
     with pytest.raises(PlanRejected, match="for wear"):

@@ -4,7 +4,7 @@ from pytest import approx
 
 from gridcast_core.errors import UserError
 from gridcast_scheduler.controller import Readings, control
-from gridcast_scheduler.execution import execute
+from gridcast_scheduler.simulation.execution import execute
 from tests.scheduler.helpers import frame, ideal_battery, plan, site, state
 
 CAR = {"name": "car", "max_kw": 10, "min_kw": 4, "arrive": "00:00", "depart": "03:00", "energy_kwh": 10}

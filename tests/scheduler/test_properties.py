@@ -12,9 +12,9 @@ from pytest import approx
 from gridcast_core.files import json_text
 from gridcast_scheduler.assets.base import Record
 from gridcast_scheduler.check import check_physics
-from gridcast_scheduler.execution import execute
 from gridcast_scheduler.outlook import Outlook
 from gridcast_scheduler.scheduler import Scheduler
+from gridcast_scheduler.simulation.execution import execute
 from tests.scheduler.helpers import plan, site, state
 from tests.scheduler.random_sites import random_day, random_scenarios
 
@@ -100,5 +100,5 @@ def test_a_reused_model_gives_the_plan_of_a_fresh_one(seed):
     other_day = outlook.assign(**{name: np.roll(outlook[name], 3) for name in ("load_kw", "pv_kw", "buy")})
     scheduler.plan(Outlook(other_day), state(**entries))
     reused = scheduler.plan(Outlook(outlook), state(**entries))
-    assert len(scheduler._programs) == 1
+    assert len(scheduler._models) == 1
     pd.testing.assert_frame_equal(reused.table, plan(site(**tables), outlook, state(**entries)).table)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from gridcast_scheduler.execution import execute
+from gridcast_scheduler.simulation.execution import execute
 from tests.scheduler.helpers import frame, ideal_battery, plan, site, state
 
 DEAR_EVENING = frame(load_kw=100, buy=[0.1] * 17 + [0.5] * 4 + [0.1] * 3)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from gridcast_scheduler.execution import execute
+from gridcast_scheduler.simulation.execution import execute
 from tests.scheduler.helpers import frame, ideal_battery, plan, site, state
 
 BATTERY = [ideal_battery(wear_cost_per_kwh=0.001)]

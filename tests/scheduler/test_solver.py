@@ -5,7 +5,7 @@ import pytest
 from pytest import approx
 
 from gridcast_scheduler.errors import PlanningFailed
-from gridcast_scheduler.model import solver
+from gridcast_scheduler.model.backend import highs as solver
 from tests.scheduler.helpers import frame, ideal_battery, plan, site, state
 
 LOAD_KW = np.array(

@@ -6,7 +6,7 @@ from pytest import approx
 
 from gridcast_core.errors import UserError
 from gridcast_scheduler.advance import state_at
-from gridcast_scheduler.execution import execute
+from gridcast_scheduler.simulation.execution import execute
 from gridcast_scheduler.state import State
 from tests.scheduler.helpers import frame, ideal_battery, plan, site, state
 from tests.scheduler.random_sites import random_day

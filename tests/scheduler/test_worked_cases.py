@@ -13,7 +13,7 @@ from gridcast_core.errors import UserError
 from gridcast_core.files import csv_text
 from gridcast_scheduler.advance import state_at
 from gridcast_scheduler.errors import ImpossibleDay
-from gridcast_scheduler.model import solver
+from gridcast_scheduler.model.backend import highs as solver
 from gridcast_scheduler.outlook import Outlook
 from gridcast_scheduler.scheduler import Scheduler
 from gridcast_scheduler.state import State
@@ -200,10 +200,10 @@ def test_16_a_reused_model_takes_every_new_bound():
     outlook = Outlook(frame(load_kw=20, buy=1))
     scheduler = Scheduler(site(battery=[ideal_battery(soc_min=0.1)]))
     assert scheduler.plan(outlook, state(soc=1)).table["battery_kw"].iloc[0] == approx(9)
-    (model,) = scheduler._programs.values()
+    (model,) = scheduler._models.values()
     scheduler.microgrid = site(battery=[ideal_battery(soc_min=0.4)])
     assert scheduler.plan(outlook, state(soc=1)).table["battery_kw"].iloc[0] == approx(6)
-    assert list(scheduler._programs.values()) == [model]
+    assert list(scheduler._models.values()) == [model]
 
 
 def test_17_the_grid_is_never_bought_from_and_sold_to_at_once():

@@ -3,14 +3,15 @@ import pandas as pd
 import pytest
 from pytest import approx
 
-from gridcast_scheduler.execution import execute, follow
+from gridcast_scheduler.battery_rule import BatteryOrder, Bounds, battery_kw
 from gridcast_scheduler.horizon import Horizon
+from gridcast_scheduler.model.assets.catalogue import asset_blocks
 from gridcast_scheduler.outlook import Outlook
-from gridcast_scheduler.policy.peaks import lowest_peaks
-from gridcast_scheduler.policy.rule import BatteryOrder, Bounds, battery_kw
-from gridcast_scheduler.policy.trial import Trial
 from gridcast_scheduler.scheduler import Scheduler
+from gridcast_scheduler.simulation.execution import execute, follow
+from gridcast_scheduler.simulation.scenario_rollout import ScenarioRollout
 from gridcast_scheduler.state import State
+from gridcast_scheduler.valuation.peaks import lowest_peaks
 from tests.studies.helpers import DEAR_EVENINGS, ZONE, microgrid, office
 
 DEMAND = {"import_price": 0.1, "demand_charge_per_kw": 10}
@@ -57,7 +58,7 @@ def test_the_rule_on_arrays_is_the_controllers_rule(seed):
     site = microgrid(wear_cost_per_kwh=0, charge_efficiency=0.9, discharge_efficiency=0.8)
     battery, frame = site.battery[0], hours("2025-06-01", [1, 1])
     horizon = Horizon(site, Outlook(frame, {"load_kw": np.ones((2, 2))}), State().with_soc(site, 0.5))
-    trial = Trial(battery.part(horizon), np.zeros(2))
+    trial = ScenarioRollout(*asset_blocks(horizon), np.zeros(2))
     for _ in range(200):
         refill, reserve = np.sort(random.uniform(0, 1, 2))
         ceiling, soc = random.uniform(0, 1, 2)
@@ -123,5 +124,5 @@ def test_charge_spent_on_an_unforeseen_peak_is_bought_back_before_the_next():
         Outlook(frame, {"load_kw": np.array([[5, 5, 5, 15], [15, 5, 5, 15.0]])}), state
     )
     horizon = Horizon(site, Outlook(frame.assign(load_kw=[15, 5, 5, 15.0])), state)
-    table = follow(horizon, [site.battery[0].part(horizon)], plan.columns)
+    table = follow(horizon, asset_blocks(horizon), plan.columns)
     assert table["grid_kw"].max() < 13.5  # 15 if the second peak met an empty battery

@@ -1,1 +1,1 @@
-"""One file for each kind of device: its settings, its constraints, its check and its real-time behaviour."""
+"""One file for each kind of device: its settings, its check, its state and its real-time behaviour."""

@@ -1,35 +1,17 @@
 """What every kind of device provides. Power is a draw throughout: positive when the device consumes."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple
+from typing import Annotated, Any, ClassVar, NamedTuple
 
-import numpy as np
-from pydantic import AfterValidator, StringConstraints
+from pydantic import StringConstraints
 
 from gridcast_core.settings import Settings
-from gridcast_scheduler.arrays import Flags, Floats, Table
-from gridcast_scheduler.findings import Reason
-from gridcast_scheduler.model.piece import Piece, Solved
-from gridcast_scheduler.timeline import Timeline
+from gridcast_scheduler.arrays import Flags, Table
+from gridcast_scheduler.assets.states import DeviceStates, States
+from gridcast_scheduler.assets.timeline import StepTimeline
 
-if TYPE_CHECKING:
-    from gridcast_scheduler.horizon import Horizon
-    from gridcast_scheduler.ledger import Ledger
-    from gridcast_scheduler.state import State
-
-
-def _is_a_fraction(value: float) -> float:
-    if not 0 <= value <= 1:
-        like = f"{value / 100:g} is {value:g}%" if 1 < value <= 100 else "between 0 and 1"
-        raise ValueError(f"{value:g} is out of range. Give it as a fraction: {like}.")
-    return value
-
-
-Fraction = Annotated[float, AfterValidator(_is_a_fraction)]
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=80)]
 Order = Mapping[str, Any]
 """One row of plan.csv."""
@@ -47,7 +29,7 @@ class Offer(NamedTuple):
     """While it runs, its power is at least this large."""
 
 
-class Fault(NamedTuple):
+class Violation(NamedTuple):
     """A rule of physics or of the site file, and the steps that break it."""
 
     rule: str
@@ -64,12 +46,12 @@ class Record:
     """Steps that were planned or run, and the state before them."""
 
     table: Table
-    timeline: Timeline
-    state: State
+    timeline: StepTimeline
+    state: DeviceStates
 
 
 class Asset(Settings, ABC):
-    """Only `part` leads to the optimization model. The other methods work from the table alone."""
+    """It knows nothing of the optimization model, so its check is independent of that."""
 
     name: Name
     """Names the device in messages, in the state file, and in its column `<name>_kw`."""
@@ -90,13 +72,10 @@ class Asset(Settings, ABC):
         return ()
 
     @abstractmethod
-    def part(self, horizon: Horizon) -> Part: ...
+    def check(self, record: Record) -> Iterator[Violation]: ...
 
     @abstractmethod
-    def check(self, record: Record) -> Iterator[Fault]: ...
-
-    @abstractmethod
-    def advance(self, record: Record, state: State) -> State:
+    def advance(self, record: Record, state: States) -> States:
         """Return `state` with this device's entry moved on to the end of the record."""
 
     def spending(self, record: Record) -> Spending:
@@ -112,55 +91,3 @@ class Asset(Settings, ABC):
 class Load(Asset):
     metered_as: Name | None = None
     """The history's column with this device's own power, if `load_kw` includes it. It is then taken out."""
-
-
-class Part(Piece):
-    """One device over one horizon. Its block has `draws`: an expression for each step in which it can run.
-
-    A level is what a controller would measure: a state of charge, the energy still needed, a temperature.
-    """
-
-    asset: Asset
-    horizon: Horizon
-    least_kw: Floats
-    most_kw: Floats
-    start_level: float = 0.0
-
-    @property
-    def shape(self) -> Hashable:
-        return self.asset
-
-    @abstractmethod
-    def draw_kw(self, solved: Solved) -> Floats: ...
-
-    @abstractmethod
-    def unmanaged_kw(self) -> Floats:
-        """Return what the device would draw with no plan."""
-
-    @abstractmethod
-    def reasons(self, ledger: Ledger) -> Iterator[Reason]: ...
-
-    def present(self, step: int) -> float:
-        return 1.0
-
-    def level_before(self, step: int, level: float) -> float:
-        """Return the level as a step begins, given the level at which the last one ended."""
-        return level
-
-    def level_after(self, step: int, level: float, draw_kw: float) -> float:
-        return level
-
-    def levels(self, draw_kw: Floats) -> Floats:
-        """Return the level at the end of each step."""
-        level, path = self.start_level, []
-        for step, power in enumerate(draw_kw.tolist()):
-            level = self.level_after(step, self.level_before(step, level), power)
-            path.append(level)
-        return np.array(path)
-
-    def columns(self, draw_kw: Floats) -> Table:
-        return {self.asset.column: self.asset.sign * draw_kw}
-
-    def worth_after(self, draw_kw: Floats) -> float:
-        """Return the worth of what these first steps leave behind: energy in store, or less, work put off."""
-        return 0.0

@@ -7,10 +7,10 @@ from pydantic import Field, model_validator
 
 from gridcast_core.settings import Settings
 from gridcast_scheduler.arrays import Flags, Floats
-from gridcast_scheduler.timeline import EVERY_DAY, Days, Moment, Timeline, require_order
+from gridcast_scheduler.assets.timeline import EVERY_DAY, Days, Moment, StepTimeline, require_order
 
 
-class Event(Settings):
+class GridEvent(Settings):
     """Some time that the grid's operator has named."""
 
     start: Moment
@@ -25,14 +25,14 @@ class Event(Settings):
         require_order(self.start, self.end, ("start", "end"))
         return self
 
-    def share(self, timeline: Timeline) -> Floats:
+    def share(self, timeline: StepTimeline) -> Floats:
         return timeline.share(*timeline.spans(self.start, self.end, self.days))
 
-    def touches(self, timeline: Timeline) -> Flags:
+    def touches(self, timeline: StepTimeline) -> Flags:
         return self.share(timeline) > 0
 
 
-class Outage(Event):
+class Outage(GridEvent):
     critical_kw: float | None = Field(default=None, ge=0)
     """The load is served up to this power, and the rest is switched off."""
     critical_share: float = Field(default=1, ge=0, le=1)

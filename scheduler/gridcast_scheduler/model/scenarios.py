@@ -9,21 +9,22 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from pyomo.core import Constraint, Var
 
-from gridcast_scheduler.assets.battery import BatteryPart
 from gridcast_scheduler.horizon import Horizon
-from gridcast_scheduler.model.connection import Connection
-from gridcast_scheduler.model.piece import Block, Piece
+from gridcast_scheduler.model.assets.battery import BatteryBlock
+from gridcast_scheduler.model.block import Block, ModelBlock
+from gridcast_scheduler.model.grid import GridBlock
 
 OVERLOAD_PRICES = 20
 """A kWh past a limit in a scenario weighs this many mean prices. The controller would throttle a device."""
 
 
-class Scenarios(Piece):
+class ScenarioBlock(ModelBlock):
     """Its block is `model.scenarios`, and has a bill for each."""
 
-    def __init__(self, horizon: Horizon, connection: Connection, batteries: Sequence[BatteryPart]) -> None:
-        self.horizon, self.connection, self.batteries = horizon, connection, batteries
+    def __init__(self, horizon: Horizon, connection: GridBlock, batteries: Sequence[BatteryBlock]) -> None:
+        self.horizon, self.grid, self.batteries = horizon, connection, batteries
         self.count = horizon.outlook.scenario_count
 
     def numbers(self) -> Mapping[str, ArrayLike]:
@@ -67,8 +68,6 @@ class Scenarios(Piece):
         }
 
     def build(self, block: Block) -> None:
-        from pyomo.core import Constraint, Var
-
         grid, hours = block.model().grid, self.horizon.hours
         scenarios, steps = range(self.count), range(self.horizon.steps)
         block.buy = Var(scenarios, steps, bounds=lambda b, s, t: (0, b.buy_kw[t]))
@@ -92,9 +91,7 @@ class Scenarios(Piece):
                 + block.overload_price[t] * (block.overload[s, t] + block.overflow[s, t])
                 for t in steps
             )
-            peaks = self.connection.add_peaks(
-                block, f"peak{s}", lambda t: block.buy[s, t] + block.overload[s, t]
-            )
+            peaks = self.grid.add_peaks(block, f"peak{s}", lambda t: block.buy[s, t] + block.overload[s, t])
             return hours * energy + peaks + absorbing[s]
 
         block.balance = Constraint(scenarios, steps, rule=balance)
@@ -102,8 +99,6 @@ class Scenarios(Piece):
 
     def _add_absorbing(self, block: Block, scenarios: range, steps: range) -> list[Any]:
         """The batteries act as one. Return each scenario's cost of the extra wear and the charge used up."""
-        from pyomo.core import Constraint, Var
-
         stores = block.model().assets[: len(self.batteries)]
         lowest, highest = sum(b.lowest_kwh for b in stores), sum(b.highest_kwh for b in stores)
         charge_kw, discharge_kw = sum(b.charge_kw for b in stores), sum(b.discharge_kw for b in stores)

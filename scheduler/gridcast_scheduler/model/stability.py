@@ -4,11 +4,12 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
+from pyomo.core import Constraint, Var
 
 from gridcast_scheduler.arrays import Indices
-from gridcast_scheduler.assets.base import Part
 from gridcast_scheduler.horizon import Horizon
-from gridcast_scheduler.model.piece import Block, Piece
+from gridcast_scheduler.model.assets.base import AssetBlock
+from gridcast_scheduler.model.block import Block, ModelBlock
 
 CHANGE_SHARE = 0.005
 
@@ -28,15 +29,15 @@ def change_price(horizon: Horizon) -> float:
     return CHANGE_SHARE * horizon.price_scale if given is None else given
 
 
-class Stability(Piece):
-    def __init__(self, horizon: Horizon, parts: Sequence[Part]) -> None:
+class StabilityBlock(ModelBlock):
+    def __init__(self, horizon: Horizon, assets: Sequence[AssetBlock]) -> None:
         self.horizon = horizon
-        self.before_kw = np.zeros((len(parts), horizon.steps))
-        self.was_planned = np.zeros((len(parts), horizon.steps), dtype=bool)
+        self.before_kw = np.zeros((len(assets), horizon.steps))
+        self.was_planned = np.zeros((len(assets), horizon.steps), dtype=bool)
         rows, plan = rows_in_force(horizon), horizon.state.plan
-        for number, part in enumerate(parts):
-            if plan and (column := plan.columns.get(part.asset.column)):
-                self.before_kw[number, : len(rows)] = part.asset.sign * np.array(column)[rows]
+        for number, block in enumerate(assets):
+            if plan and (column := plan.columns.get(block.asset.column)):
+                self.before_kw[number, : len(rows)] = block.asset.sign * np.array(column)[rows]
                 self.was_planned[number, : len(rows)] = True
 
     def numbers(self) -> Mapping[str, ArrayLike]:
@@ -44,8 +45,6 @@ class Stability(Piece):
         return {"before_kw": self.before_kw, "step_price": step_price * self.was_planned}
 
     def build(self, block: Block) -> None:
-        from pyomo.core import Constraint, Var
-
         draws = {
             (a, t): draw for a, asset in enumerate(block.model().assets) for t, draw in asset.draws.items()
         }

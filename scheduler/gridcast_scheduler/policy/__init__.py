@@ -1,1 +1,1 @@
-"""How a plan allows for what it cannot foresee: modes, caps and reserves, and the worth of what it leaves."""
+"""How a plan allows for what it cannot foresee. `base.py` has the protocol, and each policy has a file."""

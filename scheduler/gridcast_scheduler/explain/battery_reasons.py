@@ -5,30 +5,30 @@ from collections.abc import Iterator
 import numpy as np
 
 from gridcast_scheduler.arrays import TINY_KW, Floats, runs
-from gridcast_scheduler.assets.battery import BatteryPart
+from gridcast_scheduler.explain.ledger import LONGEST_PAUSE_HOURS, Ledger
 from gridcast_scheduler.findings import Reason, amount
-from gridcast_scheduler.ledger import LONGEST_PAUSE_HOURS, Ledger
-from gridcast_scheduler.policy.trial import WIDENED
+from gridcast_scheduler.model.assets.battery import BatteryBlock
+from gridcast_scheduler.simulation.scenario_rollout import ERROR_INFLATION
 
 
-def storage_reasons(part: BatteryPart, ledger: Ledger) -> Iterator[Reason]:
-    draw_kw, worth = ledger.draw_of(part), ledger.stored_price[part.asset.name]
-    wear = part.wear.cycle_costs(part.capacity_kwh * np.append(part.start_level, part.levels(draw_kw)))
-    for block in _one_way(ledger, draw_kw):
-        yield _charging(part, ledger, block, draw_kw, worth)
-    for block in _one_way(ledger, -draw_kw):
-        yield _discharging(part, ledger, block, -draw_kw, wear, worth)
+def battery_reasons(block: BatteryBlock, ledger: Ledger) -> Iterator[Reason]:
+    draw_kw, worth = ledger.draw_of(block), ledger.stored_price[block.asset.name]
+    wear = block.wear.cycle_costs(block.capacity_kwh * np.append(block.start_level, block.levels(draw_kw)))
+    for period in _one_way(ledger, draw_kw):
+        yield _charging(block, ledger, period, draw_kw, worth)
+    for period in _one_way(ledger, -draw_kw):
+        yield _discharging(block, ledger, period, -draw_kw, wear, worth)
 
 
 def _one_way(ledger: Ledger, power_kw: Floats) -> Iterator[slice]:
-    """Yield the blocks of one direction. A short rest does not end a block, but a turn does."""
+    """Yield the periods of one direction. A short rest does not end a period, but a turn does."""
     for stretch in runs(power_kw > -10 * TINY_KW):
-        yield from ledger.blocks(ledger.only(stretch, power_kw), LONGEST_PAUSE_HOURS)
+        yield from ledger.periods(ledger.only(stretch, power_kw), LONGEST_PAUSE_HOURS)
 
 
-def _charging(part: BatteryPart, ledger: Ledger, block: slice, draw_kw: Floats, worth: Floats) -> Reason:
+def _charging(block: BatteryBlock, ledger: Ledger, period: slice, draw_kw: Floats, worth: Floats) -> Reason:
     horizon, table = ledger.horizon, ledger.table
-    power_kw = ledger.only(block, draw_kw)
+    power_kw = ledger.only(period, draw_kw)
     energy_kwh = power_kw.sum() * horizon.hours
     bought = np.minimum(power_kw, table["grid_kw"].clip(0)).sum() / power_kw.sum()
     source = (
@@ -43,23 +43,23 @@ def _charging(part: BatteryPart, ledger: Ledger, block: slice, draw_kw: Floats, 
         deal = deal if change.energy < -0.005 else "which would earn nothing otherwise"
     else:
         deal = f"paying {ledger.money(-change.energy)} at {price} a kWh"
-    purpose = _purpose(part, ledger, block, draw_kw, worth, paid=-change.energy / energy_kwh)
+    purpose = _purpose(block, ledger, period, draw_kw, worth, paid=-change.energy / energy_kwh)
     words = f"charges {amount(energy_kwh)} kWh {source}, {deal}, {purpose}"
-    return ledger.reason(part, "charge", block, energy_kwh, change.total, words)
+    return ledger.reason(block, "charge", period, energy_kwh, change.total, words)
 
 
 def _purpose(
-    part: BatteryPart, ledger: Ledger, block: slice, draw_kw: Floats, worth: Floats, paid: float
+    block: BatteryBlock, ledger: Ledger, period: slice, draw_kw: Floats, worth: Floats, paid: float
 ) -> str:
     """Name what a charge is for. A use that brings less than the price `paid` is not the reason for it."""
-    horizon, battery = ledger.horizon, part.asset
+    horizon, battery = ledger.horizon, block.asset
     soc = ledger.table[f"{battery.name}_soc"]
-    if soc[block.stop - 1] <= (battery.backup_soc or battery.soc_min) + 1e-6:
+    if soc[period.stop - 1] <= battery.floor_soc + 1e-6:
         return "to get back to its reserve"
-    # The use is all discharge until the next charge, or until the charge of this block is spent.
-    later_kw = np.where(np.arange(horizon.steps) >= block.stop, -draw_kw, 0).clip(0)
+    # The use is all discharge until the next charge, or until the charge of this period is spent.
+    later_kw = np.where(np.arange(horizon.steps) >= period.stop, -draw_kw, 0).clip(0)
     round_trip = battery.charge_efficiency * battery.discharge_efficiency
-    delivered_kwh = draw_kw[block].sum() * round_trip
+    delivered_kwh = draw_kw[period].sum() * round_trip
     use_kw = np.diff(np.minimum(later_kw.cumsum(), delivered_kwh), prepend=0.0)
     if use_kw.sum() > 0.2 * delivered_kwh:
         first = int((use_kw > TINY_KW).argmax())
@@ -75,26 +75,26 @@ def _purpose(
             return f"for use from {when} at {ledger.price(use_price)} a kWh"
     if battery.soc_end is not None:
         return f"to end at {battery.soc_end:.0%}"
-    if horizon.outlook.scenario_count and (cap_kw := _cap_at_risk(ledger, block)) is not None:
+    if horizon.outlook.scenario_count and (cap_kw := _cap_at_risk(ledger, period)) is not None:
         return f"as a reserve to hold import at {amount(cap_kw)} kW if the load runs above its forecast"
-    price = ledger.price(worth[block].mean() * battery.charge_efficiency)
+    price = ledger.price(worth[period].mean() * battery.charge_efficiency)
     purpose = "to have in hand for later" if horizon.outlook.scenario_count else "to keep for the next day"
     return f"{purpose}, when a kWh is worth {price}"
 
 
-def _cap_at_risk(ledger: Ledger, block: slice) -> float | None:
-    """Return the import cap that some scenario would pass by most after this block, without the batteries."""
+def _cap_at_risk(ledger: Ledger, period: slice) -> float | None:
+    """Return the later import cap that some scenario would pass by most, without the batteries."""
     horizon, table = ledger.horizon, ledger.table
     error_kw = (horizon.net_of(horizon.scenario_flows) - horizon.net_kw).max(axis=0)
-    unaided_kw = table["grid_kw"] - table["curtailed_kw"] + table["battery_kw"] + WIDENED * error_kw
-    over_kw = (unaided_kw - table["import_cap_kw"])[block.stop :]
-    return float(table["import_cap_kw"][block.stop + over_kw.argmax()]) if (over_kw > 0).any() else None
+    unaided_kw = table["grid_kw"] - table["curtailed_kw"] + table["battery_kw"] + ERROR_INFLATION * error_kw
+    over_kw = (unaided_kw - table["import_cap_kw"])[period.stop :]
+    return float(table["import_cap_kw"][period.stop + over_kw.argmax()]) if (over_kw > 0).any() else None
 
 
 def _discharging(
-    part: BatteryPart, ledger: Ledger, block: slice, supply_kw: Floats, wear: Floats, worth: Floats
+    block: BatteryBlock, ledger: Ledger, period: slice, supply_kw: Floats, wear: Floats, worth: Floats
 ) -> Reason:
-    hours, power_kw = ledger.horizon.hours, ledger.only(block, supply_kw)
+    hours, power_kw = ledger.horizon.hours, ledger.only(period, supply_kw)
     energy_kwh = power_kw.sum() * hours
     sold = np.minimum(power_kw, (-ledger.table["grid_kw"]).clip(0)).sum() / power_kw.sum()
     target = (
@@ -105,11 +105,13 @@ def _discharging(
     if not change.why:
         words += f" at {ledger.price(change.energy / energy_kwh)} a kWh"
     words += ledger.gain(change, float(ledger.marginal_price @ power_kw) * hours)
-    if wear[block].sum() >= 0.005:
-        words += f", for {ledger.money(wear[block].sum())} of wear"
-    kept_price = np.average(worth[block], weights=power_kw[block].clip(0)) / part.asset.discharge_efficiency
+    if wear[period].sum() >= 0.005:
+        words += f", for {ledger.money(wear[period].sum())} of wear"
+    kept_price = (
+        np.average(worth[period], weights=power_kw[period].clip(0)) / block.asset.discharge_efficiency
+    )
     if kept_price < 0:
         words += "; it makes room for energy that the site is paid to take"
     elif not change.why and kept_price < change.energy / energy_kwh - 0.0005:
         words += f"; kept, a kWh would be worth {ledger.price(kept_price)}"
-    return ledger.reason(part, "discharge", block, energy_kwh, change.total - wear[block].sum(), words)
+    return ledger.reason(block, "discharge", period, energy_kwh, change.total - wear[period].sum(), words)

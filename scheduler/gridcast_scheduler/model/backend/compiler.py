@@ -21,7 +21,7 @@ from gridcast_scheduler.errors import PlanningFailed
 
 
 @dataclass(frozen=True)
-class Problem:
+class MatrixProblem:
     """Minimise `cost @ x + offset` with `lower <= x <= upper` and `row_lower <= matrix @ x <= row_upper`."""
 
     cost: Floats
@@ -38,7 +38,7 @@ class Problem:
     """The number of the Pyomo variable that each column belongs to."""
 
 
-class Program:
+class CompiledModel:
     """The matrix form of one model. Its components are found by their Pyomo names."""
 
     def __init__(self, model: pyo.ConcreteModel, guards: Sequence[pyo.Var] = ()) -> None:
@@ -79,14 +79,14 @@ class Program:
         self._cuts = np.cumsum([len(piece) for piece in pieces])[:-1]
         self._entries = self._affine_map([entry for piece in pieces for entry in piece])
 
-    def problem(self, data: Mapping[str, ArrayLike]) -> Problem:
+    def problem(self, data: Mapping[str, ArrayLike]) -> MatrixProblem:
         """Return the matrices for these values of the parameters, given by name."""
         entries = self._entries @ np.append(self._vector(data), 1.0)
         if np.isnan(entries).any():
             raise PlanningFailed("A number in the optimization model is undefined. Please report this fault.")
         cost, offset, lower, upper, values, row_lower, row_upper = np.split(entries, self._cuts)
         matrix = sparse.csr_array((values, *self._pattern), shape=(len(row_lower), len(cost)))
-        return Problem(
+        return MatrixProblem(
             cost,
             float(offset[0]),
             lower,

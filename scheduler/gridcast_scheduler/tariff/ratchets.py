@@ -9,7 +9,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from gridcast_scheduler.arrays import Floats
-from gridcast_scheduler.tariff import DemandCharge, Peaks, Rates, Tariff
+from gridcast_scheduler.tariff.rates import DemandCharge, Peaks, Rates
+from gridcast_scheduler.tariff.settings import Tariff
 
 
 @dataclass(frozen=True)

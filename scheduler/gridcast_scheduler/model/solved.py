@@ -10,35 +10,39 @@ from gridcast_scheduler.assets.base import Record
 from gridcast_scheduler.check import check_money, check_physics
 from gridcast_scheduler.costs import Cost, cost_of
 from gridcast_scheduler.findings import Shortfall
-from gridcast_scheduler.model.assembly import Assembly
-from gridcast_scheduler.model.piece import Limit, Piece, Solved
-from gridcast_scheduler.model.program import Program
-from gridcast_scheduler.model.solver import Solution
-from gridcast_scheduler.tables import flow_table
+from gridcast_scheduler.model.backend.compiler import CompiledModel
+from gridcast_scheduler.model.backend.highs import Solution
+from gridcast_scheduler.model.block import BlockSolution, Limit, ModelBlock
+from gridcast_scheduler.model.builder import ModelBuilder
+from gridcast_scheduler.model.tables import flow_table
 from gridcast_scheduler.tariff.billing import YEAR_HOURS
 
 
 @dataclass(frozen=True)
-class Answer:
-    assembly: Assembly
-    program: Program
+class SolvedModel:
+    builder: ModelBuilder
+    compiled: CompiledModel
     solution: Solution
 
-    def of(self, piece: Piece) -> Solved:
-        solution, program = self.solution, self.program
-        return Solved(
-            self.assembly.key_of(piece), solution.values, solution.row_duals, program.columns, program.rows
+    def of(self, model_block: ModelBlock) -> BlockSolution:
+        solution, compiled = self.solution, self.compiled
+        return BlockSolution(
+            self.builder.key_of(model_block),
+            solution.values,
+            solution.row_duals,
+            compiled.columns,
+            compiled.rows,
         )
 
     def table(self) -> Table:
-        assembly, grid = self.assembly, self.of(self.assembly.connection)
-        site = grid["buy"] - grid["sell"], grid["curtailed"], assembly.connection.unserved_kw(grid)
-        draws = [np.round(part.draw_kw(self.of(part)), 9) for part in assembly.parts]
-        return flow_table(assembly.horizon, assembly.parts, draws, *np.round(site, 9))
+        builder, grid = self.builder, self.of(self.builder.grid)
+        site = grid["buy"] - grid["sell"], grid["curtailed"], builder.grid.unserved_kw(grid)
+        draws = [np.round(block.draw_kw(self.of(block)), 9) for block in builder.assets]
+        return flow_table(builder.horizon, builder.assets, draws, *np.round(site, 9))
 
     def checked_cost(self, table: Table) -> Cost:
         """Check the table, price it from its powers alone, and hold the model's own count against that."""
-        horizon, grid = self.assembly.horizon, self.of(self.assembly.connection)
+        horizon, grid = self.builder.horizon, self.of(self.builder.grid)
         record = Record(table, horizon.timeline, horizon.state)
         check_physics(horizon.microgrid, record)
         cost, rates, scale = cost_of(horizon, table), horizon.rates, horizon.price_scale * horizon.steps
@@ -50,22 +54,22 @@ class Answer:
             check_money(
                 f"the peak '{charge.name}'", peak_kw, max(charge.peak_kw(table["grid_kw"]), peak_kw), 1
             )
-        wear = sum(part.modelled_wear(self.of(part)) for part in self.assembly.batteries)
+        wear = sum(block.modelled_wear(self.of(block)) for block in self.builder.batteries)
         check_money(
             "wear", wear + sum(ev.spending(record).wear for ev in horizon.microgrid.ev), cost.wear, scale
         )
         return cost
 
     def shortfalls(self) -> Iterator[Shortfall]:
-        for piece in self.assembly.pieces.values():
-            yield from piece.shortfalls(self.of(piece))
+        for model_block in self.builder.blocks.values():
+            yield from model_block.shortfalls(self.of(model_block))
 
     def limit_gains(self) -> Iterator[tuple[Limit, float]]:
         """Yield the most that one unit of slack in each limit takes off the objective, which is convex."""
         solution = self.solution
-        slopes = self.program.sensitivities(solution.values, solution.column_duals, solution.row_duals)
-        for key, piece in self.assembly.pieces.items():
-            for limit in piece.limits():
+        slopes = self.compiled.sensitivities(solution.values, solution.column_duals, solution.row_duals)
+        for key, model_block in self.builder.blocks.items():
+            for limit in model_block.limits():
                 rises = [
                     np.sum(slopes[f"{key}.{name}"] * np.asarray(by)) for name, by in limit.looser.items()
                 ]

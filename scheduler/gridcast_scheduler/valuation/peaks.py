@@ -4,23 +4,20 @@ A peak costs nothing if the rest of the month passes it anyway. The last weeks s
 each of their days has a lowest peak that the batteries could have held, and the days left are like those.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, NamedTuple
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from gridcast_core.days import HOUR, step_of
+from gridcast_core.names import GENERATION
 from gridcast_scheduler.arrays import Floats
-from gridcast_scheduler.outlook import GENERATION
-from gridcast_scheduler.ratchets import Ratchets
+from gridcast_scheduler.horizon import Horizon
 from gridcast_scheduler.tariff import DemandCharge
-
-if TYPE_CHECKING:
-    from gridcast_scheduler.horizon import Horizon
+from gridcast_scheduler.tariff.ratchets import Ratchets
 
 PAST_DAYS = 28
 LEAST_PAST_DAYS = 7
@@ -85,6 +82,7 @@ class PeakPrices:
         return np.asarray(own_months + self.ratchets.cost(peaks_kw))
 
 
+@lru_cache(maxsize=2)
 def recent_past(horizon: Horizon) -> Past | None:
     past = horizon.outlook.past
     if past is None or len(past) < 2 or "load_kw" not in past:
@@ -103,9 +101,10 @@ def recent_past(horizon: Horizon) -> Past | None:
     )
 
 
+@lru_cache(maxsize=4)
 def peak_prices(horizon: Horizon) -> PeakPrices:
     """Return the price of each of the horizon's demand charges. With no past, every new kW costs in full."""
-    past = horizon.past if horizon.rates.demand else None
+    past = recent_past(horizon) if horizon.rates.demand else None
     earlier = horizon.tariff.demand_charges(past.times) if past else ()
     prices = []
     for charge in horizon.rates.demand:
@@ -140,8 +139,7 @@ def lowest_peaks(horizon: Horizon, net_kw: Floats, hours: float, ready_share: fl
     if not batteries:
         return np.asarray(high)
     ready_kwh = ready_share * sum(
-        b.present_kwh(horizon.state) * (b.soc_max - (b.backup_soc or b.soc_min)) * b.discharge_efficiency
-        for b in batteries
+        b.present_kwh(horizon.state) * (b.soc_max - b.floor_soc) * b.discharge_efficiency for b in batteries
     )
     round_trip = np.mean([b.charge_efficiency * b.discharge_efficiency for b in batteries])
     charge_kw, low = (
@@ -160,7 +158,7 @@ def lowest_peaks(horizon: Horizon, net_kw: Floats, hours: float, ready_share: fl
 def passing_saving(horizon: Horizon, grid_kw: Floats, other_kw: Floats) -> float:
     """Return how much of one course's demand saving over another the rest of the month is likely to undo."""
     passing = 0.0
-    for charge, price in zip(horizon.rates.demand, horizon.peak_prices.charges, strict=True):
+    for charge, price in zip(horizon.rates.demand, peak_prices(horizon).charges, strict=True):
         peaks_kw = np.array([charge.peak_kw(grid_kw), charge.peak_kw(other_kw)])
         unseen = price.per_kw * np.maximum(peaks_kw, price.floor_kw) - price.expected(peaks_kw)
         passing += float(unseen[1] - unseen[0])
@@ -170,7 +168,7 @@ def passing_saving(horizon: Horizon, grid_kw: Floats, other_kw: Floats) -> float
 def ratchet_saving(horizon: Horizon, grid_kw: Floats, other_kw: Floats) -> float:
     """Return what one grid exchange saves over another in the later months that a ratchet binds."""
     peaks_kw = [[charge.peak_kw(kw) for charge in horizon.rates.demand] for kw in (grid_kw, other_kw)]
-    ours, theirs = horizon.peak_prices.ratchets.cost(peaks_kw)
+    ours, theirs = peak_prices(horizon).ratchets.cost(peaks_kw)
     return float(theirs - ours)
 
 

@@ -12,7 +12,7 @@ from gridcast_scheduler.arrays import Floats, Indices
 from gridcast_scheduler.findings import Shortfall
 
 Block = Any
-"""A Pyomo block. Pyomo is imported only where a model is built, so that reading a site file stays quick."""
+"""A Pyomo block, whose components are attributes that no type describes."""
 
 
 class Limit(NamedTuple):
@@ -24,7 +24,7 @@ class Limit(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Solved:
+class BlockSolution:
     """One block's share of a solution."""
 
     key: str
@@ -43,7 +43,7 @@ class Solved:
         return self.row_duals[self.rows[f"{self.key}.{constraint}"]]
 
 
-class Piece(ABC):
+class ModelBlock(ABC):
     """The model is built once for each shape and refilled for each plan.
 
     So `build` may depend on `shape` and on the sizes of the data, but never on the data's values.
@@ -73,7 +73,7 @@ class Piece(ABC):
     def limits(self) -> Iterator[Limit]:
         yield from ()
 
-    def shortfalls(self, solved: Solved) -> Iterator[Shortfall]:
+    def shortfalls(self, solved: BlockSolution) -> Iterator[Shortfall]:
         yield from ()
 
     def notes(self) -> Iterator[str]:

@@ -1,11 +1,8 @@
 """The real-time rule of one battery: from a step's order and the live net load to its power."""
 
-from __future__ import annotations
+from typing import NamedTuple
 
-from typing import TYPE_CHECKING, NamedTuple
-
-if TYPE_CHECKING:
-    from gridcast_scheduler.assets.battery import Battery
+from gridcast_scheduler.assets.battery import Battery
 
 ABSORBING = ("charge", "store", "follow")
 SUPPLYING = ("serve", "follow")
@@ -54,7 +51,7 @@ def battery_kw(
     if soc < order.refill_soc:
         power = min(power, up_to(order.refill_soc))
     power = min(power, net_kw - bounds.floor_kw)
-    power = max(power, min(net_kw - bounds.cap_kw, down_to(battery.backup_soc or battery.soc_min)))
+    power = max(power, min(net_kw - bounds.cap_kw, down_to(battery.floor_soc)))
     power = max(power, net_kw - bounds.limit_kw)
     return min(
         max(power, up_to(battery.soc_max), -battery.charge_kw), down_to(battery.soc_min), battery.discharge_kw

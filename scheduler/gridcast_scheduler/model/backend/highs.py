@@ -13,7 +13,7 @@ import numpy as np
 
 from gridcast_scheduler.arrays import Flags, Floats, Indices
 from gridcast_scheduler.errors import PlanningFailed
-from gridcast_scheduler.model.program import Problem
+from gridcast_scheduler.model.backend.compiler import MatrixProblem
 
 ROUNDING = 1e-6
 FREE_NODES = 20
@@ -63,7 +63,7 @@ class Tolerance(NamedTuple):
 
 
 def solve(
-    problem: Problem, unit: float, enough: Callable[[Solution], Tolerance], time_limit_s: float
+    problem: MatrixProblem, unit: float, enough: Callable[[Solution], Tolerance], time_limit_s: float
 ) -> Solution:
     """Return a solution within `enough(relaxation)` of the optimum, or the best one at the time limit.
 
@@ -104,7 +104,7 @@ class Move(NamedTuple):
 
 
 class _Search:
-    def __init__(self, problem: Problem, unit: float, deadline: float) -> None:
+    def __init__(self, problem: MatrixProblem, unit: float, deadline: float) -> None:
         self.problem, self.unit, self.deadline = problem, unit, deadline
         matrix = problem.matrix
         rows = np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))

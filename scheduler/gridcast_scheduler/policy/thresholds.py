@@ -4,24 +4,20 @@ The linear program plans powers, and a controller can only bend them. Here the r
 the decision. The program's orders enter the same trial, and stay where nothing beats them.
 """
 
-from __future__ import annotations
-
 from math import ceil
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from gridcast_scheduler.arrays import TINY_KW, Floats, Table
+from gridcast_scheduler.battery_rule import ABSORBING, SUPPLYING
+from gridcast_scheduler.horizon import Horizon
+from gridcast_scheduler.model.assets.battery import BatteryBlock
 from gridcast_scheduler.model.stability import change_price, rows_in_force
-from gridcast_scheduler.policy.levels import best_levels, charge_grid
-from gridcast_scheduler.policy.peaks import lowest_peaks
-from gridcast_scheduler.policy.rule import ABSORBING, SUPPLYING
-from gridcast_scheduler.policy.trial import Trial
+from gridcast_scheduler.policy.threshold_dp import best_levels, charge_grid
+from gridcast_scheduler.simulation.scenario_rollout import ScenarioRollout
 from gridcast_scheduler.state import KEPT_ORDERS
-
-if TYPE_CHECKING:
-    from gridcast_scheduler.assets.battery import BatteryPart
-    from gridcast_scheduler.horizon import Horizon
+from gridcast_scheduler.valuation.peaks import lowest_peaks, peak_prices
 
 DESIGNED = np.array([0, 1 / 3, 2 / 3]) ** 2
 TRIED = np.linspace(0, 1, 20) ** 2
@@ -42,7 +38,7 @@ def can_steer(horizon: Horizon) -> bool:
     if len(microgrid.battery) != 1 or not horizon.outlook.scenario_count:
         return False
     battery = microgrid.battery[0]
-    low_soc = battery.backup_soc or battery.soc_min
+    low_soc = battery.floor_soc
     return (
         battery.soc_end is None
         and low_soc < battery.soc_max
@@ -53,71 +49,75 @@ def can_steer(horizon: Horizon) -> bool:
     )
 
 
-def steer(part: BatteryPart, table: Table) -> Steering | None:
+def optimise_thresholds(block: BatteryBlock, table: Table) -> Steering | None:
     """Return better orders than those in the program's table, if there are any. Devices keep their plan."""
-    horizon = part.horizon
+    horizon = block.horizon
     devices_kw = sum((d.sign * table[d.column] for d in horizon.microgrid.devices), np.zeros(horizon.steps))
-    trial = Trial(part, devices_kw)
+    rollout = ScenarioRollout(block, devices_kw)
     designed, tried = (DESIGNED, TRIED) if horizon.rates.demand else (np.zeros(1), np.zeros(1))
-    ranges, wear = _cap_ranges(trial), _wear_curves(trial)
+    ranges, wear = _cap_ranges(rollout), _wear_curves(rollout)
     designs = np.tile(designed, len(wear))
-    cap_kw, excess_price = _caps(trial, ranges, designs)
-    levels = best_levels(trial, cap_kw, excess_price, np.repeat(wear, len(designed), axis=0))
+    cap_kw, excess_price = _caps(rollout, ranges, designs)
+    levels = best_levels(rollout, cap_kw, excess_price, np.repeat(wear, len(designed), axis=0))
 
     # Each cap is tried with the levels of the two designed caps nearest to it.
     nearest = np.argsort(np.abs(tried[:, None] - designs), axis=1, kind="stable")[:, : 2 * len(wear)]
-    design, tried_kw = nearest.ravel(), _caps(trial, ranges, np.repeat(tried, nearest.shape[1]))[0]
+    design, tried_kw = nearest.ravel(), _caps(rollout, ranges, np.repeat(tried, nearest.shape[1]))[0]
     # The program plans nothing for the next day, so there it borrows every design in turn.
     borrowed, borrowed_kw = levels.kwh.copy(), cap_kw.copy()
-    borrowed[: horizon.steps] = _levels_in(trial, table)[:, :, None]
+    borrowed[: horizon.steps] = _levels_in(rollout, table)[:, :, None]
     borrowed_kw[: horizon.steps] = table["import_cap_kw"][:, None]
-    costs = trial.costs(np.dstack([levels.kwh[:, :, design], borrowed]), np.hstack([tried_kw, borrowed_kw]))
+    costs = rollout.costs(np.dstack([levels.kwh[:, :, design], borrowed]), np.hstack([tried_kw, borrowed_kw]))
     risks = _risk(horizon, costs)
     best = int(risks[: len(design)].argmin())
     chosen_kwh, chosen_kw = levels.kwh[:, :, design[best]], tried_kw[:, best]
-    if standing := _still_good(trial, chosen_kwh, chosen_kw, float(risks.min())):
+    if standing := _still_good(rollout, chosen_kwh, chosen_kw, float(risks.min())):
         chosen_kwh, chosen_kw = standing
     elif risks[best] >= risks[len(design) :].min() - horizon.tie_price:
         return None
-    return _steering(trial, devices_kw, chosen_kwh, chosen_kw, levels.to_go[:, design[best]])
+    return _steering(rollout, devices_kw, chosen_kwh, chosen_kw, levels.to_go[:, design[best]])
 
 
-def _still_good(trial: Trial, levels: Floats, cap_kw: Floats, to_beat: float) -> tuple[Floats, Floats] | None:
+def _still_good(
+    rollout: ScenarioRollout, levels: Floats, cap_kw: Floats, to_beat: float
+) -> tuple[Floats, Floats] | None:
     """Return the levels and caps of the plan in force, and these after it, unless changing gains enough."""
-    horizon, plan = trial.horizon, trial.horizon.state.plan
+    horizon, plan = rollout.horizon, rollout.horizon.state.plan
     rows = rows_in_force(horizon)
     if plan is None or not plan.modes or not len(rows):
         return None
     orders = {name: np.array(plan.orders[name])[rows] for name in KEPT_ORDERS}
     levels, cap_kw = levels.copy(), cap_kw.copy()
-    levels[: len(rows)] = _levels_in(trial, orders | {"mode": np.array(plan.modes)[rows]})
+    levels[: len(rows)] = _levels_in(rollout, orders | {"mode": np.array(plan.modes)[rows]})
     # A cap from before a higher peak, or from a site without one, gives way.
     kept_kw = np.where(np.isinf(cap_kw[: len(rows)]), np.inf, orders["import_cap_kw"])
     cap_kw[: len(rows)] = np.clip(
         kept_kw, horizon.free_peak_kw[: len(rows)].clip(max=cap_kw[: len(rows)]), horizon.connection_kw
     )
-    cost = _risk(horizon, trial.costs(levels[:, :, None], cap_kw[:, None]))[0]
+    cost = _risk(horizon, rollout.costs(levels[:, :, None], cap_kw[:, None]))[0]
     # A change is charged as if it moved one whole cycle.
-    return (levels, cap_kw) if cost <= to_beat + 2 * change_price(horizon) * trial.usable_kwh else None
+    return (levels, cap_kw) if cost <= to_beat + 2 * change_price(horizon) * rollout.usable_kwh else None
 
 
-def _cap_ranges(trial: Trial) -> list[tuple[float, float]]:
+def _cap_ranges(rollout: ScenarioRollout) -> list[tuple[float, float]]:
     """For each charge: from what is lost anyway, to more than any scenario needs."""
-    horizon, power_kw, ranges = trial.horizon, trial.battery.discharge_kw, []
-    for charge, free_kw in zip(horizon.rates.demand, horizon.peak_prices.free_kw(0.02), strict=True):
-        counted_kw = np.where(charge.covers, trial.net_kw[: horizon.steps].T, -np.inf)
+    horizon, power_kw, ranges = rollout.horizon, rollout.battery.discharge_kw, []
+    for charge, free_kw in zip(horizon.rates.demand, peak_prices(horizon).free_kw(0.02), strict=True):
+        counted_kw = np.where(charge.covers, rollout.net_kw[: horizon.steps].T, -np.inf)
         held_kw = lowest_peaks(horizon, counted_kw, horizon.hours)
         low = max(free_kw, float(np.quantile(held_kw, 0.1)))
         ranges.append((low, max(held_kw.max() + 0.2 * power_kw, low + 0.3 * power_kw)))
     return ranges
 
 
-def _caps(trial: Trial, ranges: list[tuple[float, float]], places: Floats) -> tuple[Floats, Floats]:
+def _caps(
+    rollout: ScenarioRollout, ranges: list[tuple[float, float]], places: Floats
+) -> tuple[Floats, Floats]:
     """Return the caps at these places in the ranges, and the price of a kWh above, as [step, place]."""
-    cap_kw = np.full((trial.steps, len(places)), trial.horizon.connection_kw, dtype=float)
-    excess_price, rise_kw = np.zeros_like(cap_kw), 0.2 * trial.battery.discharge_kw + TINY_KW
-    expected = trial.horizon.peak_prices.expected
-    for covers, alone, (low, high) in zip(trial.covers, np.eye(len(ranges)), ranges, strict=True):
+    cap_kw = np.full((rollout.steps, len(places)), rollout.horizon.connection_kw, dtype=float)
+    excess_price, rise_kw = np.zeros_like(cap_kw), 0.2 * rollout.battery.discharge_kw + TINY_KW
+    expected = peak_prices(rollout.horizon).expected
+    for covers, alone, (low, high) in zip(rollout.covers, np.eye(len(ranges)), ranges, strict=True):
         level_kw = low + (high - low) * places
         peaks_kw = np.outer(level_kw, alone)
         cap_kw[covers] = np.minimum(cap_kw[covers], level_kw)
@@ -125,9 +125,9 @@ def _caps(trial: Trial, ranges: list[tuple[float, float]], places: Floats) -> tu
     return cap_kw, excess_price / EXCESS_HOURS
 
 
-def _wear_curves(trial: Trial) -> Floats:
+def _wear_curves(rollout: ScenarioRollout) -> Floats:
     """Levels cannot see a cycle's depth. So try the prices of cycles from the floor, and their mean."""
-    wear, stored = trial.part.wear, charge_grid(trial)
+    wear, stored = rollout.block.wear, charge_grid(rollout)
     from_floor = np.interp(
         stored,
         np.append(0, wear.store_kwh.cumsum()),
@@ -142,11 +142,11 @@ def _risk(horizon: Horizon, costs: Floats) -> Floats:
     return np.asarray((1 - planning.cvar_weight) * costs.mean(1) + planning.cvar_weight * worst.mean(1))
 
 
-def _levels_in(trial: Trial, table: Table) -> Floats:
+def _levels_in(rollout: ScenarioRollout, table: Table) -> Floats:
     """Return the levels that act as a table's modes do, as [step, 4]."""
-    mode, full = table["mode"], trial.usable_kwh
+    mode, full = table["mode"], rollout.usable_kwh
     reserve, ceiling, refill = (
-        (table[f"{key}_soc"] - trial.low_soc) * trial.part.capacity_kwh
+        (table[f"{key}_soc"] - rollout.low_soc) * rollout.block.capacity_kwh
         for key in ("reserve", "ceiling", "refill")
     )
     levels = [
@@ -158,14 +158,16 @@ def _levels_in(trial: Trial, table: Table) -> Floats:
     return np.array(levels).T
 
 
-def _steering(trial: Trial, devices_kw: Floats, levels: Floats, cap_kw: Floats, to_go: Floats) -> Steering:
+def _steering(
+    rollout: ScenarioRollout, devices_kw: Floats, levels: Floats, cap_kw: Floats, to_go: Floats
+) -> Steering:
     """Name each step's mode by what the levels do on the central forecast."""
-    horizon, steps, full = trial.horizon, trial.horizon.steps, trial.usable_kwh
+    horizon, steps, full = rollout.horizon, rollout.horizon.steps, rollout.usable_kwh
     net_kw = horizon.net_kw + devices_kw
     export_kw = horizon.exportable_kw(net_kw)
-    stored, grid_kw = np.full(steps + 1, trial.start_kwh), np.empty(steps)
+    stored, grid_kw = np.full(steps + 1, rollout.start_kwh), np.empty(steps)
     for step in range(steps):
-        stored[step + 1], grid_kw[step] = trial.step(
+        stored[step + 1], grid_kw[step] = rollout.step(
             step, stored[step], net_kw[step], export_kw[step], levels[step], cap_kw[step]
         )
     refill, reserve, ceiling, sell_to = levels[:steps].T
@@ -185,9 +187,9 @@ def _steering(trial: Trial, devices_kw: Floats, levels: Floats, cap_kw: Floats, 
     kept = np.select([buys, sells, supplies], [refill, sell_to, reserve], refill)
 
     def soc(kwh: Floats) -> Floats:
-        return np.asarray(np.round(trial.low_soc + kwh / trial.part.capacity_kwh, 10))
+        return np.asarray(np.round(rollout.low_soc + kwh / rollout.block.capacity_kwh, 10))
 
-    name, grid = trial.battery.name, charge_grid(trial)
+    name, grid = rollout.battery.name, charge_grid(rollout)
     orders: Table = {
         "import_cap_kw": cap_kw[:steps],
         "fixed_cap_kw": horizon.import_limit_kw,

@@ -8,21 +8,21 @@ import numpy as np
 import pandas as pd
 
 from gridcast_core.errors import UserError
-from gridcast_scheduler.advance import advance, in_force, state_at
-from gridcast_scheduler.arrays import Table
-from gridcast_scheduler.assets.base import Part, Record
-from gridcast_scheduler.assets.battery import BatteryPart
+from gridcast_core.names import GENERATION
+from gridcast_scheduler.advance import advance, in_force
+from gridcast_scheduler.arrays import Table, first_steps
 from gridcast_scheduler.controller import Readings, control
 from gridcast_scheduler.costs import Cost, cost_of
 from gridcast_scheduler.horizon import Horizon
 from gridcast_scheduler.microgrid import Microgrid
-from gridcast_scheduler.outlook import GENERATION, Outlook
-from gridcast_scheduler.plan import Plan
+from gridcast_scheduler.model.assets.base import AssetBlock
+from gridcast_scheduler.model.assets.battery import BatteryBlock
+from gridcast_scheduler.model.assets.catalogue import asset_blocks
+from gridcast_scheduler.model.tables import flow_table
+from gridcast_scheduler.outlook import Outlook
+from gridcast_scheduler.plan import Plan, as_frame
 from gridcast_scheduler.state import State
-from gridcast_scheduler.tables import as_frame, first_steps, flow_table
 from gridcast_scheduler.tariff import bill
-
-__all__ = ["Execution", "execute", "follow", "state_at"]
 
 
 @dataclass(frozen=True)
@@ -47,42 +47,42 @@ def execute(microgrid: Microgrid, plan: Plan, actual: pd.DataFrame) -> Execution
     if steps > len(plan.index) or not (actual.index == plan.index[:steps]).all():
         raise UserError("The actual rows must be the plan's own steps, from its first one on.")
     horizon = Horizon(microgrid, Outlook(actual.set_axis(plan.index[:steps])), plan.state)
-    table = follow(
-        horizon, [asset.part(horizon) for asset in microgrid.assets], first_steps(plan.columns, steps)
-    )
+    table = follow(horizon, asset_blocks(horizon), first_steps(plan.columns, steps))
     peaks = bill(horizon.rates, table["grid_kw"], plan.state.peaks).peaks
-    state = advance(microgrid, Record(table, horizon.timeline, plan.state), peaks)
+    state = advance(microgrid, table, horizon.timeline, plan.state, peaks)
     still_in_force = (
         in_force(microgrid, plan.state, plan.index, plan.columns) if steps < len(plan.index) else None
     )
     return Execution(horizon, table, state.model_copy(update={"plan": still_in_force}))
 
 
-def follow(horizon: Horizon, parts: Sequence[Part], orders: Table) -> Table:
+def follow(horizon: Horizon, blocks: Sequence[AssetBlock], orders: Table) -> Table:
     """Return what happens when the controller follows these orders through the horizon's flows."""
-    microgrid, names = horizon.microgrid, [part.asset.name for part in parts]
+    microgrid, names = horizon.microgrid, [block.asset.name for block in blocks]
     health = {
-        p.asset.name: p.capacity_kwh / p.asset.capacity_kwh for p in parts if isinstance(p, BatteryPart)
+        p.asset.name: p.capacity_kwh / p.asset.capacity_kwh for p in blocks if isinstance(p, BatteryBlock)
     }
     generation = (horizon.flows.get(name, np.zeros(horizon.steps)).tolist() for name in GENERATION)
     flows = zip(horizon.served_kw(horizon.load_kw).tolist(), *generation, strict=True)
     rows = zip(*(column.tolist() for column in orders.values()), strict=True)
-    meter, levels, steps = _Meter(horizon), {part.asset.name: part.start_level for part in parts}, []
+    meter, levels, steps = _Meter(horizon), {block.asset.name: block.start_level for block in blocks}, []
     for step, ((load_kw, pv_kw, wind_kw, other_kw), row) in enumerate(zip(flows, rows, strict=True)):
         levels = {
-            name: part.level_before(step, levels[name]) for name, part in zip(names, parts, strict=True)
+            name: block.level_before(step, levels[name]) for name, block in zip(names, blocks, strict=True)
         }
-        present = {name: part.present(step) for name, part in zip(names, parts, strict=True)}
+        present = {name: block.present(step) for name, block in zip(names, blocks, strict=True)}
         readings = Readings(
             load_kw, horizon.hours, levels, pv_kw, wind_kw, other_kw, meter.peak_kw(step), present, health
         )
         set_points = control(microgrid, dict(zip(orders, row, strict=True)), readings)
-        draws = [part.asset.sign * set_points.power_kw[part.asset.name] for part in parts]
-        levels = {n: p.level_after(step, levels[n], kw) for n, p, kw in zip(names, parts, draws, strict=True)}
+        draws = [block.asset.sign * set_points.power_kw[block.asset.name] for block in blocks]
+        levels = {
+            n: p.level_after(step, levels[n], kw) for n, p, kw in zip(names, blocks, draws, strict=True)
+        }
         meter.read(step, set_points.grid_kw)
         steps.append((set_points.grid_kw, set_points.curtailed_kw, set_points.unserved_kw, *draws))
     grid_kw, curtailed_kw, unserved_kw, *drawn = np.array(steps).T
-    table = flow_table(horizon, parts, drawn, grid_kw, curtailed_kw, unserved_kw)
+    table = flow_table(horizon, blocks, drawn, grid_kw, curtailed_kw, unserved_kw)
     return table | {name: orders[name] for name in ("mode", "import_cap_kw", "reserve_soc")}
 
 

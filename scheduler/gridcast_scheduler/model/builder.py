@@ -7,17 +7,18 @@ import numpy as np
 import pyomo.core as pyo
 from pyomo.common.gc_manager import PauseGC
 
-from gridcast_scheduler.assets.battery import BatteryPart
-from gridcast_scheduler.demand_management import import_wishes
 from gridcast_scheduler.horizon import Horizon
-from gridcast_scheduler.model.connection import Connection
-from gridcast_scheduler.model.piece import Block, Piece
-from gridcast_scheduler.model.program import Program
-from gridcast_scheduler.model.scenarios import Scenarios
-from gridcast_scheduler.model.stability import Stability
+from gridcast_scheduler.model.assets.battery import BatteryBlock
+from gridcast_scheduler.model.assets.catalogue import asset_blocks
+from gridcast_scheduler.model.backend.compiler import CompiledModel
+from gridcast_scheduler.model.block import Block, ModelBlock
+from gridcast_scheduler.model.grid import GridBlock
+from gridcast_scheduler.model.import_targets import import_target_blocks
+from gridcast_scheduler.model.scenarios import ScenarioBlock
+from gridcast_scheduler.model.stability import StabilityBlock
 
 
-class Assembly:
+class ModelBuilder:
     """An elastic assembly minimises the excess over the grid's limits instead of the cost.
 
     A central one leaves the scenarios out.
@@ -25,22 +26,26 @@ class Assembly:
 
     def __init__(self, horizon: Horizon, elastic: bool = False, central: bool = False) -> None:
         self.horizon, self.elastic = horizon, elastic
-        self.parts = [asset.part(horizon) for asset in horizon.microgrid.assets]
-        self.batteries = [part for part in self.parts if isinstance(part, BatteryPart)]
-        self.connection = Connection(horizon, self.parts, elastic)
-        self.pieces: dict[str, Piece] = {f"asset{number}": part for number, part in enumerate(self.parts)}
-        self.pieces["grid"] = self.connection
+        self.assets = asset_blocks(horizon)
+        self.batteries = [block for block in self.assets if isinstance(block, BatteryBlock)]
+        self.grid = GridBlock(horizon, self.assets, elastic)
+        self.blocks: dict[str, ModelBlock] = {
+            f"asset{number}": block for number, block in enumerate(self.assets)
+        }
+        self.blocks["grid"] = self.grid
         if not elastic:
-            self.pieces |= {f"wish{number}": wish for number, wish in enumerate(import_wishes(horizon))}
+            self.blocks |= {
+                f"wish{number}": wish for number, wish in enumerate(import_target_blocks(horizon))
+            }
             if horizon.outlook.scenario_count and not central:
-                self.pieces["scenarios"] = Scenarios(horizon, self.connection, self.batteries)
-            if (stability := Stability(horizon, self.parts)).was_planned.any():
-                self.pieces["stability"] = stability
-        self._keys = {id(piece): key for key, piece in self.pieces.items()}
+                self.blocks["scenarios"] = ScenarioBlock(horizon, self.grid, self.batteries)
+            if (stability := StabilityBlock(horizon, self.assets)).was_planned.any():
+                self.blocks["stability"] = stability
+        self._keys = {id(model_block): key for key, model_block in self.blocks.items()}
         self.data = {
             f"{key}.{name}": np.asarray(values, dtype=float)
-            for key, piece in self.pieces.items()
-            for name, values in piece.data.items()
+            for key, model_block in self.blocks.items()
+            for name, values in model_block.data.items()
         }
 
     @property
@@ -48,12 +53,17 @@ class Assembly:
         """Assemblies that have the same shape can share a model."""
         sizes = tuple((name, values.shape) for name, values in self.data.items())
         planning = self.horizon.microgrid.planning
-        return self.horizon.hours, planning, sizes, tuple(piece.shape for piece in self.pieces.values())
+        return (
+            self.horizon.hours,
+            planning,
+            sizes,
+            tuple(model_block.shape for model_block in self.blocks.values()),
+        )
 
-    def compile(self) -> Program:
+    def compile(self) -> CompiledModel:
         with PauseGC():
             model = self.build()
-            return Program(
+            return CompiledModel(
                 model, [guard for block in model.component_objects(pyo.Block) for guard in block.guards]
             )
 
@@ -61,15 +71,15 @@ class Assembly:
         model = pyo.ConcreteModel()
         model.assets = []
         costs = []
-        for key, piece in self.pieces.items():
+        for key, model_block in self.blocks.items():
             block = pyo.Block(concrete=True)
             model.add_component(key, block)
             block.costs, block.guards = [], []
-            for name, values in piece.data.items():
+            for name, values in model_block.data.items():
                 block.add_component(
                     name, pyo.Param(*map(range, np.shape(values)), mutable=True, initialize=0.0)
                 )
-            piece.build(block)
+            model_block.build(block)
             costs += block.costs
             model.assets += [block] if key.startswith("asset") else []
         model.objective = pyo.Objective(
@@ -82,7 +92,7 @@ class Assembly:
 
         That is the conditional value at risk, in the linear form of Rockafellar and Uryasev (2000).
         """
-        bills = [model.grid.bill, *(model.scenarios.bills if "scenarios" in self.pieces else ())]
+        bills = [model.grid.bill, *(model.scenarios.bills if "scenarios" in self.blocks else ())]
         planning, mean = self.horizon.microgrid.planning, sum(bills) * (1 / len(bills))
         if len(bills) == 1 or not planning.cvar_weight:
             return mean
@@ -94,5 +104,5 @@ class Assembly:
         worst = model.threshold + sum(model.excess.values()) * (1 / (len(bills) * (1 - planning.cvar_level)))
         return (1 - planning.cvar_weight) * mean + planning.cvar_weight * worst
 
-    def key_of(self, piece: Piece) -> str:
-        return self._keys[id(piece)]
+    def key_of(self, model_block: ModelBlock) -> str:
+        return self._keys[id(model_block)]

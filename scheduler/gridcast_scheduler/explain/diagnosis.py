@@ -8,27 +8,27 @@ from gridcast_scheduler.arrays import TINY_KW, Floats, runs
 from gridcast_scheduler.errors import ImpossibleDay
 from gridcast_scheduler.findings import amount
 from gridcast_scheduler.horizon import Horizon
-from gridcast_scheduler.model.answer import Answer
-from gridcast_scheduler.model.assembly import Assembly
-from gridcast_scheduler.model.solver import Tolerance, solve
+from gridcast_scheduler.model.backend.highs import Tolerance, solve
+from gridcast_scheduler.model.builder import ModelBuilder
+from gridcast_scheduler.model.solved import SolvedModel
 
 MOST_NAMED = 4
 
 
 def diagnose(horizon: Horizon) -> ImpossibleDay:
     """Only the grid's limits can make a day impossible, as every wish bends. So let them stretch, and see."""
-    assembly = Assembly(horizon, elastic=True)
-    program = assembly.compile()
+    builder = ModelBuilder(horizon, elastic=True)
+    compiled = builder.compile()
     time_limit_s = horizon.microgrid.planning.time_limit_s
     solution = solve(
-        program.problem(assembly.data), 1e-3, lambda _: Tolerance(10 * TINY_KW, TINY_KW), time_limit_s
+        compiled.problem(builder.data), 1e-3, lambda _: Tolerance(10 * TINY_KW, TINY_KW), time_limit_s
     )
-    answer = Answer(assembly, program, solution)
-    beyond_kw = answer.of(assembly.connection)["beyond"].reshape(2, -1)
+    solved = SolvedModel(builder, compiled, solution)
+    beyond_kw = solved.of(builder.grid)["beyond"].reshape(2, -1)
     # The grid's own limits are named anyway. Others conflict if loosening them would shrink the repair.
     others = [
         limit.words
-        for limit, gain in answer.limit_gains()
+        for limit, gain in solved.limit_gains()
         if gain > 1e-6 and not limit.words.startswith("the ")
     ]
     sentences = [

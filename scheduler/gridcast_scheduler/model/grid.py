@@ -5,23 +5,25 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from pyomo.core import Binary, Constraint, ConstraintList, Var
 
 from gridcast_scheduler.arrays import TINY_KW, Floats, runs
-from gridcast_scheduler.assets.base import Part
 from gridcast_scheduler.findings import Shortfall, amount
 from gridcast_scheduler.horizon import Horizon
-from gridcast_scheduler.model.piece import Block, Limit, Piece, Solved
+from gridcast_scheduler.model.assets.base import AssetBlock
+from gridcast_scheduler.model.block import Block, BlockSolution, Limit, ModelBlock
+from gridcast_scheduler.valuation.peaks import peak_prices
 
 CRITICAL = 40
 """Critical load outranks every other wish by about this factor."""
 
 
-class Connection(Piece):
+class GridBlock(ModelBlock):
     """Its block is `model.grid`. An elastic one may pass its limits, to show what a day lacks."""
 
-    def __init__(self, horizon: Horizon, parts: Sequence[Part], elastic: bool = False) -> None:
+    def __init__(self, horizon: Horizon, assets: Sequence[AssetBlock], elastic: bool = False) -> None:
         self.horizon, self.elastic = horizon, elastic
-        self.parts = parts
+        self.assets = assets
         # With no device to draw on a surplus, the bound on export alone keeps bought energy off the grid.
         self.guards_export = not horizon.tariff.reexport and bool(horizon.microgrid.devices)
         charges, count = horizon.rates.demand, len(horizon.rates.demand)
@@ -31,8 +33,8 @@ class Connection(Piece):
         self.billed_shares = np.vstack([np.eye(count) + within, horizon.ratchets.shares])
         """The share of each metered peak that is billed in each month, within the horizon and after it."""
         self.curtailable_kw = horizon.curtailable_of(horizon.flows)
-        self.highest_kw = horizon.net_kw + self.curtailable_kw + sum(part.most_kw for part in parts)
-        self.lowest_kw = horizon.net_kw + sum(part.least_kw for part in parts)
+        self.highest_kw = horizon.net_kw + self.curtailable_kw + sum(block.most_kw for block in assets)
+        self.lowest_kw = horizon.net_kw + sum(block.least_kw for block in assets)
 
     @property
     def shape(self) -> Hashable:
@@ -47,7 +49,7 @@ class Connection(Piece):
         )
 
     def numbers(self) -> Mapping[str, ArrayLike]:
-        horizon, prices = self.horizon, self.horizon.peak_prices
+        horizon, prices = self.horizon, peak_prices(self.horizon)
         return {
             "net_kw": horizon.net_kw,
             "curtailable_kw": self.curtailable_kw,
@@ -62,15 +64,13 @@ class Connection(Piece):
             "sell_price": horizon.rates.export_price,
             "free_peak_kw": np.append(prices.floors_kw(), prices.ratchets.floor_kw),
             "peak_price": np.append([price.per_kw for price in prices.charges], prices.ratchets.per_kw),
-            "least_kw": [part.least_kw for part in self.parts] if self.guards_export else [],
+            "least_kw": [block.least_kw for block in self.assets] if self.guards_export else [],
             "tie_price": horizon.tie_price,
-            "unserved_price": CRITICAL * horizon.wish_price,
+            "unserved_price": CRITICAL * horizon.violation_penalty,
         }
 
     def build(self, block: Block) -> None:
         """buy - sell = load - generation + curtailed - unserved + what the assets draw."""
-        from pyomo.core import Binary, Constraint, Var
-
         hours, steps, model = self.horizon.hours, range(self.horizon.steps), block.model()
         block.draw = Var(steps)
         block.buy = Var(steps, bounds=lambda b, t: (0, b.buy_kw[t]))
@@ -120,8 +120,6 @@ class Connection(Piece):
 
     def add_peaks(self, block: Block, name: str, import_kw: Callable[[int], Any]) -> Any:
         """Add one course of import's peaks to a block, and return what they add to the demand charges."""
-        from pyomo.core import ConstraintList, Var
-
         grid, charges = block.model().grid, self.horizon.rates.demand
         peaks = Var(range(len(charges)), bounds=(0, None))
         billed = Var(range(len(self.billed_shares)), bounds=lambda b, m: (grid.free_peak_kw[m], None))
@@ -137,8 +135,6 @@ class Connection(Piece):
 
     def _stretch(self, block: Block, exchange: list[Any]) -> list[Any]:
         """The smallest repair raises the limits least, and then passes them for the least energy."""
-        from pyomo.core import Constraint, Var
-
         steps, sides = range(len(exchange)), range(2)
         block.beyond = Var(sides, steps, bounds=(0, None))
         block.raised = Var(sides, bounds=(0, None))
@@ -146,7 +142,7 @@ class Connection(Piece):
         block.repair = sum(block.raised.values()) + 0.01 / len(steps) * sum(block.beyond.values())
         return [exchange[t] + block.beyond[0, t] - block.beyond[1, t] for t in steps]
 
-    def unserved_kw(self, solved: Solved) -> Floats:
+    def unserved_kw(self, solved: BlockSolution) -> Floats:
         return solved["unserved"] if self.horizon.outage.any() else np.zeros(self.horizon.steps)
 
     def limits(self) -> Iterator[Limit]:
@@ -157,7 +153,7 @@ class Connection(Piece):
             binds = connected & (np.asarray(self.data["sell_kw"]) == grid.export_limit_kw)
             yield Limit(f"the export limit of {amount(grid.export_limit_kw)} kW", "kW", {"sell_kw": binds})
 
-    def shortfalls(self, solved: Solved) -> Iterator[Shortfall]:
+    def shortfalls(self, solved: BlockSolution) -> Iterator[Shortfall]:
         horizon = self.horizon
         unserved = self.unserved_kw(solved)[: horizon.plan_steps]
         for outage in runs(horizon.outage[: horizon.plan_steps]):

@@ -66,7 +66,7 @@ class Span(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Timeline:
+class StepTimeline:
     """Evenly spaced steps. `start` is in UTC, so that sums of time are right across clock changes."""
 
     start: datetime

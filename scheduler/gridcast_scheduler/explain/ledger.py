@@ -1,20 +1,17 @@
 """The money behind each action: what the bill would be without it, put into one sentence."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from gridcast_scheduler.arrays import TINY_KW, Floats, Table, runs
+from gridcast_scheduler.costs import response_cost
 from gridcast_scheduler.findings import Reason, amount
-from gridcast_scheduler.policy.peaks import later_saving
+from gridcast_scheduler.horizon import Horizon
+from gridcast_scheduler.model.assets.base import AssetBlock
 from gridcast_scheduler.tariff import bill
-
-if TYPE_CHECKING:
-    from gridcast_scheduler.assets.base import Part
-    from gridcast_scheduler.horizon import Horizon
+from gridcast_scheduler.valuation.peaks import later_saving
 
 LONGEST_PAUSE_HOURS = 1.0
 """A device's stretches that are no further apart than this get one sentence."""
@@ -64,21 +61,21 @@ class Ledger:
     def price(self, value: float) -> str:
         return f"{round(value, 3) + 0.0:,.3f}".removesuffix("0")
 
-    def draw_of(self, part: Part) -> Floats:
-        return np.asarray(part.asset.sign * self.table[part.asset.column])
+    def draw_of(self, block: AssetBlock) -> Floats:
+        return np.asarray(block.asset.sign * self.table[block.asset.column])
 
-    def blocks(self, power_kw: Floats, pause_hours: float = 0) -> list[slice]:
+    def periods(self, power_kw: Floats, pause_hours: float = 0) -> list[slice]:
         """Return the stretches of the plan in which a power is above zero."""
-        blocks: list[slice] = []
+        periods: list[slice] = []
         for run in runs(power_kw[: self.horizon.plan_steps] > 10 * TINY_KW):
-            if blocks and (run.start - blocks[-1].stop) * self.horizon.hours <= pause_hours:
-                run = slice(blocks.pop().start, run.stop)
-            blocks.append(run)
-        return blocks
+            if periods and (run.start - periods[-1].stop) * self.horizon.hours <= pause_hours:
+                run = slice(periods.pop().start, run.stop)
+            periods.append(run)
+        return periods
 
-    def only(self, block: slice, power_kw: Floats) -> Floats:
+    def only(self, period: slice, power_kw: Floats) -> Floats:
         within = np.zeros(self.horizon.steps)
-        within[block] = power_kw[block]
+        within[period] = power_kw[period]
         return within
 
     def difference(self, extra_draw_kw: Floats) -> Difference:
@@ -94,10 +91,10 @@ class Ledger:
         demand, peak_clause = self._peak_saved(highest_kw * ~horizon.outage)
         return Difference(energy, demand, peak_clause + self._limit_kept(highest_kw))
 
-    def draw_costs(self, part: Part, draw_kw: Floats) -> Floats:
+    def draw_costs(self, block: AssetBlock, draw_kw: Floats) -> Floats:
         """Return what a load's draw adds to the cost of energy in each step, all else as planned."""
         horizon, table = self.horizon, self.table
-        others_kw = table["grid_kw"] - table["curtailed_kw"] - self.draw_of(part)
+        others_kw = table["grid_kw"] - table["curtailed_kw"] - self.draw_of(block)
 
         def cost(net_kw: Floats) -> Floats:
             grid_kw = net_kw + np.clip(table["grid_floor_kw"] - net_kw, 0, self.curtailable_kw)
@@ -107,7 +104,7 @@ class Ledger:
 
     def _energy_cost(self, grid_kw: Floats) -> float:
         horizon = self.horizon
-        responses = sum(window.cost(horizon, grid_kw) for window in horizon.microgrid.demand_response)
+        responses = response_cost(horizon, grid_kw)
         carbon = horizon.hours * horizon.carbon_price @ grid_kw.clip(0)
         return float(bill(horizon.rates, grid_kw).energy + carbon + responses)
 
@@ -136,43 +133,43 @@ class Ledger:
         return ""
 
     def reason(
-        self, part: Part, action: str, block: slice, energy_kwh: float, money: float, words: str
+        self, block: AssetBlock, action: str, period: slice, energy_kwh: float, money: float, words: str
     ) -> Reason:
-        timeline, name = self.horizon.timeline, part.asset.name
-        start, end = (timeline.time(step * timeline.hours) for step in (block.start, block.stop))
+        timeline, name = self.horizon.timeline, block.asset.name
+        start, end = (timeline.time(step * timeline.hours) for step in (period.start, period.stop))
         return Reason(
-            name, action, start, end, energy_kwh, money, f"{timeline.words(block)}: {name} {words}."
+            name, action, start, end, energy_kwh, money, f"{timeline.words(period)}: {name} {words}."
         )
 
     def shifts(
-        self, part: Part, action: str, verb: str, alternative: str, fixed_energy: bool = True
+        self, block: AssetBlock, action: str, verb: str, alternative: str, fixed_energy: bool = True
     ) -> Iterator[Reason]:
-        """Explain when a load runs, against leaving it to itself. The largest block carries any peak saved.
+        """Explain when a load runs, against leaving it to itself. The largest period carries any peak saved.
 
         A load of fixed energy is compared by price. Another is compared by what the same service would cost.
         """
         steps, hours = self.horizon.plan_steps, self.horizon.hours
-        draw_kw, unmanaged_kw = self.draw_of(part), part.unmanaged_kw()
+        draw_kw, unmanaged_kw = self.draw_of(block), block.unmanaged_kw()
         taken_kw = draw_kw.clip(0)
-        unmanaged_cost = float(self.draw_costs(part, unmanaged_kw)[:steps].sum())
-        costs = self.draw_costs(part, taken_kw)
-        left_worth = part.worth_after(draw_kw[:steps]) - part.worth_after(unmanaged_kw[:steps])
+        unmanaged_cost = float(self.draw_costs(block, unmanaged_kw)[:steps].sum())
+        costs = self.draw_costs(block, taken_kw)
+        left_worth = block.worth_after(draw_kw[:steps]) - block.worth_after(unmanaged_kw[:steps])
         compared_kwh = (unmanaged_kw if fixed_energy else taken_kw)[:steps].sum() * hours
         usual_price = (unmanaged_cost + left_worth * (not fixed_energy)) / max(compared_kwh, TINY_KW)
         change = self.difference(unmanaged_kw - taken_kw)
-        blocks = self.blocks(taken_kw, LONGEST_PAUSE_HOURS)
-        largest = max(blocks, key=lambda block: taken_kw[block].sum(), default=None)
-        for block in blocks:
-            energy_kwh = taken_kw[block].sum() * hours
-            price = float(costs[block].sum()) / energy_kwh
-            saving = (usual_price - price) * energy_kwh + max(change.demand, 0) * (block is largest)
+        periods = self.periods(taken_kw, LONGEST_PAUSE_HOURS)
+        largest = max(periods, key=lambda period: taken_kw[period].sum(), default=None)
+        for period in periods:
+            energy_kwh = taken_kw[period].sum() * hours
+            price = float(costs[period].sum()) / energy_kwh
+            saving = (usual_price - price) * energy_kwh + max(change.demand, 0) * (period is largest)
             words = f"{verb} {amount(energy_kwh)} kWh at {self.price(price)} a kWh"
             if saving >= 0.005:
                 words += f", which saves {self.money(saving)} against {alternative}"
             else:
                 words += f" for {self.money(price * energy_kwh)}, as no cheaper time is open to it"
-            words += change.why if block is largest and (saving >= 0.005 or not change.demand) else ""
-            yield self.reason(part, action, block, energy_kwh, saving, words)
+            words += change.why if period is largest and (saving >= 0.005 or not change.demand) else ""
+            yield self.reason(block, action, period, energy_kwh, saving, words)
 
         put_off_kwh = (unmanaged_kw - draw_kw)[:steps].sum() * hours if compared_kwh else 0.0
         if fixed_energy and put_off_kwh > 10 * TINY_KW and left_worth < 0:
@@ -181,7 +178,7 @@ class Ledger:
             words += f"{self.price(-left_worth / put_off_kwh)} a kWh"
             words += f", which saves {self.money(saving)} against {alternative}" if saving >= 0.005 else ""
             yield self.reason(
-                part,
+                block,
                 "wait",
                 slice(runs(unmanaged_kw[:steps] > 0)[-1].start, steps),
                 put_off_kwh,
@@ -191,7 +188,7 @@ class Ledger:
 
     def supplies(
         self,
-        part: Part,
+        block: AssetBlock,
         action: str,
         verb: str,
         price: float,
@@ -200,15 +197,15 @@ class Ledger:
         per_start: float = 0,
         usual_kw: Floats | float = 0.0,
     ) -> Iterator[Reason]:
-        """Explain each block in which a device draws less than usual, or supplies, at a price of its own."""
-        hours, supply_kw = self.horizon.hours, np.maximum(usual_kw - self.draw_of(part), 0)
-        for block in self.blocks(supply_kw):
-            energy_kwh = supply_kw[block].sum() * hours
-            cost = price * energy_kwh + per_hour * (block.stop - block.start) * hours + per_start
-            change = self.difference(self.only(block, supply_kw))
+        """Explain each period in which a device draws less than usual, or supplies, at a price of its own."""
+        hours, supply_kw = self.horizon.hours, np.maximum(usual_kw - self.draw_of(block), 0)
+        for period in self.periods(supply_kw):
+            energy_kwh = supply_kw[period].sum() * hours
+            cost = price * energy_kwh + per_hour * (period.stop - period.start) * hours + per_start
+            change = self.difference(self.only(period, supply_kw))
             words = f"{verb} {amount(energy_kwh)} kWh for {self.money(cost)} in {expense}"
-            words += self.gain(change, float(self.marginal_price[block] @ supply_kw[block]) * hours)
-            yield self.reason(part, action, block, energy_kwh, change.total - cost, words)
+            words += self.gain(change, float(self.marginal_price[period] @ supply_kw[period]) * hours)
+            yield self.reason(block, action, period, energy_kwh, change.total - cost, words)
 
     def gain(self, change: Difference, marginal_worth: float) -> str:
         """Say what a supply brings. Its marginal worth shows a benefit that the central forecast does not."""

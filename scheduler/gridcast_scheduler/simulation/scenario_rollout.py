@@ -3,42 +3,40 @@
 This is `rule.battery_kw` on arrays. Energy is in kWh at the cell, above the lowest charge that may be used.
 """
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from gridcast_scheduler.arrays import Floats
+from gridcast_scheduler.model.assets.battery import BatteryBlock
 from gridcast_scheduler.model.scenarios import OVERLOAD_PRICES
-from gridcast_scheduler.policy.end_value import guessed_prices, last_value
-from gridcast_scheduler.policy.peaks import PAST_DAYS
+from gridcast_scheduler.valuation.end_value import guessed_prices, last_value
+from gridcast_scheduler.valuation.peaks import PAST_DAYS, peak_prices, recent_past
 
-if TYPE_CHECKING:
-    from gridcast_scheduler.assets.battery import BatteryPart
-
-WIDENED = 1.3
+ERROR_INFLATION = 1.3
 """A few scenarios miss the bad day that sets a peak, so under a demand charge their errors are enlarged."""
 
 
-class Trial:
+class ScenarioRollout:
     """The horizon's scenarios, followed by a guess at the next day in hours. Arrays begin with the step."""
 
-    def __init__(self, part: BatteryPart, devices_kw: Floats) -> None:
-        horizon, battery = part.horizon, part.asset
-        self.part, self.horizon, self.battery = part, horizon, battery
-        self.low_soc = battery.backup_soc or battery.soc_min
-        self.usable_kwh = (battery.soc_max - self.low_soc) * part.capacity_kwh
-        self.start_kwh = (part.start_level - self.low_soc) * part.capacity_kwh
+    def __init__(self, block: BatteryBlock, devices_kw: Floats) -> None:
+        horizon, battery = block.horizon, block.asset
+        self.block, self.horizon, self.battery = block, horizon, battery
+        self.low_soc = battery.floor_soc
+        self.usable_kwh = (battery.soc_max - self.low_soc) * block.capacity_kwh
+        self.start_kwh = (block.start_level - self.low_soc) * block.capacity_kwh
 
         flows = horizon.scenario_flows
         error_kw = (horizon.net_of(flows) - horizon.net_kw).T
         # A CVaR weight attends to the bad days itself.
-        widening = (WIDENED - 1) * (1 - horizon.microgrid.planning.cvar_weight) if horizon.rates.demand else 0
+        widening = (
+            (ERROR_INFLATION - 1) * (1 - horizon.microgrid.planning.cvar_weight)
+            if horizon.rates.demand
+            else 0
+        )
         net_kw = (horizon.net_kw + devices_kw)[:, None] + error_kw * (1 + widening)
 
         next_day, next_buy, next_sell = guessed_prices(horizon)
-        self.end_value = last_value(battery, next_buy, next_sell, part.wear.store_price[0])
+        self.end_value = last_value(battery, next_buy, next_sell, block.wear.store_price[0])
         if battery.end_value_per_kwh is not None:
             self.end_value = battery.end_value_per_kwh
             next_day, next_buy, next_sell = next_day[:0], next_buy[:0], next_sell[:0]
@@ -65,9 +63,9 @@ class Trial:
     def _next_day_kw(self, net_kw: Floats, devices_kw: Floats, next_day: np.ndarray) -> Floats:
         """Return the same hours of the last four weeks, or where those are unknown, the horizon's own."""
         horizon, repeated = self.horizon, np.roll(net_kw[next_day].mean(axis=1), 1, axis=1)
-        if horizon.past is None or not len(next_day):
+        if (past := recent_past(horizon)) is None or not len(next_day):
             return np.asarray(repeated)
-        weeks = horizon.past.net_kw.reshape(PAST_DAYS // 7, -1)
+        weeks = past.net_kw.reshape(PAST_DAYS // 7, -1)
         hours = (horizon.steps + np.arange(next_day.size).reshape(next_day.shape)) * horizon.hours
         earlier = weeks[:, (hours / 168 * weeks.shape[1] + 1e-6).astype(int) % weeks.shape[1]].mean(axis=2).T
         guess = (
@@ -114,7 +112,7 @@ class Trial:
 
     def held_cost(self, stored: Floats) -> Floats:
         """Return the wear of an hour at this charge."""
-        wear, low_kwh = self.part.wear, self.low_soc * self.part.capacity_kwh
+        wear, low_kwh = self.block.wear, self.low_soc * self.block.capacity_kwh
         cost = np.zeros_like(stored)
         for above_kwh, price in zip(wear.hold_above_kwh, wear.hold_price, strict=True):
             cost += price * np.maximum(stored + (low_kwh - above_kwh), 0)
@@ -125,7 +123,7 @@ class Trial:
 
         As in the controller, a cap gives way to a peak that has already been set.
         """
-        wear, prices = self.part.wear, self.horizon.peak_prices
+        wear, prices = self.block.wear, peak_prices(self.horizon)
         stored = np.full((cap_kw.shape[1], self.net_kw.shape[1]), self.start_kwh)
         cost, peaks = (
             np.zeros_like(stored),

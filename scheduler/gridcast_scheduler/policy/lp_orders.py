@@ -3,25 +3,21 @@
 Where the day goes as forecast, these orders give the planned powers exactly.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from gridcast_scheduler.arrays import TINY_KW, Floats, Table
-from gridcast_scheduler.policy.rule import BatteryOrder
-
-if TYPE_CHECKING:
-    from gridcast_scheduler.assets.battery import BatteryPart
-    from gridcast_scheduler.horizon import Horizon
+from gridcast_scheduler.battery_rule import BatteryOrder
+from gridcast_scheduler.horizon import Horizon
+from gridcast_scheduler.model.assets.battery import BatteryBlock
+from gridcast_scheduler.valuation.peaks import peak_prices
 
 DEFENDED_SHARE = 0.9
 """The reserve is what defends the cap in this share of the scenarios."""
 
 
-def orders(horizon: Horizon, table: Table, batteries: Sequence[tuple[BatteryPart, Floats]]) -> Table:
+def orders(horizon: Horizon, table: Table, batteries: Sequence[tuple[BatteryBlock, Floats]]) -> Table:
     """Return the policy's columns. Each battery comes with the worth of a kWh in its cells, step by step."""
     grid_kw, fixed_cap = table["grid_kw"], fixed_cap_kw(horizon, table["grid_kw"])
     cap_kw = np.minimum(fixed_cap, np.maximum(peak_cap_kw(horizon, grid_kw), grid_kw))
@@ -34,20 +30,20 @@ def orders(horizon: Horizon, table: Table, batteries: Sequence[tuple[BatteryPart
             table["curtailed_kw"] > TINY_KW, held_floor, np.minimum(horizon.grid_floor_kw, grid_kw)
         ),
     }
-    for part, worth in batteries:
-        columns |= battery_orders(horizon, table, cap_kw, part, worth)
+    for block, worth in batteries:
+        columns |= battery_orders(horizon, table, cap_kw, block, worth)
     return columns
 
 
-def self_consumption_orders(horizon: Horizon, batteries: Sequence[BatteryPart]) -> Table:
+def self_consumption_orders(horizon: Horizon, batteries: Sequence[BatteryBlock]) -> Table:
     """Return the orders of a site with no plan: batteries follow the net load and defend no peak."""
     columns: Table = {
         "import_cap_kw": horizon.import_limit_kw,
         "fixed_cap_kw": horizon.import_limit_kw,
         "grid_floor_kw": horizon.grid_floor_kw,
     }
-    for battery in (part.asset for part in batteries):
-        order = BatteryOrder("follow", battery.backup_soc or battery.soc_min, battery.soc_max)
+    for battery in (block.asset for block in batteries):
+        order = BatteryOrder("follow", battery.floor_soc, battery.soc_max)
         columns |= {
             f"{battery.name}_{key}": np.full(horizon.steps, value) for key, value in order._asdict().items()
         }
@@ -57,7 +53,7 @@ def self_consumption_orders(horizon: Horizon, batteries: Sequence[BatteryPart]) 
 def peak_cap_kw(horizon: Horizon, grid_kw: Floats) -> Floats:
     """Return the peak to defend in each step: the planned one, or the one that is paid for already."""
     cap = np.full(horizon.steps, np.inf)
-    for charge, free_kw in zip(horizon.rates.demand, horizon.peak_prices.free_kw(), strict=True):
+    for charge, free_kw in zip(horizon.rates.demand, peak_prices(horizon).free_kw(), strict=True):
         level = max(free_kw, charge.peak_kw(grid_kw))
         cap[charge.covers] = np.minimum(cap[charge.covers], level)
     return cap
@@ -74,8 +70,10 @@ def fixed_cap_kw(horizon: Horizon, grid_kw: Floats) -> Floats:
     return np.maximum(cap, grid_kw)
 
 
-def battery_orders(horizon: Horizon, table: Table, cap_kw: Floats, part: BatteryPart, worth: Floats) -> Table:
-    battery = part.asset
+def battery_orders(
+    horizon: Horizon, table: Table, cap_kw: Floats, block: BatteryBlock, worth: Floats
+) -> Table:
+    battery = block.asset
     power, soc = table[battery.column], table[f"{battery.name}_soc"]
     left_kw = table["grid_kw"] - table["curtailed_kw"]  # the net load that the battery leaves to others
     charging, discharging = power < -TINY_KW, power > TINY_KW
@@ -84,7 +82,7 @@ def battery_orders(horizon: Horizon, table: Table, cap_kw: Floats, part: Battery
 
     # Where the plan is silent, prices decide: is a kWh worth more in the cells, or at the meter?
     margin = 1e-3 * horizon.price_scale
-    use_pays = horizon.buy_price * battery.discharge_efficiency - part.wear.store_price[0] > worth - margin
+    use_pays = horizon.buy_price * battery.discharge_efficiency - block.wear.store_price[0] > worth - margin
     keeping_pays = worth * battery.charge_efficiency > horizon.rates.export_price - margin
     supplies = np.where(discharging, ~(at_cap & importing), use_pays) | horizon.outage
     absorbs = charging | keeping_pays | horizon.outage
@@ -100,10 +98,10 @@ def battery_orders(horizon: Horizon, table: Table, cap_kw: Floats, part: Battery
         "hold",
     )
 
-    kept = _kept_for_cap(horizon, table, cap_kw, part)
+    kept = _kept_for_cap(horizon, table, cap_kw, block)
     # Where the plan leaves part of the net load to the grid, only a departure from its charge is made up.
     as_planned = importing | (discharging & exporting)
-    reserve = np.where(as_planned, soc, np.minimum(np.maximum(kept, part.floor_soc), soc))
+    reserve = np.where(as_planned, soc, np.minimum(np.maximum(kept, block.floor_path), soc))
     return {
         f"{battery.name}_mode": mode,
         f"{battery.name}_reserve_soc": np.clip(reserve, 0, 1),
@@ -112,9 +110,9 @@ def battery_orders(horizon: Horizon, table: Table, cap_kw: Floats, part: Battery
     }
 
 
-def _kept_for_cap(horizon: Horizon, table: Table, cap_kw: Floats, part: BatteryPart) -> Floats:
+def _kept_for_cap(horizon: Horizon, table: Table, cap_kw: Floats, block: BatteryBlock) -> Floats:
     """Return the charge needed after each step to defend the cap from then on, and to end as required."""
-    battery, soc = part.asset, table[f"{part.asset.name}_soc"]
+    battery, soc = block.asset, table[f"{block.asset.name}_soc"]
     if battery.soc_end is None and np.isinf(cap_kw).all():
         return np.full(horizon.steps, battery.soc_min)
     unaided_kw = (table["grid_kw"] - table["curtailed_kw"] + table[battery.column])[None]
@@ -123,7 +121,7 @@ def _kept_for_cap(horizon: Horizon, table: Table, cap_kw: Floats, part: BatteryP
     # It is refilled no faster than the plan has it charge.
     power = np.clip(unaided_kw - cap_kw, np.minimum(table[battery.column], 0), battery.discharge_kw)
     drop = np.where(power > 0, power / battery.discharge_efficiency, power * battery.charge_efficiency)
-    drop *= horizon.hours / part.capacity_kwh
+    drop *= horizon.hours / block.capacity_kwh
     ahead = np.cumsum(drop, axis=1)
     needed = np.maximum.accumulate(ahead[:, ::-1], axis=1)[:, ::-1] - ahead + battery.soc_min
     if battery.soc_end is not None:

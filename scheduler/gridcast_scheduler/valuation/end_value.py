@@ -5,21 +5,15 @@ Working backwards through it, the worth of stored energy stays a falling stairca
 or discharge adds one stair at its price.
 """
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from gridcast_scheduler.arrays import Floats, Indices
-
-if TYPE_CHECKING:
-    from gridcast_scheduler.assets.battery import Battery
-    from gridcast_scheduler.horizon import Horizon
+from gridcast_scheduler.assets.battery import Battery
+from gridcast_scheduler.horizon import Horizon
 
 SLICES = 8
-DULL_CHANCE = 0.25
-DOUBT = 2.0
+NO_GENERATION_PROBABILITY = 0.25
+PRICE_MARKDOWN_SD = 2.0
 DISCOUNT = 0.98
 """At equal prices, energy is better used now than kept for a day that is only guessed at."""
 
@@ -36,11 +30,11 @@ def guessed_prices(horizon: Horizon) -> tuple[Indices, Floats, Floats]:
     per_hour = max(round(1 / horizon.hours), 1)
     whole_hours = len(horizon.next_day.like) // per_hour * per_hour
     steps, buy, sell = (values[:whole_hours].reshape(-1, per_hour) for values in horizon.next_day)
-    doubt = DOUBT * buy.std() * bool(horizon.tariff.columns)
+    doubt = PRICE_MARKDOWN_SD * buy.std() * bool(horizon.tariff.columns)
     return (
         steps.astype(np.intp),
         buy.mean(axis=1) - doubt,
-        np.minimum(sell, buy).mean(axis=1) - min(doubt, DOUBT * sell.std()),
+        np.minimum(sell, buy).mean(axis=1) - min(doubt, PRICE_MARKDOWN_SD * sell.std()),
     )
 
 
@@ -91,7 +85,7 @@ def end_values(battery: Battery, capacity_kwh: float, wear_per_kwh: float, horiz
 
     usual = through(horizon.load_kw - horizon.generation_kw)
     dull = through(horizon.load_kw) if horizon.generation_kw.any() else usual
-    return DISCOUNT * (usual + DULL_CHANCE * (dull - usual))
+    return DISCOUNT * (usual + NO_GENERATION_PROBABILITY * (dull - usual))
 
 
 def _an_hour_earlier(stairs: list[Stair], chances: list[list[float]], usable_kwh: float) -> list[Stair]:

@@ -1,0 +1,60 @@
+"""What every kind of device provides to the model and to a rollout."""
+
+from abc import abstractmethod
+from collections.abc import Hashable
+
+import numpy as np
+
+from gridcast_scheduler.arrays import Floats, Table
+from gridcast_scheduler.assets.base import Asset
+from gridcast_scheduler.horizon import Horizon
+from gridcast_scheduler.model.block import BlockSolution, ModelBlock
+
+
+class AssetBlock(ModelBlock):
+    """One device over one horizon. Its block has `draws`: an expression for each step in which it can run.
+
+    A level is what a controller would measure: a state of charge, the energy still needed, a temperature.
+    """
+
+    asset: Asset
+    horizon: Horizon
+    least_kw: Floats
+    most_kw: Floats
+    start_level: float = 0.0
+
+    @property
+    def shape(self) -> Hashable:
+        return self.asset
+
+    @abstractmethod
+    def draw_kw(self, solved: BlockSolution) -> Floats: ...
+
+    @abstractmethod
+    def unmanaged_kw(self) -> Floats:
+        """Return what the device would draw with no plan."""
+
+    def present(self, step: int) -> float:
+        return 1.0
+
+    def level_before(self, step: int, level: float) -> float:
+        """Return the level as a step begins, given the level at which the last one ended."""
+        return level
+
+    def level_after(self, step: int, level: float, draw_kw: float) -> float:
+        return level
+
+    def levels(self, draw_kw: Floats) -> Floats:
+        """Return the level at the end of each step."""
+        level, path = self.start_level, []
+        for step, power in enumerate(draw_kw.tolist()):
+            level = self.level_after(step, self.level_before(step, level), power)
+            path.append(level)
+        return np.array(path)
+
+    def columns(self, draw_kw: Floats) -> Table:
+        return {self.asset.column: self.asset.sign * draw_kw}
+
+    def worth_after(self, draw_kw: Floats) -> float:
+        """Return the worth of what these first steps leave behind: energy in store, or less, work put off."""
+        return 0.0

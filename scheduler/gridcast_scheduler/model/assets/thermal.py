@@ -1,0 +1,132 @@
+"""A thermal store in the model: a first-order heat balance, with comfort as a soft constraint."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+from numpy.typing import ArrayLike
+from pyomo.core import Constraint, Var
+
+from gridcast_scheduler.arrays import Floats, Table
+from gridcast_scheduler.assets.thermal import Thermal
+from gridcast_scheduler.findings import Shortfall, amount
+from gridcast_scheduler.horizon import Horizon
+from gridcast_scheduler.model.assets.base import AssetBlock
+from gridcast_scheduler.model.block import Block, BlockSolution, Limit
+from gridcast_scheduler.outlook import series
+
+
+class ThermalBlock(AssetBlock):
+    asset: Thermal
+
+    def __init__(self, asset: Thermal, horizon: Horizon) -> None:
+        self.asset, self.horizon = asset, horizon
+        self.least_kw, self.most_kw = np.zeros(horizon.steps), np.full(horizon.steps, asset.power_kw)
+        self.start_level = asset.start_c(horizon.state)
+        ambient_c, gain_kw, use_kw = (
+            series(horizon.frame, given, asset.name)
+            for given in (asset.surroundings, asset.gain_kw, asset.use_kw)
+        )
+        self.free_heat_kw = asset.loss_kw_per_c * ambient_c + gain_kw - use_kw
+        """The heat that would flow in if the mass were at 0 °C."""
+        self.kept, self.c_per_heat_kw = asset.response(horizon.hours)
+        self.c_per_kw = asset.direction * asset.cop * self.c_per_heat_kw
+
+        wanted = horizon.timeline.share(*horizon.timeline.spans(asset.start, asset.end, asset.days)) > 0
+        setback_c = asset.setback_c * ~(wanted | np.append(wanted[1:], False))  # ready as the hours begin
+        self.min_c = asset.min_c - setback_c * (asset.direction > 0)
+        self.max_c = asset.max_c + setback_c * (asset.direction < 0)
+
+    def _worth_per_c(self, steps: int) -> float:
+        """A degree in hand saves the electricity for it, at the cheaper prices of the next hours."""
+        asset, horizon = self.asset, self.horizon
+        price = horizon.later_price(steps, steps * horizon.hours + 6, running_hours=3)
+        return 0.95 * asset.direction * max(price, 0) * asset.capacity_kwh_per_c / asset.cop
+
+    def numbers(self) -> Mapping[str, ArrayLike]:
+        asset, horizon = self.asset, self.horizon
+        price = asset.discomfort_cost_per_c_hour
+        return {
+            "power_kw": asset.power_kw,
+            "start_c": self.start_level,
+            "drift_c": self.free_heat_kw * self.c_per_heat_kw,
+            "min_c": self.min_c,
+            "max_c": self.max_c,
+            "step_price": 2 * horizon.violation_penalty * horizon.hours / abs(self.c_per_kw)
+            if price is None
+            else price * horizon.hours,
+            "end_value": self._worth_per_c(horizon.steps),
+            "tie_price": horizon.tie_price,
+        }
+
+    def build(self, block: Block) -> None:
+        steps = range(self.horizon.steps)
+        block.power = Var(steps, bounds=(0, block.power_kw))
+        block.draws = {t: block.power[t] for t in steps}
+        block.within = Var(steps, bounds=lambda b, t: (b.min_c[t], b.max_c[t]))
+        block.cold = Var(steps, bounds=(0, None))
+        block.warm = Var(steps, bounds=(0, None))
+        temp = [block.start_c, *(block.within[t] - block.cold[t] + block.warm[t] for t in steps)]
+        block.heat = Constraint(
+            steps,
+            rule=lambda b, t: temp[t + 1] == self.kept * temp[t] + self.c_per_kw * b.power[t] + b.drift_c[t],
+        )
+        block.costs += [
+            block.step_price * sum(block.cold[t] + block.warm[t] for t in steps),
+            block.tie_price * sum(block.power.values()),
+            -block.end_value * temp[-1],
+        ]
+
+    def draw_kw(self, solved: BlockSolution) -> Floats:
+        return solved["power"]
+
+    def unmanaged_kw(self) -> Floats:
+        """A thermostat that holds the middle of the band, less the setback."""
+        asset, level, powers = self.asset, self.start_level, []
+        targets = (asset.min_c + asset.max_c) / 2 + (self.min_c - asset.min_c) + (self.max_c - asset.max_c)
+        for step, (target, outage) in enumerate(zip(targets, self.horizon.outage, strict=True)):
+            needed_kw = (target - self.level_after(step, level, 0.0)) / self.c_per_kw
+            powers.append(0.0 if outage else min(max(needed_kw, 0.0), asset.power_kw))
+            level = self.level_after(step, level, powers[-1])
+        return np.array(powers)
+
+    def level_after(self, step: int, level: float, draw_kw: float) -> float:
+        return float(
+            self.kept * level + self.c_per_kw * draw_kw + self.c_per_heat_kw * self.free_heat_kw[step]
+        )
+
+    def columns(self, draw_kw: Floats) -> Table:
+        name, levels = self.asset.name, self.levels(draw_kw)
+        return {
+            self.asset.column: draw_kw,
+            f"{name}_start_c": np.append(self.start_level, levels[:-1]),
+            f"{name}_c": levels,
+            f"{name}_free_heat_kw": self.free_heat_kw,
+        }
+
+    def worth_after(self, draw_kw: Floats) -> float:
+        return float(self.levels(draw_kw)[-1] * self._worth_per_c(len(draw_kw)))
+
+    def limits(self) -> Iterator[Limit]:
+        asset = self.asset
+        yield Limit(f"{asset.name}'s power_kw of {amount(asset.power_kw)} kW", "kW", {"power_kw": 1})
+        yield Limit(f"{asset.name}'s min_c of {amount(asset.min_c)} °C", "°C", {"min_c": -1})
+        yield Limit(f"{asset.name}'s max_c of {amount(asset.max_c)} °C", "°C", {"max_c": 1})
+
+    def shortfalls(self, solved: BlockSolution) -> Iterator[Shortfall]:
+        name, horizon = self.asset.name, self.horizon
+        for side, word in (("cold", "below"), ("warm", "above")):
+            off_c = solved[side][: horizon.plan_steps]
+            if off_c.max() > 0.01:
+                when = horizon.timeline.clock(int(off_c.argmax()) + 1)
+                yield Shortfall(
+                    name,
+                    off_c.sum() * horizon.hours,
+                    "°C h",
+                    f"{name} is {word} its band for {amount((off_c > 0.01).sum() * horizon.hours)} h, "
+                    f"by up to {amount(off_c.max())} °C at {when}.",
+                )
+
+    def notes(self) -> Iterator[str]:
+        if self.asset.name not in self.horizon.state.temperatures_c and self.asset.initial_c is None:
+            start = amount(self.start_level)
+            yield f"No state gives {self.asset.name}'s temperature. It is taken to be {start} °C."

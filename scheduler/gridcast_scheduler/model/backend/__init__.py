@@ -1,0 +1,1 @@
+"""From a Pyomo model to matrices, and from those to a solution by HiGHS."""
