@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+FLOORS := .venv-floors/bin/uv pip install --quiet --python .venv-floors/bin/python
 
-.PHONY: demo test lint
+.PHONY: demo test lint floors
 
 demo: .venv/installed
 	$(BIN)/gridcast demo --out out/demo
@@ -15,6 +16,14 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The tests, with each direct dependency at the oldest version that pyproject.toml allows.
+floors:
+	$(PYTHON) -m venv --clear .venv-floors
+	.venv-floors/bin/pip install --quiet torch==2.13.0 uv
+	$(FLOORS) --resolution lowest-direct -r pyproject.toml --extra cluster --extra pretrained
+	$(FLOORS) --editable . hatchling hypothesis nrel-pysam openpyxl playwright pytest rainflow
+	.venv-floors/bin/pytest
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
