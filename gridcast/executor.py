@@ -1,15 +1,18 @@
 """The one way that gridcast runs work in parallel: trials, sweeps and many sites."""
 
+import os
+import time
 from collections.abc import Iterator
 from concurrent.futures import Executor
 from contextlib import contextmanager
+from threading import Thread
 
 import loky
+import psutil
 
 from gridcast_core.errors import UserError, import_extra
 
 ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
-IDLE_SECONDS = 120  # so that the workers of a killed command do not stay for ever
 CONNECT_SECONDS = 10
 
 
@@ -23,13 +26,24 @@ def open_executor(workers: int | None = None, cluster: str | None = None) -> Ite
         with _cluster_executor(cluster) as executor:
             yield executor
         return
-    pool = loky.ProcessPoolExecutor(workers, timeout=IDLE_SECONDS, env=ONE_THREAD)
+    pool = loky.ProcessPoolExecutor(workers, initializer=_end_with, initargs=(os.getpid(),), env=ONE_THREAD)
     try:
         yield pool
     except BaseException:
         pool.shutdown(kill_workers=True)
         raise
     pool.shutdown()
+
+
+def _end_with(parent: int) -> None:
+    """A killed command cannot stop its workers, so each one watches for that."""
+
+    def watch() -> None:
+        while psutil.Process().ppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    Thread(target=watch, daemon=True).start()
 
 
 @contextmanager

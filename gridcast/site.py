@@ -1,16 +1,13 @@
 """The site file: a microgrid, its place, its data and how to forecast it."""
 
-import tomllib
-from collections.abc import Iterable
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from pydantic import Field, model_validator
 
 from gridcast.forecast.settings import WEEKDAYS, ForecastSettings
 from gridcast.life_settings import LifeSettings
-from gridcast_core.errors import UserError
-from gridcast_core.files import read_text
+from gridcast_core.files import read_toml
 from gridcast_core.workdays import WorkCalendar
 from gridcast_datasets.settings import DataSettings, WeatherSettings
 from gridcast_scheduler.assets.renewables import Pv
@@ -53,6 +50,7 @@ class Site(Microgrid):
     """The money behind a battery-life study."""
     pv: PvArray = PvArray()
     """The PV array."""
+    _file: Path | None = None
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
@@ -79,24 +77,27 @@ class Site(Microgrid):
             tuple((closure.start, closure.end) for closure in self.forecast.closures),
         )
 
-    def require_unused(self, outputs: Iterable[Path]) -> None:
-        """Refuse to write over the site's own data, such as a weather file that is named forecast.csv."""
-        own = {source.path.resolve() for source in (*self.data.history, *self.data.future)}
-        if taken := [path for path in outputs if path.resolve() in own]:
-            raise UserError(f"{taken[0]} is one of the site's data files. Give another folder with --out.")
+    @classmethod
+    def parse(cls, content: Any, source: Path | str) -> Self:
+        site = super().parse(content, source)
+        site._file = source.resolve() if isinstance(source, Path) else None
+        return site
+
+    @property
+    def file(self) -> Path | None:
+        return self._file
+
+    @property
+    def input_files(self) -> tuple[Path, ...]:
+        """The files that no output may replace."""
+        data = (source.path for source in (*self.data.history, *self.data.future))
+        return (self._file, *data) if self._file else tuple(data)
 
 
 def load_site(path: Path | str) -> Site:
     """Read a site file. The paths in it are relative to the file."""
     path = Path(path)
-    text = read_text(path).replace("\r\n", "\n").replace("\r", "\n").replace("\N{NO-BREAK SPACE}", " ")
-    try:
-        site = Site.parse(tomllib.loads(text), path)
-    except tomllib.TOMLDecodeError as error:
-        raise UserError(
-            f'{path} is not valid TOML: {error}. Text and times take straight quotes, as in "07:00"; '
-            "numbers take a decimal point and no unit; paths take forward slashes."
-        ) from None
+    site = Site.parse(read_toml(path), path)
     if "folder" in site.forecast.model_fields_set:
         return site
     # Site files that share a folder must not replace each other's models.

@@ -3,6 +3,8 @@
 import json
 import math
 import os
+import shutil
+import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import psutil
 from charset_normalizer import from_bytes
 
 from gridcast_core.errors import UserError
@@ -17,6 +20,7 @@ from gridcast_core.errors import UserError
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 ENCODINGS = ["ascii", "utf_8", "utf_16", "cp1252"]
 LARGEST_TEXT_BYTES = 20_000_000
+STAGING = ".writing-"
 
 
 def read_text(path: Path) -> str:
@@ -33,6 +37,17 @@ def read_text(path: Path) -> str:
     return text
 
 
+def read_toml(path: Path) -> dict[str, Any]:
+    text = read_text(path).replace("\r\n", "\n").replace("\r", "\n").replace("\N{NO-BREAK SPACE}", " ")
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise UserError(
+            f'{path} is not valid TOML: {error}. Text and times take straight quotes, as in "07:00"; '
+            "numbers take a decimal point and no unit; paths take forward slashes."
+        ) from None
+
+
 def decode(content: bytes) -> str | None:
     """Return the text in the first of `ENCODINGS` that fits. Ranking by language would garble short files."""
     fits = from_bytes(content, cp_isolation=ENCODINGS, threshold=100, preemptive_behaviour=False)
@@ -42,11 +57,13 @@ def decode(content: bytes) -> str | None:
 def write_files(folder: Path, files: Mapping[str, str | bytes]) -> None:
     """Write every file beside its target first, and only then move each into place.
 
-    Names are relative to `folder` and may hold sub-folders. Other files in the folder stay.
+    Names are relative to `folder` and may hold sub-folders. Other files in the folder stay, and a
+    replaced file keeps its permissions.
     """
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(dir=folder, prefix=".writing-") as staging:
+        _remove_abandoned(folder)
+        with TemporaryDirectory(dir=folder, prefix=f"{STAGING}{os.getpid()}-") as staging:
             staged = {folder / name: Path(staging, str(number)) for number, name in enumerate(files)}
             for (target, draft), content in zip(staged.items(), files.values(), strict=True):
                 if target.is_dir():
@@ -56,6 +73,8 @@ def write_files(folder: Path, files: Mapping[str, str | bytes]) -> None:
                     stream.write(content.encode() if isinstance(content, str) else content)
                     stream.flush()
                     os.fsync(stream.fileno())
+                if target.exists():
+                    shutil.copymode(target, draft)
             for target, draft in staged.items():
                 draft.replace(target)
     except OSError as error:
@@ -63,6 +82,14 @@ def write_files(folder: Path, files: Mapping[str, str | bytes]) -> None:
             f"Cannot write {error.filename2 or error.filename or folder}: {error.strerror}. "
             "Close any program that has it open, or choose another folder."
         ) from error
+
+
+def _remove_abandoned(folder: Path) -> None:
+    """Clear away the drafts of a writer that was killed."""
+    for staging in folder.glob(f"{STAGING}*"):
+        writer = staging.name.removeprefix(STAGING).partition("-")[0]
+        if not (writer.isdecimal() and psutil.pid_exists(int(writer))):
+            shutil.rmtree(staging, ignore_errors=True)
 
 
 def csv_text(table: pd.DataFrame) -> str:

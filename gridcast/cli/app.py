@@ -5,6 +5,7 @@ import sys
 import typer
 
 from gridcast.cli import data, forecasting, node, planning, studies, tuning
+from gridcast.cli.terminal import say
 from gridcast_core.errors import UserError
 
 app = typer.Typer(
@@ -22,5 +23,5 @@ def main() -> None:
     try:
         app()
     except UserError as error:
-        print(f"Error: {error}", file=sys.stderr)
+        say(f"Error: {error}", error=True)
         sys.exit(2)

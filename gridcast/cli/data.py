@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 from gridcast.cli.options import Out
 from gridcast.cli.read_options import with_read_options
-from gridcast_core.errors import UserError
+from gridcast.cli.terminal import say
 
 if TYPE_CHECKING:
     from gridcast.jobs.reading import History
@@ -46,16 +46,14 @@ def read(
     """Show how a file is understood, and write it as a tidy history.csv."""
     from gridcast.jobs import reading
 
-    if (out / "history.csv").resolve() in [path.resolve() for path in (*files, *(also or ()))]:
-        raise UserError(f"{out / 'history.csv'} is the file being read. Name another folder with --out.")
     history = reading.read(
         files, timezone, also=also or (), latitude=latitude, longitude=longitude, **options
     )
     history.save(out)
     _show(history)
     if "load_kw" not in history.frame:
-        print("It has no load_kw. If one of its columns is the load, name it with --load COLUMN.")
-    print(f"Wrote {out / 'history.csv'}")
+        say("It has no load_kw. If one of its columns is the load, name it with --load COLUMN.")
+    say(f"Wrote {out / 'history.csv'}")
 
 
 @app.command()
@@ -96,10 +94,8 @@ def init(
     if timezone:
         _show(site.history)
     todo = "its time zone, which is required, and " * (not timezone)
-    print(f"Wrote {site.path}. Enter {todo}your own values on any line marked as an example. Then:")
-    print(
-        f"  gridcast plan {shlex.quote(str(site.path))}{f' --day {site.day}' if site.day else ''} --soc 0.5"
-    )
+    say(f"Wrote {site.path}. Enter {todo}your own values on any line marked as an example. Then:")
+    say(f"  gridcast plan {shlex.quote(str(site.path))}{f' --day {site.day}' if site.day else ''} --soc 0.5")
 
 
 @datasets.command("list")
@@ -108,7 +104,7 @@ def list_sites() -> None:
     from gridcast.jobs.public_sites import list_datasets
 
     for name, site in list_datasets().iterrows():
-        print(f"{name}\n  {site['summary']}\n  {site['credit']}")
+        say(f"{name}\n  {site['summary']}\n  {site['credit']}")
 
 
 @datasets.command()
@@ -126,8 +122,8 @@ def fetch(
 
     dataset = fetch_dataset(name, mirror)
     site_file = dataset.save(out or Path("out", dataset.site.name))
-    print(f"{dataset.site.summary}\nData: {dataset.site.credit}\nWrote {site_file.parent}. Try:")
-    print(f"  gridcast plan {shlex.quote(str(site_file))} --day {dataset.site.example_day} --soc 0.5")
+    say(f"{dataset.site.summary}\nData: {dataset.site.credit}\nWrote {site_file.parent}. Try:")
+    say(f"  gridcast plan {shlex.quote(str(site_file))} --day {dataset.site.example_day} --soc 0.5")
 
 
 def _show(history: "History") -> None:
@@ -136,15 +132,15 @@ def _show(history: "History") -> None:
 
     index, step = history.frame.index, step_of(history.frame.index)
     for note in history.notes:
-        print(note)
-    print(
+        say(note)
+    say(
         f"\n{len(index):,} steps of {step.total_seconds() / 60:g} minutes, "
         f"from {index[0]:%Y-%m-%d %H:%M} to {index[-1] + step:%Y-%m-%d %H:%M} ({index[0].tz})"
     )
     table = history.summary.rename(columns={"kwh": "kWh"})
-    print(
+    say(
         table.to_string(float_format=lambda value: f"{value:,.{6 if 0 < abs(value) < 1 else 2}f}", na_rep=""),
         end="\n\n",
     )
     for line in summarise(history.findings):
-        print(line)
+        say(line)

@@ -8,6 +8,7 @@ import typer
 from typer import Option
 
 from gridcast.cli.options import Day, Days, IssuedAt, Out, SiteFile, Start, Target
+from gridcast.cli.terminal import say
 from gridcast.forecast.labels import label, unit
 
 app = typer.Typer()
@@ -40,9 +41,9 @@ def train(
     trained = run(site, target or (), until)
     trained.save(out or site.forecast.folder)
     for name, model in trained.models.items():
-        print(f"{name}: {model.trained_days:.0f} days, up to {model.trained_until:%Y-%m-%d %H:%M}")
-        print(f"  models: {', '.join(f'{kind} {share:.0%}' for kind, share in model.shares().items())}")
-        print(f"  {'selected ' * (model.selection is not None)}features: {', '.join(model.nodes)}")
+        say(f"{name}: {model.trained_days:.0f} days, up to {model.trained_until:%Y-%m-%d %H:%M}")
+        say(f"  models: {', '.join(f'{kind} {share:.0%}' for kind, share in model.shares().items())}")
+        say(f"  {'selected ' * (model.selection is not None)}features: {', '.join(model.nodes)}")
     _finish(trained.notes, out or site.forecast.folder)
 
 
@@ -55,13 +56,12 @@ def forecast(
     from gridcast.site import load_site
 
     site = load_site(site_file)
-    site.require_unused([out / "forecast.csv", out / "scenarios.csv"])
     result = forecast_day(site, day, issued_at)
     result.save(out)
-    print(f"From {result.table.index[0]:%Y-%m-%d %H:%M} to the end of {result.table.index[-1]:%Y-%m-%d}:")
+    say(f"From {result.table.index[0]:%Y-%m-%d %H:%M} to the end of {result.table.index[-1]:%Y-%m-%d}:")
     for name, table in result.quantiles.items():
         low, median, high = table.iloc[table["q50"].argmax()]
-        print(f"  {name}: mean {table['q50'].mean():,.1f}, peak {median:,.1f} ({low:,.1f} to {high:,.1f})")
+        say(f"  {name}: mean {table['q50'].mean():,.1f}, peak {median:,.1f} ({low:,.1f} to {high:,.1f})")
     _finish(result.notes, out / "forecast.csv")
 
 
@@ -96,10 +96,10 @@ def backtest(
         load_site(site_file), target, start, days, model or (), issue_time, retrain_days, horizon_hours
     )
     result.save(out)
-    print(f"{'':16}{'MAE ' + unit(result.target):>12}{'pinball %':>11}{'in band':>9}{'skill':>8}")
+    say(f"{'':16}{'MAE ' + unit(result.target):>12}{'pinball %':>11}{'in band':>9}{'skill':>8}")
     for name, row in result.metrics.iterrows():
         errors = f"{number(row['mae'], 2):>12}{number(row['pinball_pct'], 2):>11}"
-        print(f"{name:16}{errors}{percent(row['coverage']):>9}{percent(row['skill']):>8}")
+        say(f"{name:16}{errors}{percent(row['coverage']):>9}{percent(row['skill']):>8}")
     _finish(result.notes, out / "report.html")
 
 
@@ -119,13 +119,13 @@ def explain(
 
     result = run(load_site(site_file), target, day, issued_at)
     result.save(out)
-    print(f"Mean effect on the forecast of {result.target}:")
+    say(f"Mean effect on the forecast of {result.target}:")
     for node, size in result.attribution.importance.items():
-        print(f"  {label(str(node)):28}{size:10,.2f} {unit(result.target)}")
+        say(f"  {label(str(node)):28}{size:10,.2f} {unit(result.target)}")
     _finish(result.notes, out / "report.html")
 
 
 def _finish(notes: Iterable[str], written: Path) -> None:
     for note in notes:
-        print(f"Note: {note}")
-    print(f"Wrote {written}")
+        say(f"Note: {note}")
+    say(f"Wrote {written}")

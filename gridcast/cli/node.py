@@ -8,6 +8,7 @@ import typer
 from typer import Argument, Option
 
 from gridcast.cli.options import Cluster, Out, Seed, SiteFile, Target, Workers
+from gridcast.cli.terminal import say
 
 if TYPE_CHECKING:
     from gridcast.jobs.node import NodeExport
@@ -87,8 +88,8 @@ def export(
             seed=seed,
         )
     result.save(out)
-    print(_summary(result))
-    print(f"Wrote {out}. {out / 'firmware' / 'README.md'} says how to build and run it.")
+    say(_summary(result))
+    say(f"Wrote {out}. {out / 'firmware' / 'README.md'} says how to build and run it.")
 
 
 @node.command()
@@ -102,7 +103,7 @@ def push(
     from gridcast.jobs.node_link import push_node
 
     info = push_node(model, port, baud=baud, force=force)
-    print(
+    say(
         f"The node on {port} now forecasts {info['target']} with model {info['checksum']} "
         f"({info['cell'].upper()} {info['units']}, {info['kernel']}), from slot {info['slot']}."
     )
@@ -128,10 +129,10 @@ def check(
     result.save(out)
     table = out / "check.csv"
     if not result.agrees:
-        print(f"The node DIFFERS on {result.mismatches} of {len(result.table)} readings. See {table}.")
+        say(f"The node DIFFERS on {result.mismatches} of {len(result.table)} readings. See {table}.")
         raise typer.Exit(1)
     how = f"to within {result.largest_difference:.2g}" if result.largest_difference else "bit for bit"
-    print(f"The node matches this machine {how}, on all {result.forecasts} forecasts. Wrote {table}.")
+    say(f"The node matches this machine {how}, on all {result.forecasts} forecasts. Wrote {table}.")
 
 
 def _summary(result: "NodeExport") -> str:

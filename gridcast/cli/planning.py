@@ -1,6 +1,5 @@
 """The commands that make a plan: demo, plan and schedule."""
 
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -9,6 +8,7 @@ from typer import Argument, Option
 
 from gridcast.cli.options import Cluster, Day, IssuedAt, Out, SiteFile, Soc, Workers
 from gridcast.cli.read_options import read_options, with_read_options
+from gridcast.cli.terminal import say
 from gridcast_core.errors import UserError
 
 if TYPE_CHECKING:
@@ -61,7 +61,7 @@ def plan(
     )
     for name, result in results.items():
         if isinstance(result, Exception):
-            print(f"{name}: {result if isinstance(result, UserError) else repr(result)}", file=sys.stderr)
+            say(f"{name}: {result if isinstance(result, UserError) else repr(result)}", error=True)
         else:
             _summarise(result, out / name, reasons=0)
     if failed := [name for name, result in results.items() if isinstance(result, Exception)]:
@@ -98,13 +98,13 @@ def _summarise(result: "DayPlan", out: Path, reasons: int) -> None:
     from gridcast.report.plan import headline, span
 
     plan = result.plan
-    print(f"{result.site.name}, {span(plan)}", headline(plan), sep="\n")
+    say(f"{result.site.name}, {span(plan)}", headline(plan))
     for reason in plan.reasons[:reasons]:
-        print(f"  {reason.sentence}")
+        say(f"  {reason.sentence}")
     if 0 < reasons < len(plan.reasons):
-        print(f"  The report gives {len(plan.reasons) - reasons} more.")
+        say(f"  The report gives {len(plan.reasons) - reasons} more.")
     for warning in (*(shortfall.sentence for shortfall in plan.shortfalls), *result.warnings):
-        print(f"Warning: {warning}")
+        say(f"Warning: {warning}")
     for note in result.notes if reasons else ():
-        print(f"Note: {note}")
-    print(f"Wrote {out / 'report.html'}")
+        say(f"Note: {note}")
+    say(f"Wrote {out / 'report.html'}")

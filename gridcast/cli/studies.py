@@ -1,6 +1,5 @@
 """The commands that study a site's past: simulate and life."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -8,6 +7,7 @@ import typer
 from typer import Option
 
 from gridcast.cli.options import Cluster, Days, Out, SiteFile, Start, Workers
+from gridcast.cli.terminal import say
 from gridcast_core.errors import UserError
 
 app = typer.Typer()
@@ -39,11 +39,13 @@ def simulate(
     )
     result.save(out)
     currency = site.required_tariff().currency
-    print(f"{'':18}{'Total cost':>18}{'Saving':>16}{'Share':>8}")
+    for failure in result.failures:
+        say(f"Warning: {failure}")
+    say(f"{'':18}{'Total cost':>18}{'Saving':>16}{'Share':>8}")
     for name, row in result.strategies.iterrows():
         total, saving = money(row["total"], currency), money(row["saving"], currency)
-        print(f"{name:18}{total:>18}{saving:>16}{percent(row['share']):>8}")
-    print(*(f"Note: {note}" for note in result.notes), f"Wrote {out / 'report.html'}", sep="\n")
+        say(f"{name:18}{total:>18}{saving:>16}{percent(row['share']):>8}")
+    say(*(f"Note: {note}" for note in result.notes), f"Wrote {out / 'report.html'}")
 
 
 @app.command()
@@ -100,19 +102,15 @@ def life(
         cluster=cluster,
     )
     study.save(out)
+    say(study.recommendation)
     currency, width = site.required_tariff().currency, max(len(case.name) for case in study.lives) + 2
-    print(f"{'':{width}}{'Days to 80%':>26}{'Saving a year':>16}{'NPV':>16}")
+    say(f"{'':{width}}{'Days to 80%':>26}{'Saving a year':>16}{'NPV':>16}")
     for case, lived in study.lives.items():
         saving, npv = (money(lived.figures[key], currency, 0) for key in ("saving_per_year", "npv"))
-        print(f"{case.name:{width}}{life_words(lived.figures, 80):>26}{saving:>16}{npv:>16}")
-    print(
-        study.recommendation,
-        *(f"Note: {note}" for note in study.notes),
-        f"Wrote {out / 'report.html'}",
-        sep="\n",
-    )
+        say(f"{case.name:{width}}{life_words(lived.figures, 80):>26}{saving:>16}{npv:>16}")
+    say(*(f"Note: {note}" for note in study.notes), f"Wrote {out / 'report.html'}")
     for name, error in study.failures.items():
-        print(f"{name}: {error}", file=sys.stderr)
+        say(f"{name}: {error}", error=True)
     if study.failures:
         raise UserError(
             f"{len(study.failures)} cases failed. The others are saved, and a new run tries only these."

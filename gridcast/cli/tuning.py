@@ -7,6 +7,7 @@ import typer
 from typer import Option
 
 from gridcast.cli.options import Cluster, Out, Seed, SiteFile, Target, Workers
+from gridcast.cli.terminal import say
 
 app = typer.Typer()
 
@@ -79,12 +80,12 @@ def tune(
     tuning.save(out)
     search = tuning.search
     resumed = f", {search.resumed} of them from an earlier run" if search.resumed else ""
-    print(f"Tuned {tuning.model} for {tuning.target} in {len(search.records)} trials{resumed}. Pinball loss:")
+    say(f"Tuned {tuning.model} for {tuning.target} in {len(search.records)} trials{resumed}. Pinball loss:")
     line = "  {} {} to {}: {:.3f}% before, {:.3f}% tuned"
-    print(line.format("validation", *tuning.validation, search.records[0].value, search.value))
+    say(line.format("validation", *tuning.validation, search.records[0].value, search.value))
     if tuning.test and tuning.test_scores is not None:
-        print(line.format("test      ", *tuning.test, *tuning.test_scores["pinball_pct"]))
-    print(*tuning.notes, f"Wrote trials.csv, best.toml and report.html to {out}.", sep="\n")
+        say(line.format("test      ", *tuning.test, *tuning.test_scores["pinball_pct"]))
+    say(*tuning.notes, f"Wrote trials.csv, best.toml and report.html to {out}.")
 
 
 @app.command()
@@ -124,6 +125,6 @@ def compare_optimizers(
         cluster=cluster,
     )
     comparison.save(out)
-    print(comparison.subject)
-    print(comparison.tests.summary.drop(columns="shapiro_p").round(4).to_string(index_names=False))
-    print(*comparison.tests.findings, f"Wrote report.html and its tables to {out}.", sep="\n")
+    say(comparison.subject)
+    say(comparison.tests.summary.drop(columns="shapiro_p").round(4).to_string(index_names=False))
+    say(*comparison.tests.findings, f"Wrote report.html and its tables to {out}.")

@@ -72,7 +72,7 @@ def backtest(
     if own.trend_target:
         notes.append("These scores are of the smooth MSTL trend, and say nothing of the readings.")
     metrics["cpu_s"] = pd.Series(seconds)
-    return Backtest(site.name, target, by_model, metrics, list(dict.fromkeys([*notes, *faults])))
+    return Backtest(site, target, by_model, metrics, list(dict.fromkeys([*notes, *faults])))
 
 
 def _score(

@@ -42,4 +42,4 @@ def explain(
         notes.append("The parts explain the site's own models. Chronos-2's share counts as a correction.")
     forecast = prediction.quantiles.assign(actual=inputs.history[target])
     attribution = attribute(model, known.past, known.ahead)
-    return Explanation(site.name, target, attribution, forecast, model.shares(), notes)
+    return Explanation(site, target, attribution, forecast, model.shares(), notes)

@@ -47,4 +47,4 @@ def forecast_day(
     weather_notes = inputs.require_weather(known, end)
     forecast = ready_forecaster(site, inputs, start).predict(known)
     notes = [*forecast.notes, *known.notes, *weather_notes, *summarise(known.findings)]
-    return SiteForecast(forecast.quantiles, forecast.scenarios, notes)
+    return SiteForecast(forecast.quantiles, forecast.scenarios, notes, input_files=site.input_files)

@@ -1,7 +1,7 @@
 """From a site to a node's model and firmware."""
 
 from concurrent.futures import Executor
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,8 @@ from gridcast.node.training import Fit, train
 from gridcast.site import Site
 from gridcast.tuning.optimizers import optimizer_name
 from gridcast_core.errors import UserError, import_extra
-from gridcast_core.files import csv_text, json_text, write_files
+from gridcast_core.files import csv_text, json_text
+from gridcast_core.outputs import write_outputs
 from gridcast_mcu import tflite
 from gridcast_mcu.blob import pack
 from gridcast_mcu.project import firmware_files
@@ -47,13 +48,16 @@ class NodeExport:
     blob: bytes
     """The integer model, which is built into the firmware."""
     files: dict[str, str | bytes]
+    input_files: tuple[Path, ...] = field(default=(), repr=False, kw_only=True)
 
     def save(self, folder: Path | str) -> None:
         folder = Path(folder)
-        write_files(folder, {**self.files, "manifest.json": json_text(self.manifest)})
+        write_outputs(folder, {**self.files, "manifest.json": json_text(self.manifest)}, self.input_files)
         # Left over from an earlier export, these would pass for forms of this model.
         for name in set(OPTIONAL_FILES) - self.files.keys():
-            if (folder / name).is_file():
+            if (folder / name).is_file() and (folder / name).resolve() not in map(
+                Path.resolve, self.input_files
+            ):
                 (folder / name).unlink()
 
 
@@ -123,7 +127,15 @@ def export_node(
     first_steps = {name: form.forecasts[:, 0] for name, form in forms.items()}
     forecasts = fit.forecasts.assign(**first_steps)
     return NodeExport(
-        fit.settings, table, forecasts, found.trials if found else None, notes, manifest, blob, files
+        fit.settings,
+        table,
+        forecasts,
+        found.trials if found else None,
+        notes,
+        manifest,
+        blob,
+        files,
+        input_files=site.input_files,
     )
 
 

@@ -1,6 +1,6 @@
 """Sending a model to a node, and checking its answers. Neither needs torch."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import pandas as pd
@@ -9,8 +9,9 @@ from gridcast.inputs import load_inputs
 from gridcast.site import Site
 from gridcast_core.days import step_of
 from gridcast_core.errors import UserError
-from gridcast_core.files import csv_text, write_files
+from gridcast_core.files import csv_text
 from gridcast_core.names import column_name
+from gridcast_core.outputs import write_outputs
 from gridcast_mcu.blob import FLOAT_MODEL_FILE, MODEL_FILE, checksum, read_blob, unpack
 from gridcast_mcu.client import BAUD, connect
 from gridcast_mcu.comparison import Comparison, compare
@@ -21,8 +22,10 @@ from gridcast_mcu.model import Model, fills_window
 class NodeCheck(Comparison):
     """A node's answers to a site's latest readings, beside the host's."""
 
+    input_files: tuple[Path, ...] = field(default=(), repr=False, kw_only=True)
+
     def save(self, folder: Path | str) -> None:
-        write_files(Path(folder), {"check.csv": csv_text(self.table)})
+        write_outputs(folder, {"check.csv": csv_text(self.table)}, self.input_files)
 
 
 def push_node(model: Path | str, port: str, *, baud: int = BAUD, force: bool = False) -> dict[str, str]:
@@ -76,7 +79,7 @@ def check_node(
                 f"{node} runs model {running}, but {path} holds {' and '.join(models)}. "
                 "Send it with `gridcast node push`, or name the node's model with --model."
             )
-        return NodeCheck(**vars(compare(node, models[running], latest)))
+        return NodeCheck(**vars(compare(node, models[running], latest)), input_files=site.input_files)
 
 
 def site_readings(site: Site, target: str, history: pd.DataFrame | None) -> pd.Series:

@@ -8,7 +8,8 @@ import pandas as pd
 
 from gridcast.jobs.site_text import SiteDraft
 from gridcast_core.errors import UserError
-from gridcast_core.files import csv_text, write_files
+from gridcast_core.files import csv_text
+from gridcast_core.outputs import write_outputs
 from gridcast_datasets.public import SITES, PublicSite, download_history, public_site
 
 
@@ -30,7 +31,7 @@ class Dataset:
         ):
             raise UserError(f"{folder} holds another site's files. Name another folder with --out.")
         new_site = {} if site_file.exists() else {"site.toml": self.site_text}
-        write_files(Path(folder), {"history.csv": csv_text(self.history), "SOURCE.txt": credit, **new_site})
+        write_outputs(folder, {"history.csv": csv_text(self.history), "SOURCE.txt": credit, **new_site})
         return site_file
 
 

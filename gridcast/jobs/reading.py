@@ -3,7 +3,7 @@
 import os
 import tomllib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date, timedelta
 from importlib.resources import files
 from pathlib import Path
@@ -17,6 +17,7 @@ from gridcast_core.days import HOUR, step_of
 from gridcast_core.errors import UserError
 from gridcast_core.files import csv_text, write_files
 from gridcast_core.names import zone_name
+from gridcast_core.outputs import write_outputs
 from gridcast_core.settings import listed
 from gridcast_datasets.quality import Finding, screen
 from gridcast_datasets.reader import read_files
@@ -40,6 +41,7 @@ class History:
     """The read options that state what was inferred about the first file."""
     others: tuple[str, ...] = ()
     """That file's headers that were given no role."""
+    input_files: tuple[Path, ...] = field(default=(), repr=False, kw_only=True)
 
     @property
     def summary(self) -> pd.DataFrame:
@@ -52,7 +54,7 @@ class History:
 
     def save(self, folder: Path | str) -> None:
         """Write history.csv."""
-        write_files(Path(folder), {"history.csv": csv_text(self.frame)})
+        write_outputs(folder, {"history.csv": csv_text(self.frame)}, self.input_files)
 
 
 @dataclass(frozen=True)
@@ -84,7 +86,10 @@ def read(
     if not set(ROLES.values()) & set(reading.frame) and not any(source.columns for source in sources):
         raise _no_load(sources[0].path, reading.frame, reading.others)
     findings = screen(reading.frame, latitude, longitude)[1]
-    return History(reading.frame, reading.notes, findings, reading.inferred, reading.others)
+    given = tuple(source.path.absolute() for source in sources)
+    return History(
+        reading.frame, reading.notes, findings, reading.inferred, reading.others, input_files=given
+    )
 
 
 def init_site(

@@ -45,7 +45,8 @@ def schedule(
     present, warnings = present_state(site, frame.index[0], inputs, state, soc, peak_kw)
     checked = Scheduler(site).plan(Outlook(frame, data_step=step_of(reading.frame.index)), present)
     notes = (*site.required_tariff().hidden_peaks(step_of(reading.frame.index)), *reading.notes)
-    return DayPlan(site, checked, warnings=(*warnings, *checked.notes), notes=notes)
+    files = () if isinstance(outlook, pd.DataFrame) else (Path(outlook).absolute(),)
+    return DayPlan(site, checked, warnings=(*warnings, *checked.notes), notes=notes, input_files=files)
 
 
 def _with_prices(site: Site, reading: ParsedTable) -> pd.DataFrame:

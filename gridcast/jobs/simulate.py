@@ -94,11 +94,6 @@ def _warnings(
     site: Site, runs: Mapping[str, Run], days: int, charges: Mapping[str, BatteryState]
 ) -> Iterator[str]:
     own = runs[DEFAULT]
-    if own.failures:
-        yield (
-            f"{len(own.failures)} plans were impossible, and the self-consumption rule ran instead. "
-            f"The first: {own.failures[0]}"
-        )
     if hours := own.totals["hours_over_limit"]:
         yield f"Import passed its limit for {hours:g} hours in all."
     if count := own.totals["shortfalls"]:

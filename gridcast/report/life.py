@@ -43,7 +43,7 @@ def life_page(
     summary: Mapping[str, Any],
 ) -> str:
     main = Case() if Case() in lives else next(iter(lives))
-    blind = lives.get(Case("wear_blind"))
+    blind = lives.get(Case("wear_blind")) if main == Case() else None
     strategies = {case: life for case, life in lives.items() if not case.changes} or {main: lives[main]}
     return render(
         "life.html.j2",

@@ -30,10 +30,9 @@ def simulation_page(
     site: Site,
     strategies: pd.DataFrame,
     runs: Mapping[str, Run],
-    parameters: Mapping[str, Any],
-    notes: list[str],
+    summary: Mapping[str, Any],
 ) -> str:
-    steps, days = runs[DEFAULT].steps, parameters["days"]
+    steps, days = runs[DEFAULT].steps, summary["days"]
     labels = LABELS | ({BASELINE: "No battery, no plan"} if site.devices else {})
     labels |= {} if site.battery else {BASELINE: "No plan", DEFAULT: "gridcast"}
     busiest = steps.index[int(runs[BASELINE].steps["grid_kw"].argmax())]
@@ -48,8 +47,7 @@ def simulation_page(
         site=site,
         steps=steps,
         strategies=strategies,
-        parameters=parameters,
-        remarks=notes,
+        summary=summary,
         currency=site.required_tariff().currency,
         labels=labels,
         own=strategies.loc[DEFAULT],

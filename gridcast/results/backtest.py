@@ -6,14 +6,16 @@ from pathlib import Path
 import pandas as pd
 
 from gridcast.forecast.forecaster import QUANTILES
-from gridcast_core.files import csv_text, json_text, write_files
+from gridcast.site import Site
+from gridcast_core.files import csv_text, json_text
+from gridcast_core.outputs import write_outputs
 
 FORMAT_VERSION = 1
 
 
 @dataclass(frozen=True)
 class Backtest:
-    site_name: str
+    site: Site
     target: str
     by_model: dict[str, pd.DataFrame]
     """q10, q50, q90, `actual`, `issued_at` and `lead_hours`: the models asked for, then the naive ones."""
@@ -41,5 +43,5 @@ class Backtest:
             "notes": self.notes,
         }
         files = {"forecasts.csv": csv_text(self.forecasts), "metrics.json": json_text(summary)}
-        page = backtest_page(self.site_name, self.target, self.by_model, self.metrics, self.notes)
-        write_files(Path(folder), {**files, "report.html": page})
+        page = backtest_page(self.site.name, self.target, self.by_model, self.metrics, self.notes)
+        write_outputs(folder, {**files, "report.html": page}, self.site.input_files)

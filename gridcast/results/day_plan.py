@@ -6,7 +6,8 @@ from pathlib import Path
 import pandas as pd
 
 from gridcast.site import Site
-from gridcast_core.files import csv_text, json_text, write_files
+from gridcast_core.files import csv_text, json_text
+from gridcast_core.outputs import write_outputs
 from gridcast_scheduler.costs import Cost
 from gridcast_scheduler.plan import Plan
 from gridcast_scheduler.state import State
@@ -25,6 +26,7 @@ class DayPlan:
     """How the files were read, and what the plan rests on."""
     data_faults: tuple[str, ...] = ()
     """Gaps and bad stretches in the history."""
+    input_files: tuple[Path, ...] = field(default=(), repr=False, kw_only=True)
 
     @property
     def table(self) -> pd.DataFrame:
@@ -63,5 +65,4 @@ class DayPlan:
         }
         if self.forecast is not None:
             files["forecast.csv"] = csv_text(self.forecast)
-        self.site.require_unused(Path(folder, name) for name in files)
-        write_files(Path(folder), files)
+        write_outputs(folder, files, (*self.site.input_files, *self.input_files))

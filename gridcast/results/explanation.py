@@ -6,12 +6,14 @@ from pathlib import Path
 import pandas as pd
 
 from gridcast.forecast.explanation import Attribution
-from gridcast_core.files import csv_text, write_files
+from gridcast.site import Site
+from gridcast_core.files import csv_text
+from gridcast_core.outputs import write_outputs
 
 
 @dataclass(frozen=True)
 class Explanation:
-    site_name: str
+    site: Site
     target: str
     attribution: Attribution
     forecast: pd.DataFrame
@@ -27,6 +29,6 @@ class Explanation:
         importance = self.attribution.importance.rename_axis("input").to_frame("mean_effect")
         files = {"importance.csv": csv_text(importance), "contributions.csv": csv_text(self.attribution.day)}
         page = explain_page(
-            self.site_name, self.target, self.attribution, self.forecast, self.shares, self.notes
+            self.site.name, self.target, self.attribution, self.forecast, self.shares, self.notes
         )
-        write_files(Path(folder), {**files, "report.html": page})
+        write_outputs(folder, {**files, "report.html": page}, self.site.input_files)

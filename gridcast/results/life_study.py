@@ -13,9 +13,12 @@ from gridcast.results.versions import versions
 from gridcast.site import Site
 from gridcast.studies.cases import Case
 from gridcast.studies.life import Life
-from gridcast_core.files import csv_text, json_text, write_files
+from gridcast_core.files import csv_text, json_text
+from gridcast_core.outputs import write_outputs
 
 FORMAT_VERSION = 1
+MOST_FAILED_SHARE = 0.02
+"""A week a year. On these days a case ran the self-consumption rule, and not its own strategy."""
 
 
 @dataclass(frozen=True)
@@ -49,15 +52,29 @@ class LifeStudy:
         )
 
     @property
+    def incomplete(self) -> str | None:
+        """What failed, where that could change which case is best."""
+        if self.failures:
+            return f"These cases failed: {', '.join(self.failures)}. Run it again once their cause is mended."
+        for case, life in self.lives.items():
+            if (share := life.figures["failed_plans"] / len(life.daily)) > MOST_FAILED_SHARE:
+                return f"In {case.name}, {share:.0%} of the days could not be planned. See the notes."
+        return None
+
+    @property
     def best(self) -> Case | None:
-        """Of the cases that an owner can choose, the one with the highest net present value."""
-        choices = [case for case in self.lives if case.is_choice]
+        """Of the cases that an owner can choose, the one with the highest net present value.
+
+        A study that rests on a failure has none.
+        """
+        choices = [] if self.incomplete else [case for case in self.lives if case.is_choice]
         return max(choices, key=lambda case: self.lives[case].figures["npv"], default=None)
 
     @property
     def recommendation(self) -> str:
         if self.best is None:
-            return "No case that could be chosen was completed."
+            why = self.incomplete or "It has no case that an owner could choose."
+            return f"This study makes no recommendation. {why}"
         npv = self.lives[self.best].figures["npv"]
         worth = f"{npv:,.0f} {self.site.required_tariff().currency}".strip()
         if npv > 0:
@@ -96,5 +113,4 @@ class LifeStudy:
 
         page = life_page(self.site, self.settings, self.lives, self.recorded, self.summary())
         files = {"life.csv": csv_text(self.daily), "summary.json": json_text(self.summary())}
-        self.site.require_unused(Path(folder, name) for name in files)
-        write_files(Path(folder), {**files, "report.html": page})
+        write_outputs(folder, {**files, "report.html": page}, self.site.input_files)

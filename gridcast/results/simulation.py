@@ -10,7 +10,8 @@ import pandas as pd
 from gridcast.results.versions import versions
 from gridcast.site import Site
 from gridcast.studies.replay import DEFAULT, Run
-from gridcast_core.files import csv_text, json_text, write_files
+from gridcast_core.files import csv_text, json_text
+from gridcast_core.outputs import write_outputs
 
 FORMAT_VERSION = 1
 
@@ -42,6 +43,16 @@ class Simulation:
         """That saving, as a share of what perfect foresight saves."""
         return float(self.strategies["share"][DEFAULT])
 
+    @property
+    def failures(self) -> list[str]:
+        """The strategies whose figures rest on plans that could not be made."""
+        return [
+            f"In {name}, {len(run.failures)} plans could not be made, and the self-consumption rule ran "
+            f"instead. The first: {run.failures[0]}"
+            for name, run in self.runs.items()
+            if run.failures
+        ]
+
     def summary(self) -> dict[str, Any]:
         """Return the contents of summary.json."""
         return {
@@ -49,6 +60,7 @@ class Simulation:
             "site": self.site.name,
             "currency": self.site.required_tariff().currency,
             **self.parameters,
+            "failures": self.failures,
             "saving": self.saving,
             "share_of_perfect_foresight": self.share,
             "default": DEFAULT,
@@ -61,7 +73,6 @@ class Simulation:
         """Write `steps.csv`, `summary.json` and `report.html`."""
         from gridcast.report.simulation import simulation_page
 
-        page = simulation_page(self.site, self.strategies, self.runs, self.parameters, self.notes)
+        page = simulation_page(self.site, self.strategies, self.runs, self.summary())
         files = {"steps.csv": csv_text(self.steps), "summary.json": json_text(self.summary())}
-        self.site.require_unused(Path(folder, name) for name in files)
-        write_files(Path(folder), {**files, "report.html": page})
+        write_outputs(folder, {**files, "report.html": page}, self.site.input_files)

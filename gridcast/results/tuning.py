@@ -12,7 +12,8 @@ from gridcast.site import Site
 from gridcast.tuning.optimizers import OPTIMIZERS
 from gridcast.tuning.search import Search
 from gridcast.tuning.space import Space
-from gridcast_core.files import csv_text, write_files
+from gridcast_core.files import csv_text
+from gridcast_core.outputs import write_outputs
 
 
 @dataclass(frozen=True)
@@ -70,4 +71,4 @@ class Tuning:
             "best.toml": self.toml,
             "report.html": page,
         }
-        write_files(Path(folder), files)
+        write_outputs(folder, files, self.site.input_files)

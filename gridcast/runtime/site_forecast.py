@@ -1,11 +1,12 @@
 """A forecast of all of a site's flows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import pandas as pd
 
-from gridcast_core.files import csv_text, write_files
+from gridcast_core.files import csv_text
+from gridcast_core.outputs import write_outputs
 from gridcast_scheduler.arrays import Floats
 
 
@@ -16,6 +17,7 @@ class SiteForecast:
     scenarios: dict[str, Floats]
     """[scenario, step] for each flow. Rows with the same number belong together."""
     notes: list[str]
+    input_files: tuple[Path, ...] = field(default=(), repr=False, kw_only=True)
 
     @property
     def table(self) -> pd.DataFrame:
@@ -27,4 +29,6 @@ class SiteForecast:
         count = len(next(iter(self.scenarios.values())))
         rows = pd.MultiIndex.from_product([range(count), self.table.index], names=["scenario", "timestamp"])
         paths = pd.DataFrame({name: values.ravel() for name, values in self.scenarios.items()}, rows)
-        write_files(Path(folder), {"forecast.csv": csv_text(self.table), "scenarios.csv": csv_text(paths)})
+        write_outputs(
+            folder, {"forecast.csv": csv_text(self.table), "scenarios.csv": csv_text(paths)}, self.input_files
+        )

@@ -15,7 +15,8 @@ from gridcast.tuning.statistics import FEWEST_SEEDS, Significance, significance
 from gridcast.tuning.study import DEFAULT_TRIALS, minimize
 from gridcast.tuning.trials import Trial
 from gridcast_core.errors import UserError
-from gridcast_core.files import csv_text, write_files
+from gridcast_core.files import csv_text
+from gridcast_core.outputs import write_outputs
 from gridcast_core.progress import track
 
 
@@ -52,7 +53,7 @@ class Comparison:
             "pairs.csv": csv_text(self.tests.pairs),
             "report.html": comparison_page(self.subject, self.scores, self.curves, self.tests),
         }
-        write_files(Path(folder), files)
+        write_outputs(folder, files)
 
 
 def compare(

@@ -10,8 +10,8 @@ from markupsafe import Markup
 
 from gridcast.report.charts import BLUE, GREEN, GREY, ORANGE, PALETTE, add_band, chart
 from gridcast.report.page import render
-from gridcast.space import Choice, Dimension, Space
 from gridcast.tuning.search import Search
+from gridcast.tuning.space import Choice, Dimension, Space
 from gridcast.tuning.statistics import Significance
 
 LOSS = "Loss, %"

@@ -48,7 +48,7 @@ def test_read_says_what_it_inferred_and_writes_a_tidy_history(meter):
 
 def test_read_does_not_write_over_its_input(meter):
     run("read", *meter)
-    with pytest.raises(UserError, match="is the file being read"):
+    with pytest.raises(UserError, match="is an input of"):
         run("read", "out/read/history.csv", "--timezone", BERLIN)
 
 

@@ -80,7 +80,7 @@ def test_an_output_never_replaces_the_sites_own_data(tmp_path, capsys):
         plan=rows(60, spot=[0.1, 0.2]),
     )
     assert run("schedule", site, outlook, "--out", tmp_path) == 2
-    assert "one of the site's data files" in capsys.readouterr().err
+    assert "plan.csv is an input of" in capsys.readouterr().err
     assert "spot" in (tmp_path / "plan.csv").read_text()
 
 

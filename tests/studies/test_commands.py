@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -134,3 +135,24 @@ def test_life_reports_every_case_and_recommends_by_value(tmp_path):
 def test_a_study_that_cannot_be_made_says_why(site, options, message):
     with pytest.raises(UserError, match=message):
         gridcast.life(site, **options)
+
+
+def test_a_study_with_a_dead_case_says_so_first_and_recommends_nothing(site, tmp_path):
+    whole = gridcast.life(site, 0.02, strategies=["wear_blind"], workers=1)
+    lives = {case: life for case, life in whole.lives.items() if case.name != "wear_aware"}
+    broken = replace(whole, lives=lives, failures={"wear_aware": "The worker died."})
+    assert whole.best and broken.best is None
+    assert broken.recommendation.startswith(
+        "This study makes no recommendation. These cases failed: wear_aware"
+    )
+    broken.save(tmp_path / "out")
+    page = (tmp_path / "out/report.html").read_text()
+    assert "The worker died" in page and "wear-blind: " not in page and "is the best value" not in page
+
+
+def test_results_of_plans_that_failed_say_so_first(tmp_path):
+    site = write_site(tmp_path, extra="[grid]\nimport_limit_kw = 1")
+    printed = command("simulate", site, "--start", "2025-04-01", "--days", 1, "--out", tmp_path / "out")
+    assert printed.startswith("Warning: In wear_blind, 1 plans could not be made")
+    study = gridcast.life(gridcast.load_site(site), 0.02, strategies=[], workers=1)
+    assert study.best is None and "could not be planned" in study.recommendation

@@ -11,7 +11,8 @@ import pandas as pd
 
 from gridcast_core.days import HOUR
 from gridcast_core.errors import UserError
-from gridcast_core.files import csv_text, json_text, write_files
+from gridcast_core.files import csv_text, json_text
+from gridcast_core.outputs import write_outputs
 from gridcast_scheduler.ageing.cells import Cell, Datasheet
 from gridcast_scheduler.ageing.damage import Ageing
 from gridcast_scheduler.ageing.rainflow import Cycle, count_cycles
@@ -41,7 +42,7 @@ class AgedLog:
     def save(self, folder: Path | str) -> None:
         files = {"ageing.csv": csv_text(self.daily), "cycles.csv": csv_text(self.cycles)}
         state = {"format_version": 1, **self.state.model_dump()}
-        write_files(Path(folder), {**files, "ageing.json": json_text(state)})
+        write_outputs(folder, {**files, "ageing.json": json_text(state)})
 
 
 def age_log(
