@@ -14,12 +14,12 @@ from pathlib import Path
 import pandas as pd
 from forecast_accuracy import SITES, SUITES, read
 
+from gridcast.forecast.search.spaces import as_changes, space_for
 from gridcast.inputs import load_inputs
 from gridcast.jobs.backtest import backtest
 from gridcast.jobs.tune import search_options, validation_loss
 from gridcast.site import Site
 from gridcast.tuning import minimize
-from gridcast.tuning.network_spaces import as_changes, space_for
 from gridcast.tuning.statistics import significance
 from gridcast_core.files import write_files
 

@@ -10,10 +10,10 @@ from forecast_accuracy import read
 from tuning import CASES, SHORT, site_of
 
 from gridcast.executor import open_executor
+from gridcast.forecast.search.spaces import space_for
 from gridcast.inputs import load_inputs
 from gridcast.jobs.tune import search_options, validation_loss
 from gridcast.tuning import minimize
-from gridcast.tuning.network_spaces import space_for
 
 TRIALS = 18
 

@@ -1,6 +1,6 @@
-from .forecast.calendar import Place
 from .forecast.fitting import fit
 from .forecast.forecaster import Forecaster
+from .forecast.place import Place
 from .forecast.settings import ForecastSettings
 from .jobs.backtest import backtest
 from .jobs.demo import demo

@@ -5,6 +5,7 @@ from datetime import date, timedelta
 import pandas as pd
 
 HOUR = pd.Timedelta(hours=1)
+DAY = 24 * HOUR
 
 
 def day_start(day: date, timezone: str) -> pd.Timestamp:

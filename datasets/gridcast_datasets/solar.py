@@ -5,6 +5,7 @@ import pandas as pd
 import pvlib
 
 from gridcast_core.days import step_of
+from gridcast_datasets.sun import clear_sky_wm2
 
 SYSTEM_EFFICIENCY = 0.86 * 0.96
 """PVWatts' default losses and inverter (Dobos 2014, NREL/TP-6A20-62641)."""
@@ -24,7 +25,8 @@ def pv_from_weather(
     Where `ahead` has no `ghi_wm2`, the band runs from an overcast to a clear sky.
     """
     weather = ahead.reindex(columns=["ghi_wm2", "temp_c"])
-    clear = clear_sky(pd.DatetimeIndex(ahead.index), latitude, longitude)
+    index = pd.DatetimeIndex(ahead.index)
+    clear = pd.Series(clear_sky_wm2(index, step_of(index), latitude, longitude), index)
     forecast = weather["ghi_wm2"]
     quantiles = {}
     for name, factor in FORECAST_FACTORS.items():
@@ -65,13 +67,6 @@ def pv_power(
     cell_c = pvlib.temperature.faiman(on_panel, weather["temp_c"].fillna(15).to_numpy().repeat(parts))
     power = SYSTEM_EFFICIENCY * pvlib.pvsystem.pvwatts_dc(on_panel, cell_c, kwp, POWER_PER_DEGREE)
     return pd.Series(np.clip(power, 0, kwp).reshape(-1, parts).mean(axis=1), index=index)
-
-
-def clear_sky(index: pd.DatetimeIndex, latitude: float, longitude: float) -> "pd.Series[float]":
-    """Return each interval's mean horizontal irradiance under a clear sky, in W/m² (Haurwitz)."""
-    sun, parts = _sun_within(index, latitude, longitude)
-    ghi = pvlib.clearsky.haurwitz(sun["apparent_zenith"])["ghi"].to_numpy()
-    return pd.Series(ghi.reshape(-1, parts).mean(axis=1), index=index)
 
 
 def _sun_within(index: pd.DatetimeIndex, latitude: float, longitude: float) -> tuple[pd.DataFrame, int]:

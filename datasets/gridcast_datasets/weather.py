@@ -18,6 +18,7 @@ from gridcast_core.errors import UserError
 from gridcast_core.files import write_files
 from gridcast_datasets.settings import WeatherSettings
 from gridcast_datasets.steps import microseconds, onto
+from gridcast_datasets.sun import clear_sky_wm2
 
 CREDIT = "Weather data by Open-Meteo.com (CC BY 4.0)."
 VARIABLES = {"temp_c": "temperature_2m", "ghi_wm2": "shortwave_radiation", "wind_speed_ms": "wind_speed_10m"}
@@ -140,11 +141,9 @@ class Weather:
 
     def _share_of_hour(self, index: pd.DatetimeIndex) -> "pd.Series[float]":
         """Return each step's clear-sky irradiance relative to its hour's, which keeps the hour's mean."""
-        from gridcast_datasets.solar import clear_sky  # pvlib is slow to import
-
         step = step_of(index)
         padded = pd.date_range(index[0] - HOUR, index[-1] + HOUR, freq=step).tz_convert("UTC")
-        clear = clear_sky(padded, self.latitude, self.longitude)
+        clear = pd.Series(clear_sky_wm2(padded, step, self.latitude, self.longitude), padded)
         share = clear / clear.groupby(padded.floor("h")).transform("mean")
         return share.fillna(1).reindex(index)
 

@@ -9,7 +9,7 @@ from typer import Option
 
 from gridcast.cli.options import Day, Days, IssuedAt, Out, SiteFile, Start, Target
 from gridcast.cli.terminal import say
-from gridcast.forecast.labels import label, unit
+from gridcast.report.labels import label, unit
 
 app = typer.Typer()
 

@@ -8,7 +8,7 @@ from numbers import Integral
 import numpy as np
 import pandas as pd
 
-from gridcast.forecast.calendar import Place
+from gridcast.forecast.place import Place
 from gridcast.forecast.settings import ForecastSettings
 from gridcast_core.days import HOUR, steps_between
 from gridcast_core.errors import UserError

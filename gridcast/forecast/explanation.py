@@ -7,14 +7,14 @@ import pandas as pd
 import shap
 import torch
 
-from gridcast.forecast.calendar import Array
-from gridcast.forecast.design import DAY
-from gridcast.forecast.features import Part, node_source
+from gridcast.forecast.arrays import Array
+from gridcast.forecast.features.batch import SampleBatch, node_source
+from gridcast.forecast.features.profile_nodes import ProfileNodes
 from gridcast.forecast.forecaster import Forecaster
-from gridcast.forecast.members import NetworkMember
+from gridcast.forecast.models.base import NetworkMember
 from gridcast.forecast.networks.rbagcn import Rbagcn
-from gridcast.forecast.profile_nodes import ProfileNodes
-from gridcast.forecast.training import one_thread
+from gridcast.forecast.training.loop import one_thread
+from gridcast_core.days import DAY
 from gridcast_core.progress import track
 
 DAYS = 14
@@ -38,30 +38,30 @@ class Attribution:
 
 def attribute(model: Forecaster, past: pd.DataFrame, ahead: pd.DataFrame) -> Attribution:
     """Split the median of the site's own models into parts, here and at the same time on earlier days."""
-    design = model.design
+    spec = model.spec
     line, origin = model.timeline(past, ahead)
-    rows = line.row(ahead.index[0]) + np.arange(len(ahead)) - origin // design.patch * design.patch
-    horizon = rows[-1] // design.patch + 1
-    earlier = origin - DAY // design.step * np.arange(DAYS - 1, 0, -1)
+    rows = line.row(ahead.index[0]) + np.arange(len(ahead)) - origin // spec.patch * spec.patch
+    horizon = rows[-1] // spec.patch + 1
+    earlier = origin - DAY // spec.step * np.arange(DAYS - 1, 0, -1)
     origins = np.append(earlier[earlier > np.isfinite(line.measured).argmax()], origin)
-    part = model.encode(line, origins, horizon)
+    batch = model.encode(line, origins, horizon)
     source = node_source(line, origins, horizon)
-    background = part[torch.linspace(0, len(part) - 1, min(BACKGROUND_DAYS, len(part))).long()].inputs
+    background = batch[torch.linspace(0, len(batch) - 1, min(BACKGROUND_DAYS, len(batch))).long()].inputs
     days = []
-    for number in track(range(len(part)), "Explaining"):
-        usual, parts = _shap_values(model, part[number : number + 1], background)
+    for number in track(range(len(batch)), "Explaining"):
+        usual, parts = _shap_values(model, batch[number : number + 1], background)
         day = pd.DataFrame({USUAL: usual, **dict(zip(model.nodes, parts, strict=True))})
         for name, effect in source.applied().items() if isinstance(source, ProfileNodes) else ():
-            applied = effect[number, -horizon:].repeat(design.patch)
+            applied = effect[number, -horizon:].repeat(spec.patch)
             day[USUAL], day[name] = day[USUAL] - applied, day.get(name, 0.0) + applied
         days.append(day.iloc[rows])
     importance = pd.concat(days).drop(columns=USUAL).abs().mean().sort_values(ascending=False)
     day = days[-1].set_axis(ahead.index)
     day[CORRECTION] = model.predict(past, ahead)["q50"] - day.sum(axis=1)
-    return Attribution(day, importance, *_graph(model, part))
+    return Attribution(day, importance, *_graph(model, batch))
 
 
-def _shap_values(model: Forecaster, sample: Part, background: torch.Tensor) -> tuple[Array, Array]:
+def _shap_values(model: Forecaster, sample: SampleBatch, background: torch.Tensor) -> tuple[Array, Array]:
     """Return the mean forecast with other days' nodes, and [node, step] for what this day's own add."""
 
     def medians(present: Array) -> Array:
@@ -74,7 +74,7 @@ def _shap_values(model: Forecaster, sample: Part, background: torch.Tensor) -> t
     nodes = len(model.nodes)
     explainer = shap.KernelExplainer(medians, np.zeros((1, nodes)))
     state = np.random.get_state()
-    np.random.seed(model.design.settings.seed)  # SHAP samples coalitions from the global generator
+    np.random.seed(model.spec.settings.seed)  # SHAP samples coalitions from the global generator
     try:
         values = explainer.shap_values(
             np.ones(nodes), nsamples=max(COALITIONS, 8 * nodes), l1_reg=False, silent=True
@@ -84,13 +84,13 @@ def _shap_values(model: Forecaster, sample: Part, background: torch.Tensor) -> t
     return np.atleast_1d(explainer.expected_value), np.reshape(values, (nodes, -1))
 
 
-def _graph(model: Forecaster, part: Part) -> tuple[pd.DataFrame | None, pd.DataFrame | None]:
+def _graph(model: Forecaster, batch: SampleBatch) -> tuple[pd.DataFrame | None, pd.DataFrame | None]:
     networks = [member.network for member in model.blend.members if isinstance(member, NetworkMember)]
     graphs = [network.eval() for network in networks if isinstance(network, Rbagcn) and network.linked]
     if not graphs:
         return None, None
     with torch.no_grad(), one_thread():
-        attention = torch.stack([graph.attention(part.inputs).mean(dim=(0, 1)) for graph in graphs]).mean(
+        attention = torch.stack([graph.attention(batch.inputs).mean(dim=(0, 1)) for graph in graphs]).mean(
             dim=0
         )
     names = list(model.nodes)

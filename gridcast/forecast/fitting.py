@@ -8,20 +8,20 @@ import numpy as np
 import pandas as pd
 
 from gridcast.forecast.arguments import as_place, as_settings, as_table, require_columns
-from gridcast.forecast.blend import Blend
-from gridcast.forecast.calendar import Place
-from gridcast.forecast.calibration import tile_errors, tile_length, tile_origins
-from gridcast.forecast.design import DAY
-from gridcast.forecast.features import Part, encode
+from gridcast.forecast.features.batch import SampleBatch, encode
+from gridcast.forecast.features.samples import SplitSamples, prepare
 from gridcast.forecast.forecaster import Forecaster, daily_means
-from gridcast.forecast.members import Member, Naive, NetworkMember
+from gridcast.forecast.models.base import Member, Naive, NetworkMember
+from gridcast.forecast.models.chronos import pipeline
+from gridcast.forecast.models.trees import Trees
 from gridcast.forecast.networks import build_network
-from gridcast.forecast.pretrained import pipeline
-from gridcast.forecast.samples import Samples, prepare
+from gridcast.forecast.place import Place
+from gridcast.forecast.postprocess.blend import Blend
+from gridcast.forecast.postprocess.calibration import rolling_horizon, rolling_origins, rolling_residuals
 from gridcast.forecast.settings import NETWORKS, ForecastSettings, ModelSettings
-from gridcast.forecast.training import one_thread
-from gridcast.forecast.trees import Trees
-from gridcast.tuning.fitting import select_nodes, train_as_set
+from gridcast.forecast.training.loop import one_thread
+from gridcast.forecast.training.searches import select_nodes, train_as_set
+from gridcast_core.days import DAY
 from gridcast_core.errors import UserError
 
 ERROR_DAYS = 42
@@ -73,7 +73,7 @@ def member_settings(settings: ModelSettings, target: str) -> list[ModelSettings]
     return [settings.for_member(name, settings.seed + number) for number, name in enumerate(names)]
 
 
-def train_member(samples: Samples, settings: ModelSettings) -> Member:
+def train_member(samples: SplitSamples, settings: ModelSettings) -> Member:
     """Train one model on the training part."""
     if settings.model == "lightgbm":
         return Trees.grow(samples, settings)
@@ -83,45 +83,47 @@ def train_member(samples: Samples, settings: ModelSettings) -> Member:
     run = train_as_set(network, samples, settings)
     if not math.isfinite(run.best_loss):
         raise UserError(
-            f"Training {settings.model} on {samples.design.target} diverged. "
+            f"Training {settings.model} on {samples.spec.target} diverged. "
             f"Lower forecast.learning_rate from {settings.learning_rate:g}."
         )
     return NetworkMember(settings, network)
 
 
-def assemble(samples: Samples, members: Sequence[Member]) -> Forecaster:
+def assemble(samples: SplitSamples, members: Sequence[Member]) -> Forecaster:
     """Finish members that have seen only the training part. They are changed in place."""
-    design, line = samples.design, samples.line
-    blend = Blend.weigh(members, samples.validation.shortened(tile_length(design)))
-    readings = samples.readings[design.target].dropna()
-    origins = tile_origins(
+    spec, line = samples.spec, samples.line
+    blend = Blend.weigh(members, samples.validation.shortened(rolling_horizon(spec)))
+    readings = samples.readings[spec.target].dropna()
+    origins = rolling_origins(
         line, line.row(readings.index[0] + DAY), line.row(samples.trained_until), ERROR_DAYS
     )
 
-    def tiles(*blind: str) -> Part:
-        return encode(line, origins, tile_length(design), samples.labels, frozenset(blind), samples.nodes)[0]
+    def tiles(*masked: str) -> SampleBatch:
+        return encode(line, origins, rolling_horizon(spec), samples.labels, frozenset(masked), samples.nodes)[
+            0
+        ]
 
-    def medians(part: Part) -> np.ndarray:
-        return part.physical(blend.outputs(part))[..., 1].numpy()
+    def medians(batch: SampleBatch) -> np.ndarray:
+        return batch.physical(blend.outputs(batch))[..., 1].numpy()
 
     seeing = tiles()
-    errors = tile_errors(blend, line, origins, seeing)
+    errors = rolling_residuals(blend, line, origins, seeing)
     weather_spreads = {}
-    for name in design.drivers:
+    for name in spec.drivers:
         moved = np.abs(medians(tiles(name)) - medians(seeing)) / seeing.spread.numpy()
         weights = seeing.weight.numpy() + 1e-12
         weather_spreads[name] = float(np.quantile(moved, 0.8, weights=weights, method="inverted_cdf"))
     for member in blend.members:
-        member.catch_up(samples)
+        member.fine_tune(samples)
     return Forecaster(
-        design=design,
+        spec=spec,
         nodes=samples.nodes,
         blend=blend,
         trained_until=samples.trained_until,
-        trained_days=len(readings) * (design.step / DAY),
+        trained_days=len(readings) * (spec.step / DAY),
         validation_start=samples.validation_start,
         errors=errors,
         weather_spreads=weather_spreads,
         last_readings=readings.astype(np.float32),
-        input_means=daily_means(samples.readings, design),
+        input_means=daily_means(samples.readings, spec),
     )

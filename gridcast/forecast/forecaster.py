@@ -16,17 +16,23 @@ from gridcast.forecast.arguments import (
     require_columns,
     require_known_categories,
 )
-from gridcast.forecast.blend import Blend
-from gridcast.forecast.calendar import Array, Rows, is_night
-from gridcast.forecast.calibration import Correction, tile_errors, tile_length, tile_origins
-from gridcast.forecast.design import DAY, LOOK_BACK, Design
-from gridcast.forecast.features import NAIVE, PERSISTENCE, Part, encode
-from gridcast.forecast.pretrained import chronos_quantiles
-from gridcast.forecast.profiles import filled
+from gridcast.forecast.arrays import Array, Rows
+from gridcast.forecast.features.batch import NAIVE, PERSISTENCE, SampleBatch, encode
+from gridcast.forecast.features.profiles import filled
+from gridcast.forecast.features.spec import LOOK_BACK, FeatureSpec
+from gridcast.forecast.features.timeline import SeriesTimeline
+from gridcast.forecast.models.chronos import chronos_quantiles
+from gridcast.forecast.postprocess.blend import Blend
+from gridcast.forecast.postprocess.calibration import (
+    ConformalCorrection,
+    rolling_horizon,
+    rolling_origins,
+    rolling_residuals,
+)
 from gridcast.forecast.settings import NAIVE_MODELS
-from gridcast.forecast.timeline import Timeline
-from gridcast_core.days import HOUR
+from gridcast_core.days import DAY, HOUR
 from gridcast_core.errors import UserError
+from gridcast_datasets.sun import is_night
 
 QUANTILES = ["q10", "q50", "q90"]
 FURTHEST = 8 * DAY
@@ -50,7 +56,7 @@ class Prediction:
 class Forecaster:
     """`fit` makes one. It keeps no state between forecasts, so a reloaded copy gives the same numbers."""
 
-    design: Design
+    spec: FeatureSpec
     nodes: tuple[str, ...]
     blend: Blend
     trained_until: pd.Timestamp
@@ -58,7 +64,7 @@ class Forecaster:
     trained_days: float
     validation_start: pd.Timestamp
     errors: pd.DataFrame
-    """The `tile_errors` of the last weeks of its history, from before it learnt the validation period."""
+    """The `rolling_residuals` of its last weeks, from before it learnt the validation period."""
     weather_spreads: dict[str, float]
     """How far the forecast moves, in spreads, for want of each known-ahead column."""
     last_readings: pd.Series
@@ -79,19 +85,19 @@ class Forecaster:
     def forecast(self, past: pd.DataFrame | pd.Series, ahead: Horizon) -> Prediction:
         """Like `predict`, with the recent errors and any notes for the reader."""
         past, ahead = self._tables(past, ahead)
-        design = self.design
+        spec = self.spec
         line, origin = self._timeline(past, ahead)
         rows = line.row(ahead.index[0]) + np.arange(len(ahead))
-        own = rows - origin // design.patch * design.patch
-        latest, errors = self._sample_and_errors(line, origin, own[-1] // design.patch + 1)
+        own = rows - origin // spec.patch * spec.patch
+        latest, errors = self._sample_and_errors(line, origin, own[-1] // spec.patch + 1)
         raw = _by_step(latest, self.blend.outputs(latest))[own]
         held_out = errors.loc[self.validation_start :]
-        correction = Correction.from_errors(held_out, design, self.trained_until, line.index[origin])
+        correction = ConformalCorrection.from_errors(held_out, spec, self.trained_until, line.index[origin])
         median, band = correction.apply(raw, line.index[rows])
 
         silence = self._silence(line, rows[0])
         band *= 1 + np.clip((silence / DAY - 1) / 14, 0, 1)
-        spread = latest.spread.flatten().numpy()[own // design.patch]
+        spread = latest.spread.flatten().numpy()[own // spec.patch]
         for name, size in self.weather_spreads.items():
             band = np.sign(band) * np.hypot(band, (np.isnan(line.fine[name][rows]) * size * spread)[:, None])
         quantiles = median + band
@@ -117,20 +123,20 @@ class Forecaster:
         tables = []
         for first in range(0, len(tested), ONE_STEP_BATCH):
             times = tested.index[first : first + ONE_STEP_BATCH]
-            line = Timeline(self.design, history.loc[times[0] - LOOK_BACK : times[-1]], times[-1] + DAY)
+            line = SeriesTimeline(self.spec, history.loc[times[0] - LOOK_BACK : times[-1]], times[-1] + DAY)
             rows = line.row(times[0]) + np.arange(len(times))
-            part = self.encode(line, rows, 1)
-            own = np.arange(len(rows)) * self.design.patch + rows % self.design.patch
-            quantiles = self._possible(_by_step(part, self.blend.outputs(part))[own], line, rows, rows)
-            tables.append(np.hstack([quantiles, _naive(part)[own]]))
+            batch = self.encode(line, rows, 1)
+            own = np.arange(len(rows)) * self.spec.patch + rows % self.spec.patch
+            quantiles = self._possible(_by_step(batch, self.blend.outputs(batch))[own], line, rows, rows)
+            tables.append(np.hstack([quantiles, _naive(batch)[own]]))
         return pd.DataFrame(np.vstack(tables), tested.index, [*QUANTILES, *NAIVE_MODELS])
 
     @property
     def pretrained_share(self) -> float:
         """Chronos-2's weight: more where the site's own models had little to learn from."""
-        model = self.design.settings.model
+        model = self.spec.settings.model
         if model == "blend_chronos2":
-            if self.design.solar and "ghi_wm2" in self.design.drivers:
+            if self.spec.solar and "ghi_wm2" in self.spec.drivers:
                 return 0.0  # the array's own yield from irradiance is far more accurate
             return 0.6 if self.trained_days < COLD_START_DAYS else PRETRAINED_SHARE
         return float(model == "chronos2")
@@ -140,7 +146,7 @@ class Forecaster:
         own = {name: share * (1 - self.pretrained_share) for name, share in self.blend.shares().items()}
         return {name: share for name, share in {**own, "chronos2": self.pretrained_share}.items() if share}
 
-    def timeline(self, past: pd.DataFrame, ahead: pd.DataFrame) -> tuple[Timeline, int]:
+    def timeline(self, past: pd.DataFrame, ahead: pd.DataFrame) -> tuple[SeriesTimeline, int]:
         """Join what was known, and return it with the row from which to forecast."""
         return self._timeline(*self._tables(past, ahead))
 
@@ -151,29 +157,29 @@ class Forecaster:
         change in the very last reading, whose interval may have been unfinished, or a weather service's
         revision: another input counts once a day's mean has moved by half its standard deviation.
         """
-        design, then = self.design, self.last_readings.iloc[:-1]
-        history = as_numbers(history, design.categories, ())
-        now = history.reindex(index=then.index, columns=[design.target])[design.target]
-        moved = (daily_means(history, design) - self.input_means).abs()
-        deviations = pd.Series({name: sd for name, (_, sd) in (design.drivers | design.sensors).items()})
+        spec, then = self.spec, self.last_readings.iloc[:-1]
+        history = as_numbers(history, spec.categories, ())
+        now = history.reindex(index=then.index, columns=[spec.target])[spec.target]
+        moved = (daily_means(history, spec) - self.input_means).abs()
+        deviations = pd.Series({name: sd for name, (_, sd) in (spec.drivers | spec.sensors).items()})
         return not np.allclose(then, now.fillna(then), rtol=1e-4, atol=1e-6) or bool(
             (moved / deviations.astype(float) > 0.5).any(axis=None)
         )
 
-    def _timeline(self, past: pd.DataFrame, ahead: pd.DataFrame) -> tuple[Timeline, int]:
-        design, step = self.design, self.design.step
+    def _timeline(self, past: pd.DataFrame, ahead: pd.DataFrame) -> tuple[SeriesTimeline, int]:
+        spec, step = self.spec, self.spec.step
         past, ahead = (table.tz_convert(self.trained_until.tz) for table in (past, ahead))
         issued_at = ahead.index[0]
         start = issued_at - LOOK_BACK // step * step
         index = pd.date_range(start, ahead.index[-1], freq=step)
-        known = pd.concat([past.loc[start : issued_at - step], ahead.filter(items=list(design.drivers))])
-        known = known.reindex(index=index, columns=[design.target, *design.drivers, *design.sensors])
-        line = Timeline(design, known, max(index[-1] + step, issued_at + DAY))
+        known = pd.concat([past.loc[start : issued_at - step], ahead.filter(items=list(spec.drivers))])
+        known = known.reindex(index=index, columns=[spec.target, *spec.drivers, *spec.sensors])
+        line = SeriesTimeline(spec, known, max(index[-1] + step, issued_at + DAY))
         # A late meter is the same as an earlier issue time, which training has seen.
-        late = min(self._silence(line, line.row(issued_at)), design.settings.horizon_hours / 2 * HOUR)
+        late = min(self._silence(line, line.row(issued_at)), spec.settings.horizon_hours / 2 * HOUR)
         return line, line.row(issued_at) - late // step
 
-    def encode(self, line: Timeline, origins: Rows, horizon: int) -> Part:
+    def encode(self, line: SeriesTimeline, origins: Rows, horizon: int) -> SampleBatch:
         """Return this model's nodes for the issue times at the rows `origins`."""
         return encode(line, origins, horizon, only=self.nodes)[0]
 
@@ -192,67 +198,71 @@ class Forecaster:
 
     def _tables(self, past: pd.DataFrame | pd.Series, ahead: Horizon) -> tuple[pd.DataFrame, pd.DataFrame]:
         """Check a caller's arguments, and return them as tables of numbers."""
-        design = self.design
-        past = as_table(past, "past", design.target, design.step)
-        require_columns(past, [design.target], ", which this model forecasts")
-        ahead = as_ahead(ahead, past, design.step, FURTHEST)
-        declared = sorted({column for name, column in design.declared.items() if name in design.drivers})
+        spec = self.spec
+        past = as_table(past, "past", spec.target, spec.step)
+        require_columns(past, [spec.target], ", which this model forecasts")
+        ahead = as_ahead(ahead, past, spec.step, FURTHEST)
+        declared = sorted({column for name, column in spec.declared.items() if name in spec.drivers})
         for argument, table in (("past", past), ("ahead", ahead)):
             for name in (name for name in declared if name not in table):
                 lack = f"`{argument}` lacks '{name}', which this model was told is known ahead."
                 if name not in WEATHER:
                     raise UserError(f"{lack} Add it, with NaN where it is unknown.")
                 warnings.warn(f"{lack} The usual weather is assumed.", stacklevel=4)
-        require_known_categories(ahead, design.categories)
-        hours, asked = design.settings.horizon_hours, len(ahead) * design.step
-        if asked > (FURTHEST if hours >= 24 else design.horizon * design.patch * design.step):
+        require_known_categories(ahead, spec.categories)
+        hours, asked = spec.settings.horizon_hours, len(ahead) * spec.step
+        if asked > (FURTHEST if hours >= 24 else spec.horizon * spec.patch * spec.step):
             advice = (
                 "Choose a nearer day." if hours >= 24 else f"Raise forecast.horizon_hours from {hours:g}."
             )
             raise UserError(f"{asked / HOUR:g} hours ahead is beyond this model's reach. {advice}")
         return (
-            as_numbers(past, design.categories, [design.target, *declared]),
-            as_numbers(ahead.filter(items=declared), design.categories, declared),
+            as_numbers(past, spec.categories, [spec.target, *declared]),
+            as_numbers(ahead.filter(items=declared), spec.categories, declared),
         )
 
-    def _silence(self, line: Timeline, row: int) -> pd.Timedelta:
+    def _silence(self, line: SeriesTimeline, row: int) -> pd.Timedelta:
         """Return how long before this row the readings stop."""
         seen = np.flatnonzero(np.isfinite(line.measured[:row]))
-        return self.design.step * int(row - 1 - seen[-1] if len(seen) else row)
+        return self.spec.step * int(row - 1 - seen[-1] if len(seen) else row)
 
-    def _sample_and_errors(self, line: Timeline, origin: int, horizon: int) -> tuple[Part, pd.DataFrame]:
+    def _sample_and_errors(
+        self, line: SeriesTimeline, origin: int, horizon: int
+    ) -> tuple[SampleBatch, pd.DataFrame]:
         """Return the sample issued at `origin`, and the stored errors followed by those made since."""
-        design, length = self.design, tile_length(self.design)
+        spec, length = self.spec, rolling_horizon(self.spec)
         # A trend has no readings to be judged by until weeks later.
-        since = origin if design.settings.trend_target else line.row(self.trained_until)
-        earlier = tile_origins(line, since, origin)
-        part = self.encode(line, np.append(earlier, origin), max(horizon, length))
-        errors = pd.concat([self.errors, tile_errors(self.blend, line, earlier, part[:-1].shortened(length))])
-        return part[-1:].shortened(horizon), errors.loc[: line.index[origin] - design.step]
+        since = origin if spec.settings.trend_target else line.row(self.trained_until)
+        earlier = rolling_origins(line, since, origin)
+        batch = self.encode(line, np.append(earlier, origin), max(horizon, length))
+        errors = pd.concat(
+            [self.errors, rolling_residuals(self.blend, line, earlier, batch[:-1].shortened(length))]
+        )
+        return batch[-1:].shortened(horizon), errors.loc[: line.index[origin] - spec.step]
 
-    def _possible(self, quantiles: Array, line: Timeline, rows: Rows, cuts: Rows) -> Array:
+    def _possible(self, quantiles: Array, line: SeriesTimeline, rows: Rows, cuts: Rows) -> Array:
         """Apply the floor, and zero a solar target's nights: by the sun, or else by the last two weeks."""
-        design, place, table = self.design, self.design.place, line.fine_table
-        quantiles = quantiles.clip(design.lowest)
-        if not design.solar or design.settings.trend_target:
+        spec, place, table = self.spec, self.spec.place, line.fine_table
+        quantiles = quantiles.clip(spec.lowest)
+        if not spec.solar or spec.settings.trend_target:
             return quantiles
         if place.latitude is not None and place.longitude is not None:
-            dark = is_night(line.index[rows], design.step, place.latitude, place.longitude)
+            dark = is_night(line.index[rows], spec.step, place.latitude, place.longitude)
         else:
             brightest = table.quantile(line.measured, 1.0, 14).at(table.view(rows, cuts))
-            typical = np.array(design.typical_day)[table.hour[rows].astype(int)]
-            dark = filled(brightest, typical) <= 0.01 * design.level
+            typical = np.array(spec.typical_day)[table.hour[rows].astype(int)]
+            dark = filled(brightest, typical) <= 0.01 * spec.level
         return np.where(dark[:, None], 0.0, quantiles)
 
     def _notes(self, silence: pd.Timedelta) -> list[str]:
-        target, notes = self.design.target, []
+        target, notes = self.spec.target, []
         if self.trained_days < COLD_START_DAYS:
             notes.append(
                 f"Cold start: the forecast of {target} rests on {self.trained_days:.0f} days of history. "
                 "It knows nothing of other seasons, and its band is less reliable."
             )
-        declared = self.design.declared
-        used = {column for name, column in declared.items() if name in self.design.drivers}
+        declared = self.spec.declared
+        used = {column for name, column in declared.items() if name in self.spec.drivers}
         for column in sorted(set(declared.values()) - used - set(WEATHER)):
             notes.append(f"{column} is known ahead, but has varied too little for {target} to learn from.")
         if silence >= 2 * DAY:
@@ -264,16 +274,16 @@ class Forecaster:
         return notes
 
 
-def daily_means(readings: pd.DataFrame, design: Design) -> pd.DataFrame:
+def daily_means(readings: pd.DataFrame, spec: FeatureSpec) -> pd.DataFrame:
     """Return the mean of each input but the target on each UTC day, or NaN where the day has a gap."""
-    inputs = readings.filter(items=[*design.drivers, *design.sensors]).tz_convert("UTC").resample("D")
-    return inputs.mean().where(inputs.count() >= DAY // design.step)
+    inputs = readings.filter(items=[*spec.drivers, *spec.sensors]).tz_convert("UTC").resample("D")
+    return inputs.mean().where(inputs.count() >= DAY // spec.step)
 
 
-def _by_step(part: Part, outputs: Tensor) -> Array:
+def _by_step(batch: SampleBatch, outputs: Tensor) -> Array:
     """Return the outputs in the target's unit, with a row for each step of each sample."""
-    return part.physical(outputs).flatten(0, 2).double().numpy()
+    return batch.physical(outputs).flatten(0, 2).double().numpy()
 
 
-def _naive(part: Part) -> Array:
-    return _by_step(part, part.detail[..., [NAIVE, PERSISTENCE]])
+def _naive(batch: SampleBatch) -> Array:
+    return _by_step(batch, batch.detail[..., [NAIVE, PERSISTENCE]])

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from gridcast.forecast.calendar import Array
+from gridcast.forecast.arrays import Array
 
 LEVELS = np.array([0.1, 0.5, 0.9])
 FOLDS = 5

@@ -57,7 +57,7 @@ class Closure(Settings):
         return self
 
 
-class Event(Settings):
+class CalendarEvent(Settings):
     """One occurrence of something that moves the load. Its effect is learnt from earlier ones."""
 
     name: str = Field(min_length=1)
@@ -187,7 +187,7 @@ class ForecastSettings(ModelSettings):
     """The weekdays on which the site rests. By default the country's weekend."""
     closures: Annotated[tuple[Closure, ...], OneOrMore] = ()
     """Days that count as days off, beside weekends and public holidays."""
-    events: tuple[Event, ...] = ()
+    events: tuple[CalendarEvent, ...] = ()
     """Known happenings, past and planned."""
     targets: dict[str, ModelSettings] = Field(default_factory=dict)
     """Settings for one column alone, as `[forecast.targets.load_kw]`. They replace those above."""

@@ -12,19 +12,19 @@ import torch
 from pydantic import AwareDatetime, BaseModel, Field, FiniteFloat, TypeAdapter, model_validator
 from torch import Tensor
 
-from gridcast.forecast.blend import Blend
-from gridcast.forecast.design import OWN_NODES, Design, Positive, node_name
+from gridcast.forecast.features.spec import OWN_NODES, FeatureSpec, Positive, node_name
 from gridcast.forecast.forecaster import Forecaster
-from gridcast.forecast.members import Member, Naive, NetworkMember
+from gridcast.forecast.models.base import Member, Naive, NetworkMember
+from gridcast.forecast.models.trees import Trees
 from gridcast.forecast.networks import blank_network
+from gridcast.forecast.postprocess.blend import Blend
 from gridcast.forecast.settings import NETWORKS, MemberName, ModelSettings
-from gridcast.forecast.trees import Trees
 from gridcast_core.errors import UserError
 from gridcast_core.files import csv_text, json_text, write_files
 
 FORMAT_VERSION = 1
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
-_DESIGN = TypeAdapter(Design)
+_SPEC = TypeAdapter(FeatureSpec)
 
 
 class DamagedModel(UserError):
@@ -48,16 +48,16 @@ class _Description(BaseModel):
     members: list[_MemberEntry]
     weather_spreads: dict[str, Annotated[FiniteFloat, Field(ge=0)]]
     weights_sha256: str
-    design: Design
+    spec: FeatureSpec = Field(alias="design")
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        inputs = [*self.design.drivers, *self.design.sensors]
+        inputs = [*self.spec.drivers, *self.spec.sensors]
         if (
             self.validation_start >= self.trained_until
             or abs(sum(member.weight for member in self.members) - 1) > 1e-6
             or not set(self.nodes) <= {*OWN_NODES, *map(node_name, inputs)}
-            or self.weather_spreads.keys() != self.design.drivers.keys()
+            or self.weather_spreads.keys() != self.spec.drivers.keys()
         ):
             raise ValueError("its parts contradict one another")
         return self
@@ -86,7 +86,7 @@ def model_files(forecaster: Forecaster) -> dict[str, str | bytes]:
         ],
         "weather_spreads": forecaster.weather_spreads,
         "weights_sha256": hashlib.sha256(weights).hexdigest(),
-        "design": _DESIGN.dump_python(forecaster.design, mode="json", exclude={"settings": {"folder"}}),
+        "design": _SPEC.dump_python(forecaster.spec, mode="json", exclude={"settings": {"folder"}}),
     }
     report = {} if forecaster.selection is None else {"selection.csv": csv_text(forecaster.selection)}
     return {WEIGHTS: weights, DESCRIPTION: json_text(description), **report}
@@ -114,7 +114,7 @@ def load(folder: Path) -> Forecaster:
 
 
 def _restore(description: _Description, tensors: dict[str, Tensor]) -> Forecaster:
-    design, nodes, zone = description.design, description.nodes, description.timezone
+    spec, nodes, zone = description.spec, description.nodes, description.timezone
 
     def under(prefix: str | int) -> dict[str, Tensor]:
         return {
@@ -128,10 +128,10 @@ def _restore(description: _Description, tensors: dict[str, Tensor]) -> Forecaste
 
     members = []
     for number, entry in enumerate(description.members):
-        own = design.settings.for_member(entry.model, entry.seed)
-        members.append(_member(design, len(nodes), own, under(number)))
+        own = spec.settings.for_member(entry.model, entry.seed)
+        members.append(_member(spec, len(nodes), own, under(number)))
     return Forecaster(
-        design=design,
+        spec=spec,
         nodes=nodes,
         blend=Blend(members, [entry.weight for entry in description.members]),
         trained_until=pd.Timestamp(description.trained_until).tz_convert(zone),
@@ -144,12 +144,12 @@ def _restore(description: _Description, tensors: dict[str, Tensor]) -> Forecaste
     )
 
 
-def _member(design: Design, nodes: int, settings: ModelSettings, state: dict[str, Tensor]) -> Member:
+def _member(spec: FeatureSpec, nodes: int, settings: ModelSettings, state: dict[str, Tensor]) -> Member:
     if settings.model == "lightgbm":
         return Trees.from_state(state, settings)
     if settings.model not in NETWORKS:
         return Naive(settings)
-    network = blank_network(design, nodes, settings)
+    network = blank_network(spec, nodes, settings)
     network.load_state_dict(state)
     return NetworkMember(settings, network)
 

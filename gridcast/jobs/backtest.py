@@ -8,17 +8,16 @@ from datetime import date, timedelta
 import numpy as np
 import pandas as pd
 
-from gridcast.forecast.design import DAY
+from gridcast.forecast.features.trend import trend_of
 from gridcast.forecast.forecaster import QUANTILES, Forecaster
 from gridcast.forecast.metrics import measure
 from gridcast.forecast.settings import NAIVE_MODELS, ForecastSettings
-from gridcast.forecast.trend import trend_of
 from gridcast.inputs import Inputs, load_inputs
 from gridcast.results.backtest import Backtest
 from gridcast.runtime.models import fit_target
 from gridcast.site import Site
 from gridcast.times import parse_day
-from gridcast_core.days import HOUR, day_end, day_start
+from gridcast_core.days import DAY, HOUR, day_end, day_start
 from gridcast_core.errors import UserError
 from gridcast_core.names import column_name
 from gridcast_core.progress import track
@@ -118,7 +117,7 @@ def _replay(
         tables.append(
             table.assign(issued_at=issued_at, lead_hours=(pd.DatetimeIndex(table.index) - issued_at) / HOUR)
         )
-        notes += known.notes if model.design.drivers else []
+        notes += known.notes if model.spec.drivers else []
         notes += prediction.notes if window is windows[0] else []
     return pd.concat(tables), notes
 

@@ -4,7 +4,6 @@ from datetime import date, datetime
 
 import pandas as pd
 
-from gridcast.forecast.design import DAY
 from gridcast.forecast.explanation import attribute
 from gridcast.forecast.settings import NAIVE_MODELS
 from gridcast.inputs import load_inputs
@@ -12,6 +11,7 @@ from gridcast.results.explanation import Explanation
 from gridcast.runtime.models import fit_target, saved_model
 from gridcast.site import Site
 from gridcast.times import issue_window
+from gridcast_core.days import DAY
 from gridcast_core.errors import UserError
 from gridcast_core.names import column_name
 

@@ -12,6 +12,9 @@ import pandas as pd
 
 from gridcast.executor import open_executor
 from gridcast.forecast.fitting import member_settings
+from gridcast.forecast.search.architecture import search_architecture
+from gridcast.forecast.search.objective import ValidationLoss
+from gridcast.forecast.search.spaces import as_changes, as_trial, space_for, without_unused_layers
 from gridcast.forecast.settings import NETWORKS, NetworkSettings
 from gridcast.inputs import Inputs, load_inputs
 from gridcast.jobs.backtest import backtest
@@ -19,14 +22,11 @@ from gridcast.results.tuning import Tuning
 from gridcast.runtime.models import place_of, without_prices
 from gridcast.site import Site
 from gridcast.times import parse_day
-from gridcast.tuning.architecture import search_architecture
 from gridcast.tuning.comparison import Comparison, compare
-from gridcast.tuning.network_spaces import as_changes, as_trial, space_for, without_unused_layers
 from gridcast.tuning.optimizers import optimizer_name
 from gridcast.tuning.search import Search
 from gridcast.tuning.space import Space
 from gridcast.tuning.study import DEFAULT_TRIALS, minimize
-from gridcast.tuning.validation import ValidationLoss
 from gridcast_core.days import day_start
 from gridcast_core.errors import UserError
 from gridcast_core.names import column_name

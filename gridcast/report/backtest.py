@@ -4,9 +4,8 @@ import pandas as pd
 import plotly.graph_objects as go
 from markupsafe import Markup
 
-from gridcast.forecast.labels import label, unit
-from gridcast.forecast.metrics import pinball_losses
 from gridcast.report.charts import BLUE, GREY, INK, add_band, chart, local_clock
+from gridcast.report.labels import label, unit
 from gridcast.report.page import render
 
 WORST_DAYS = 3
@@ -14,20 +13,24 @@ MOST_POINTS = 3000
 
 
 def backtest_page(
-    site_name: str, target: str, by_model: dict[str, pd.DataFrame], metrics: pd.DataFrame, notes: list[str]
+    site_name: str,
+    target: str,
+    by_model: dict[str, pd.DataFrame],
+    metrics: pd.DataFrame,
+    daily_loss: pd.Series,
+    notes: list[str],
 ) -> str:
     name, table = next(iter(by_model.items()))
     table, units = table[~table.index.duplicated(keep="last")].sort_index(), unit(target)
     scored = table.dropna(subset="actual")
     dates = pd.DatetimeIndex(scored.index).date
-    loss = pd.Series(pinball_losses(scored, scored["actual"].to_numpy())).groupby(dates).mean()
     worst = [
         {
             "day": day,
             "bias": (scored["q50"] - scored["actual"])[dates == day].mean(),
             "chart": forecast_chart(table[pd.DatetimeIndex(table.index).date == day], units, 220),
         }
-        for day in loss.nlargest(WORST_DAYS).index
+        for day in daily_loss.nlargest(WORST_DAYS).index
     ]
     return render(
         "backtest.html.j2",

@@ -8,10 +8,9 @@ import pandas as pd
 import plotly.graph_objects as go
 from markupsafe import Markup
 
-from gridcast.forecast.explanation import CORRECTION, USUAL, Attribution
-from gridcast.forecast.labels import label, unit
 from gridcast.report.backtest import forecast_chart
 from gridcast.report.charts import BLUE, GREY, ORANGE, PALETTE, chart, faded, local_clock, plain
+from gridcast.report.labels import label, unit
 from gridcast.report.page import render
 
 NAMED_EFFECTS = 5
@@ -20,17 +19,17 @@ NAMED_EFFECTS = 5
 def explain_page(
     site_name: str,
     target: str,
-    parts: Attribution,
     forecast: pd.DataFrame,
     shares: dict[str, float],
     notes: list[str],
+    day: pd.DataFrame,
+    importance: pd.Series,
+    edges: pd.DataFrame | None,
+    attention: pd.DataFrame | None,
 ) -> str:
     units = unit(target)
-    effects = parts.day[parts.importance.index]
+    effects = day[importance.index]
     strongest = effects.mean().abs().idxmax()
-    graph = attention = None
-    if parts.edges is not None and parts.attention is not None:
-        graph, attention = _graph(parts.edges, parts.attention), _attention(parts.attention)
     return render(
         "explain.html.j2",
         title=f"{site_name}: what drives the forecast of {label(target)}",
@@ -38,14 +37,14 @@ def explain_page(
         day=effects.index[-1],
         unit=units,
         models=", ".join(f"{label(name)} {share:.0%}" for name, share in shares.items()),
-        overall=(label(str(parts.importance.index[0])), parts.importance.iloc[0]),
+        overall=(label(str(importance.index[0])), importance.iloc[0]),
         today=(label(str(strongest)), effects[strongest].mean()),
-        usual=parts.day[USUAL].mean(),
-        importance=_importance(parts.importance, units),
+        usual=day["usual"].mean(),
+        importance=_importance(importance, units),
         forecast=forecast_chart(forecast, units, 240),
-        effects=_effects(effects, parts.day[CORRECTION], units),
-        graph=graph,
-        attention=attention,
+        effects=_effects(effects, day["correction"], units),
+        graph=None if edges is None or attention is None else _graph(edges, attention),
+        attention=None if attention is None else _attention(attention),
     )
 
 

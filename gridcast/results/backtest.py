@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from gridcast.forecast.forecaster import QUANTILES
+from gridcast.forecast.metrics import pinball_losses
 from gridcast.site import Site
 from gridcast_core.files import csv_text, json_text
 from gridcast_core.outputs import write_outputs
@@ -43,5 +44,8 @@ class Backtest:
             "notes": self.notes,
         }
         files = {"forecasts.csv": csv_text(self.forecasts), "metrics.json": json_text(summary)}
-        page = backtest_page(self.site.name, self.target, self.by_model, self.metrics, self.notes)
+        first = next(iter(self.by_model.values())).dropna(subset="actual")
+        losses = pd.Series(pinball_losses(first, first["actual"].to_numpy()))
+        daily_loss = losses.groupby(pd.DatetimeIndex(first.index).date).mean()
+        page = backtest_page(self.site.name, self.target, self.by_model, self.metrics, daily_loss, self.notes)
         write_outputs(folder, {**files, "report.html": page}, self.site.input_files)

@@ -29,6 +29,6 @@ class Explanation:
         importance = self.attribution.importance.rename_axis("input").to_frame("mean_effect")
         files = {"importance.csv": csv_text(importance), "contributions.csv": csv_text(self.attribution.day)}
         page = explain_page(
-            self.site.name, self.target, self.attribution, self.forecast, self.shares, self.notes
+            self.site.name, self.target, self.forecast, self.shares, self.notes, **vars(self.attribution)
         )
         write_outputs(folder, {**files, "report.html": page}, self.site.input_files)

@@ -6,17 +6,18 @@ from pathlib import Path
 
 import pandas as pd
 
-from gridcast.forecast.calendar import Place
-from gridcast.forecast.design import DAY, offered_columns
+from gridcast.forecast.features.samples import TooLittleHistory
+from gridcast.forecast.features.spec import offered_columns
 from gridcast.forecast.fitting import fit
 from gridcast.forecast.forecaster import Forecaster, Prediction
-from gridcast.forecast.samples import TooLittleHistory
-from gridcast.forecast.scenarios import joint_scenarios
+from gridcast.forecast.place import Place
+from gridcast.forecast.postprocess.scenarios import joint_scenarios
 from gridcast.forecast.settings import ForecastSettings
 from gridcast.forecast.storage import DamagedModel, model_files
 from gridcast.inputs import Inputs, Known
 from gridcast.runtime.site_forecast import SiteForecast
 from gridcast.site import FLOWS, Site
+from gridcast_core.days import DAY
 from gridcast_core.errors import UserError
 from gridcast_core.files import write_files
 from gridcast_core.names import column_name
@@ -40,7 +41,7 @@ class SiteForecaster:
         predictions = {name: model.forecast(known.past, known.ahead) for name, model in self.models.items()}
         if self.modelled_pv:
             predictions["pv_kw"] = self._pv_from_size(known)
-        lowest = {"pv_kw": 0.0} | {name: model.design.lowest for name, model in self.models.items()}
+        lowest = {"pv_kw": 0.0} | {name: model.spec.lowest for name, model in self.models.items()}
         return SiteForecast(
             {name: prediction.quantiles for name, prediction in predictions.items()},
             joint_scenarios(predictions, lowest, max(1, self.site.planning.scenarios)),
@@ -59,7 +60,7 @@ class SiteForecaster:
             known.ahead, site.latitude, site.longitude, array.size_kwp, array.tilt_deg, facing
         )
         # With no errors of its own to borrow, each earlier day stands for one place in the band.
-        step = self.models["load_kw"].design.step
+        step = self.models["load_kw"].spec.step
         times = pd.date_range(end=known.ahead.index[-1], freq=step, periods=170 * DAY // step)
         places = 2.5 * ((times.day_of_year.to_numpy() * 0.618) % 1 - 0.5)
         note = f"PV has too little history to learn from, so it is modelled from its {array.size_kwp:g} kWp."
@@ -132,17 +133,17 @@ def saved_model(
         model = Forecaster.load(site.forecast.folder / target)
     except DamagedModel:
         return None
-    design, settings = model.design, site.forecast.for_target(target)
+    spec, settings = model.spec, site.forecast.for_target(target)
     last_reading = past[target].last_valid_index()
     if not isinstance(last_reading, pd.Timestamp) or model.trained_until > issued_at:
         return None
     age_days = (last_reading + inputs.step - model.trained_until) / DAY
     fits = (
         age_days < min(settings.stale_days, model.trained_days / 4)
-        and design.settings.model_dump(exclude=set(UNLEARNT)) == settings.model_dump(exclude=set(UNLEARNT))
-        and (design.place, design.step, str(model.trained_until.tz))
+        and spec.settings.model_dump(exclude=set(UNLEARNT)) == settings.model_dump(exclude=set(UNLEARNT))
+        and (spec.place, spec.step, str(model.trained_until.tz))
         == (place_of(site), inputs.step, site.timezone)
-        and design.offered == offered_columns(without_prices(site, past, target), target, inputs.known_ahead)
+        and spec.offered == offered_columns(without_prices(site, past, target), target, inputs.known_ahead)
         and not model.readings_were_corrected(past)
     )
     return model if fits else None

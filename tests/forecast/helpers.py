@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 from pvlib.solarposition import get_solarposition
 
-from gridcast.forecast.calendar import Place
 from gridcast.forecast.fitting import fit
+from gridcast.forecast.place import Place
 from gridcast.forecast.settings import ForecastSettings
 from gridcast.site import Site
 

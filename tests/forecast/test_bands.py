@@ -6,7 +6,7 @@ import pytest
 
 from gridcast.forecast.forecaster import Prediction
 from gridcast.forecast.metrics import measure
-from gridcast.forecast.scenarios import joint_scenarios
+from gridcast.forecast.postprocess.scenarios import joint_scenarios
 from tests.forecast.helpers import error_kw, split, trained
 
 

@@ -7,8 +7,9 @@ import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
-from gridcast.forecast.calendar import Place, day_kinds
+from gridcast.forecast.features.calendar import day_kinds
 from gridcast.forecast.forecaster import Forecaster
+from gridcast.forecast.place import Place
 from gridcast.jobs.backtest import backtest
 from gridcast.jobs.forecasting import forecast_day
 from gridcast_core.days import day_steps

@@ -6,14 +6,16 @@ import pytest
 import torch
 from pvlib.solarposition import get_solarposition
 
-from gridcast.forecast.calendar import Place, day_kinds, sun_height
-from gridcast.forecast.design import Design
-from gridcast.forecast.features import encode
-from gridcast.forecast.imputation import find_donors, impute
-from gridcast.forecast.samples import prepare
-from gridcast.forecast.timeline import Timeline
-from gridcast.forecast.trend import trend_of
+from gridcast.forecast.features.batch import encode
+from gridcast.forecast.features.calendar import day_kinds
+from gridcast.forecast.features.imputation import find_donors, impute
+from gridcast.forecast.features.samples import prepare
+from gridcast.forecast.features.spec import FeatureSpec
+from gridcast.forecast.features.timeline import SeriesTimeline
+from gridcast.forecast.features.trend import trend_of
+from gridcast.forecast.place import Place
 from gridcast_core.errors import UserError
+from gridcast_datasets.sun import sun_height
 from tests.forecast.helpers import BERLIN, HOUR, WEATHER, building, error_kw, quick, split, trained
 
 
@@ -32,15 +34,15 @@ def test_no_training_sample_sees_past_its_issue_time(target, options):
     rng = np.random.default_rng(1)
     table = building(30, minutes=15, start="2023-10-05")
     table = table.mask(rng.random(table.shape) < 0.03)
-    design = Design.settle(table.iloc[: 11 * 96], target, quick(**options), BERLIN, WEATHER)
+    spec = FeatureSpec.fit(table.iloc[: 11 * 96], target, quick(**options), BERLIN, WEATHER)
     repeated_hour = 24 * 96 + np.array([9, 12, 14])
     for row in [*rng.integers(12 * 96, 27 * 96, 3), *repeated_hour]:
         tampered = table.copy()
         tampered.iloc[row:, :2] = rng.uniform(0, 1e4, (len(table) - row, 2))
         parts = []
         for readings in (table, tampered):
-            line = Timeline(design, readings, table.index[-1])
-            parts.append(encode(line, np.array([line.row(table.index[row])]), design.horizon)[0])
+            line = SeriesTimeline(spec, readings, table.index[-1])
+            parts.append(encode(line, np.array([line.row(table.index[row])]), spec.horizon)[0])
         for name in ("inputs", "detail", "base", "spread"):
             assert torch.equal(getattr(parts[0], name), getattr(parts[1], name)), name
         assert not torch.equal(parts[0].target, parts[1].target)
@@ -51,7 +53,7 @@ def test_training_and_its_scales_know_nothing_of_the_validation_period(office):
     tampered = office.copy()
     tampered.loc[first.validation_start :, "load_kw"] *= 100
     second = prepare(tampered, "load_kw", quick(), BERLIN, WEATHER)
-    assert first.design == second.design
+    assert first.spec == second.spec
     assert torch.equal(first.train.inputs, second.train.inputs)
     assert torch.equal(first.train.target * first.train.weight, second.train.target * second.train.weight)
 

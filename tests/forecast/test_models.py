@@ -6,12 +6,12 @@ import pytest
 import torch
 from pandas.testing import assert_frame_equal
 
-from gridcast.forecast import pretrained
+from gridcast.forecast.features.samples import prepare
 from gridcast.forecast.forecaster import Forecaster
+from gridcast.forecast.models import chronos
 from gridcast.forecast.networks import build_network
-from gridcast.forecast.samples import prepare
 from gridcast.forecast.settings import MODELS, NETWORKS
-from gridcast.forecast.training import predict, train_network
+from gridcast.forecast.training.loop import predict, train_network
 from gridcast_core.errors import UserError
 from tests.forecast.helpers import BERLIN, WEATHER, assert_sound, building, error_kw, quick, split, trained
 
@@ -49,9 +49,9 @@ def test_each_network_learns_through_its_own_layers(name, samples):
     # Without the linear path, only the layers can learn that the target is the calendar's first channel.
     parts = {}
     for key in ("train", "validation"):
-        part = getattr(samples, key)
-        wave = 2 * part.inputs[:, :, samples.nodes.index("calendar"), :1]
-        parts[key] = type(part)(**{**vars(part), "target": wave})
+        batch = getattr(samples, key)
+        wave = 2 * batch.inputs[:, :, samples.nodes.index("calendar"), :1]
+        parts[key] = type(batch)(**{**vars(batch), "target": wave})
     taught = type(samples)(**{**vars(samples), **parts})
     train_network(network, taught, settings)
     missed = (predict(network, taught.validation)[..., 1] - taught.validation.target).abs().mean()
@@ -159,7 +159,7 @@ def test_chronos_takes_its_share_and_sees_only_the_past(office, monkeypatch):
             tasks.extend(given)
             return [torch.tensor([900.0, 1000.0, 1100.0]).expand(1, steps, 3)], None
 
-    monkeypatch.setattr(pretrained, "pipeline", Constant)
+    monkeypatch.setattr(chronos, "pipeline", Constant)
     past, ahead = split(office, "2023-08-01")
     own = trained(past, model="blend", members="ann").predict(past, ahead)
     model = trained(past, model="blend_chronos2", members="ann")

@@ -6,8 +6,8 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from gridcast.forecast.features import CHANNELS
-from gridcast.forecast.networks.base import Shape
+from gridcast.forecast.features.batch import CHANNELS
+from gridcast.forecast.networks.base import InputShape
 from gridcast.forecast.networks.rbagcn import Rbagcn
 from gridcast.forecast.networks.recurrent import BUILT_IN, AnyActivationLayer
 from tests.forecast.helpers import quick
@@ -25,7 +25,7 @@ def inputs():
 
 
 def network(inputs, linked=True):
-    made = Rbagcn(Shape(NODES, 0, 24), quick("rbagcn", units=[3, 8]), linked)
+    made = Rbagcn(InputShape(NODES, 0, 24), quick("rbagcn", units=[3, 8]), linked)
     made.study(inputs)
     return made.requires_grad_(False)
 

@@ -5,15 +5,15 @@ import pytest
 import torch
 from pandas.testing import assert_frame_equal
 
-from gridcast.forecast.calendar import Place
 from gridcast.forecast.networks import build_network
+from gridcast.forecast.place import Place
+from gridcast.forecast.search.architecture import extrapolate, has_stalled, search_architecture, stage_space
+from gridcast.forecast.search.objective import ValidationLoss
+from gridcast.forecast.search.spaces import PAPER_SPACES
+from gridcast.forecast.search.transfer import inherit
 from gridcast.forecast.settings import ForecastSettings
-from gridcast.forecast.training import predict, train_network
+from gridcast.forecast.training.loop import predict, train_network
 from gridcast.tuning import Float, Integer, minimize
-from gridcast.tuning.architecture import extrapolate, has_stalled, search_architecture, stage_space
-from gridcast.tuning.network_spaces import PAPER_SPACES
-from gridcast.tuning.transfer import inherit
-from gridcast.tuning.validation import ValidationLoss
 from tests.tuning.helpers import outcomes
 
 TINY = ForecastSettings(model="lstm", units=(5, 3), horizon_hours=6, epochs=2, epoch_batches=4)

@@ -6,16 +6,16 @@ import numpy as np
 import pytest
 import torch
 
-from gridcast.forecast.calendar import Place
+from gridcast.forecast.features.samples import prepare
 from gridcast.forecast.fitting import fit
 from gridcast.forecast.forecaster import Forecaster
 from gridcast.forecast.networks import build_network
-from gridcast.forecast.samples import prepare
+from gridcast.forecast.place import Place
 from gridcast.forecast.settings import ForecastSettings
-from gridcast.forecast.training import pinball, predict, train_network
-from gridcast.tuning import goose_training
-from gridcast.tuning.fitting import evolve_weights, select_nodes, train_as_set
-from gridcast.tuning.goose_training import composite_fitness
+from gridcast.forecast.training import geese as goose_training
+from gridcast.forecast.training.geese import composite_fitness
+from gridcast.forecast.training.loop import pinball, predict, train_network
+from gridcast.forecast.training.searches import evolve_weights, select_nodes, train_as_set
 
 TINY = ForecastSettings(
     model="rbagcn", units=(4, 4), horizon_hours=6, epochs=3, epoch_batches=3, batch_size=8
@@ -47,7 +47,7 @@ def test_geese_raise_a_rate_that_is_too_low_and_change_nothing_unless_they_gain(
     monkeypatch.setattr(goose_training, "PROBE_BATCHES", 6)
     # With every target far above the baseline, faster learning is plainly better.
     train, validation = (
-        replace(part, target=part.target + 20) for part in (samples.train, samples.validation)
+        replace(batch, target=batch.target + 20) for batch in (samples.train, samples.validation)
     )
     samples = replace(samples, train=train, validation=validation)
     slow = TINY.changed(learning_rate=0.002, schedule="constant")

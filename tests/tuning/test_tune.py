@@ -8,14 +8,14 @@ from pandas.testing import assert_frame_equal
 from typer.testing import CliRunner
 
 from gridcast.cli.app import app
-from gridcast.forecast.calendar import Place
+from gridcast.forecast.place import Place
+from gridcast.forecast.search.objective import ValidationLoss
+from gridcast.forecast.search.spaces import PAPER_SPACES, as_trial, space_for, without_unused_layers
 from gridcast.forecast.settings import NETWORKS, ForecastSettings
 from gridcast.jobs.tune import tune
 from gridcast.site import Site, load_site
 from gridcast.tuning import Choice, Float, Integer, Watch
-from gridcast.tuning.network_spaces import PAPER_SPACES, as_trial, space_for, without_unused_layers
 from gridcast.tuning.space import decode
-from gridcast.tuning.validation import ValidationLoss
 from gridcast_core.errors import UserError
 from gridcast_core.files import csv_text
 from tests.tuning.helpers import outcomes

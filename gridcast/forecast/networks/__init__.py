@@ -5,19 +5,19 @@ from functools import partial
 
 import torch
 
-from gridcast.forecast.design import Design
-from gridcast.forecast.networks.base import Network, Shape, units_of
+from gridcast.forecast.features.samples import SplitSamples
+from gridcast.forecast.features.spec import FeatureSpec
+from gridcast.forecast.networks.base import InputShape, Network, units_of
 from gridcast.forecast.networks.dense import Dense
 from gridcast.forecast.networks.dtcn import Dtcn
 from gridcast.forecast.networks.hedam import Hedam
 from gridcast.forecast.networks.rbagcn import Rbagcn
 from gridcast.forecast.networks.recurrent import Recurrent
-from gridcast.forecast.samples import Samples
 from gridcast.forecast.settings import ModelSettings
 
 __all__ = ["Network", "blank_network", "build_network", "units_of"]
 
-_BUILDERS: dict[str, Callable[[Shape, ModelSettings], Network]] = {
+_BUILDERS: dict[str, Callable[[InputShape, ModelSettings], Network]] = {
     "rbagcn": Rbagcn,
     "rbagcn_no_edges": partial(Rbagcn, linked=False),
     "dtcn": Dtcn,
@@ -31,16 +31,16 @@ _BUILDERS: dict[str, Callable[[Shape, ModelSettings], Network]] = {
 }
 
 
-def blank_network(design: Design, nodes: int, settings: ModelSettings) -> Network:
+def blank_network(spec: FeatureSpec, nodes: int, settings: ModelSettings) -> Network:
     """Return the network `settings.model`, initialised from `settings.seed`."""
-    shape = Shape(nodes, design.context, min(design.patches(24), design.horizon))
+    shape = InputShape(nodes, spec.context, min(spec.patches(24), spec.horizon))
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(settings.seed)
         return _BUILDERS[settings.model](shape, settings)
 
 
-def build_network(samples: Samples, settings: ModelSettings) -> Network:
+def build_network(samples: SplitSamples, settings: ModelSettings) -> Network:
     """Return an untrained network for these samples, with any graph drawn from their training part."""
-    network = blank_network(samples.design, len(samples.nodes), settings)
-    network.study(samples.train.inputs)
+    network = blank_network(samples.spec, len(samples.nodes), settings)
+    network.fit_graph(samples.train.inputs)
     return network

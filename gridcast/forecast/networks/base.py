@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from gridcast.forecast.features import CHANNELS, DETAILS, FIRST_SHAPE
+from gridcast.forecast.features.batch import CHANNELS, DETAILS, FIRST_SHAPE
 from gridcast.forecast.settings import ModelSettings
 
 ACTIVATIONS: dict[str, type[nn.Module]] = {
@@ -19,7 +19,7 @@ ACTIVATIONS: dict[str, type[nn.Module]] = {
 
 
 @dataclass(frozen=True)
-class Shape:
+class InputShape:
     nodes: int
     context: int
     """The steps before the horizon."""
@@ -52,7 +52,7 @@ def activation(settings: ModelSettings, default: str) -> nn.Module:
 class Network(nn.Module, ABC):
     """A subclass supplies `encode`, in which no step may depend on a later step of the horizon."""
 
-    def __init__(self, shape: Shape, settings: ModelSettings, width: int) -> None:
+    def __init__(self, shape: InputShape, settings: ModelSettings, width: int) -> None:
         super().__init__()
         self.shape = shape
         self.dropout = nn.Dropout(settings.dropout)
@@ -62,7 +62,7 @@ class Network(nn.Module, ABC):
         for parameter in (*self.head.parameters(), self.linear.weight):
             nn.init.zeros_(parameter)
 
-    def study(self, inputs: Tensor) -> None:
+    def fit_graph(self, inputs: Tensor) -> None:
         """Take whatever is fixed rather than learnt from the training inputs."""
 
     @abstractmethod
@@ -70,13 +70,13 @@ class Network(nn.Module, ABC):
         """Map [batch, time, node, channel] to [batch, horizon, width]."""
 
     @staticmethod
-    def tamed(inputs: Tensor) -> Tensor:
+    def soft_clip(inputs: Tensor) -> Tensor:
         """Bound what the layers see. A large level shift still passes whole along the linear path."""
         return inputs / (1 + inputs.abs() / 4)
 
     def forward(self, inputs: Tensor, detail: Tensor) -> Tensor:
         """Return [batch, horizon, step in patch, quantile]."""
-        learnt = self.head(self.dropout(self.encode(self.tamed(inputs))))[:, :, None]
+        learnt = self.head(self.dropout(self.encode(self.soft_clip(inputs))))[:, :, None]
         straight = self.linear(inputs[:, self.shape.context :].flatten(2))[:, :, None]
         below, middle, above = (learnt[..., :3] + straight).unbind(-1)
         median = middle + (learnt[..., 3:] * detail[..., FIRST_SHAPE:]).sum(-1)

@@ -4,14 +4,14 @@ from itertools import pairwise
 
 from torch import Tensor, nn
 
-from gridcast.forecast.networks.base import Network, Shape, activation, units_of
+from gridcast.forecast.networks.base import InputShape, Network, activation, units_of
 from gridcast.forecast.settings import ModelSettings
 
 
 class Dense(Network):
     """`units` are the widths of the layers."""
 
-    def __init__(self, shape: Shape, settings: ModelSettings, act: str = "relu") -> None:
+    def __init__(self, shape: InputShape, settings: ModelSettings, act: str = "relu") -> None:
         units = units_of(settings)
         super().__init__(shape, settings, units[-1])
         self.entry = nn.Linear(shape.features, units[0])

@@ -7,7 +7,7 @@ import math
 
 from torch import Tensor, nn
 
-from gridcast.forecast.networks.base import Network, Shape, activation, units_of
+from gridcast.forecast.networks.base import InputShape, Network, activation, units_of
 from gridcast.forecast.settings import ModelSettings
 
 
@@ -29,7 +29,7 @@ class GatedBlock(nn.Module):
 class Dtcn(Network):
     """The first of `units` is the number of channels."""
 
-    def __init__(self, shape: Shape, settings: ModelSettings) -> None:
+    def __init__(self, shape: InputShape, settings: ModelSettings) -> None:
         width = units_of(settings)[0]
         super().__init__(shape, settings, width)
         reach = shape.context + shape.day

@@ -6,14 +6,14 @@ The paper gives no sizes or equations, so this is a reconstruction.
 import torch
 from torch import Tensor, nn
 
-from gridcast.forecast.networks.base import Network, Shape, units_of
+from gridcast.forecast.networks.base import InputShape, Network, units_of
 from gridcast.forecast.settings import ModelSettings
 
 
 class Hedam(Network):
     """The first of `units` is the width of both halves."""
 
-    def __init__(self, shape: Shape, settings: ModelSettings) -> None:
+    def __init__(self, shape: InputShape, settings: ModelSettings) -> None:
         width = units_of(settings)[0]
         super().__init__(shape, settings, width)
         self.encoder = nn.LSTM(shape.features, width, batch_first=True)

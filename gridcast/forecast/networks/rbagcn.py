@@ -12,8 +12,8 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize, pad
 from torch_geometric.nn import DenseGCNConv, Linear
 
-from gridcast.forecast.features import CHANNELS
-from gridcast.forecast.networks.base import Network, Shape, activation, units_of
+from gridcast.forecast.features.batch import CHANNELS
+from gridcast.forecast.networks.base import InputShape, Network, activation, units_of
 from gridcast.forecast.settings import ModelSettings
 
 LAGS = (1, 2)
@@ -29,7 +29,7 @@ class Rbagcn(Network):
     memory: Tensor
     """[lag, node]: the weight of each node's link to its own earlier steps."""
 
-    def __init__(self, shape: Shape, settings: ModelSettings, linked: bool = True) -> None:
+    def __init__(self, shape: InputShape, settings: ModelSettings, linked: bool = True) -> None:
         units = units_of(settings)
         width, *later = units if len(units) > 1 else units * 2
         super().__init__(shape, settings, later[-1])
@@ -53,7 +53,7 @@ class Rbagcn(Network):
         """The paper's W1 to W4."""
         return [*(layer.lin.weight for layer in self.local), self.to_cluster.weight, self.from_cluster.weight]
 
-    def study(self, inputs: Tensor) -> None:
+    def fit_graph(self, inputs: Tensor) -> None:
         if not self.linked:
             return
         signal = inputs[..., 0] - inputs[..., 0].mean(dim=(0, 1))
@@ -75,7 +75,7 @@ class Rbagcn(Network):
 
     def attention(self, inputs: Tensor) -> Tensor:
         """Return [batch, time, node, node]: the share of each node's attention that each other node gets."""
-        state = self._aggregate_locally(self.tamed(inputs))
+        state = self._aggregate_locally(self.soft_clip(inputs))
         return self._attend(state, self.act(self.to_cluster(state)))
 
     def _aggregate_locally(self, inputs: Tensor) -> Tensor:

@@ -5,7 +5,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from gridcast.forecast.networks.base import Network, Shape, activation, units_of
+from gridcast.forecast.networks.base import InputShape, Network, activation, units_of
 from gridcast.forecast.settings import ModelSettings
 
 BUILT_IN = {"rnn": nn.RNN, "lstm": nn.LSTM, "gru": nn.GRU}
@@ -48,7 +48,7 @@ class AnyActivationLayer(nn.Module):
 class Recurrent(Network):
     """`units` are the widths of the layers."""
 
-    def __init__(self, shape: Shape, settings: ModelSettings, cell: str) -> None:
+    def __init__(self, shape: InputShape, settings: ModelSettings, cell: str) -> None:
         units = units_of(settings)
         super().__init__(shape, settings, units[-1])
         self.layers = nn.ModuleList(

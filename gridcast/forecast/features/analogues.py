@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from gridcast.forecast.calendar import Array, Rows
-from gridcast.forecast.profiles import DayTable, View, filled, ratio
+from gridcast.forecast.arrays import Array, Rows
+from gridcast.forecast.features.profiles import CausalView, DayTable, filled, ratio
 
 DAYS = 21
 HALF_LIFE_DAYS = 10
@@ -12,7 +12,7 @@ HALF_LIFE_DAYS = 10
 class Analogues:
     """For each step, the same clock time on each of the last days, as [day back, sample, time]."""
 
-    def __init__(self, table: DayTable, view: View, values: Array, groups: Rows) -> None:
+    def __init__(self, table: DayTable, view: CausalView, values: Array, groups: Rows) -> None:
         back = np.arange(1, DAYS + 1)[:, None, None]
         days = (view.day - back).clip(0)
         rows = table.rows[days, table.slot[view.steps]]

@@ -9,11 +9,12 @@ import pandas as pd
 from pydantic import Field, FiniteFloat
 
 from gridcast.forecast.arguments import Categories
-from gridcast.forecast.calendar import Place, event_columns
-from gridcast.forecast.imputation import Donors, find_donors
-from gridcast.forecast.profiles import DayTable, filled
+from gridcast.forecast.features.calendar import event_columns
+from gridcast.forecast.features.imputation import Donors, find_donors
+from gridcast.forecast.features.profiles import DayTable, filled
+from gridcast.forecast.place import Place
 from gridcast.forecast.settings import ForecastSettings
-from gridcast_core.days import HOUR, step_of
+from gridcast_core.days import DAY, HOUR, step_of
 
 SOLAR = ("pv_kw", "ghi_wm2")
 WEATHER_DRIVEN = (*SOLAR, "wind_kw", "temp_c")
@@ -27,14 +28,13 @@ OWN_NODES = (
     "frif",
     "trend",
 )
-DAY = 24 * HOUR
 LOOK_BACK = 112 * DAY
 """How much of the past a forecast reads."""
 Positive = Annotated[FiniteFloat, Field(gt=0)]
 
 
 @dataclass(frozen=True)
-class Design:
+class FeatureSpec:
     target: str
     step_s: Annotated[int, Field(ge=60, le=3600)]
     place: Place
@@ -57,7 +57,7 @@ class Design:
     """The values of each known-ahead column that holds categories. Each value is an input of its own."""
 
     @classmethod
-    def settle(
+    def fit(
         cls,
         training: pd.DataFrame,
         target: str,

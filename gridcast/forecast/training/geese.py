@@ -13,11 +13,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gridcast.forecast.features import Part
+from gridcast.forecast.features.batch import SampleBatch
+from gridcast.forecast.features.samples import SplitSamples
 from gridcast.forecast.networks.rbagcn import Rbagcn
-from gridcast.forecast.samples import Samples
 from gridcast.forecast.settings import ModelSettings
-from gridcast.forecast.training import OnEpoch, Run, predict, train_network
+from gridcast.forecast.training.loop import OnEpoch, TrainingRun, predict, train_network
 from gridcast.tuning.optimizers.base import Array
 from gridcast.tuning.optimizers.ggo import GreylagGoose
 
@@ -28,17 +28,19 @@ RATES = (1e-5, 1e-2)
 
 
 def train_with_geese(
-    network: Rbagcn, samples: Samples, settings: ModelSettings, on_epoch: OnEpoch | None = None
-) -> Run:
+    network: Rbagcn, samples: SplitSamples, settings: ModelSettings, on_epoch: OnEpoch | None = None
+) -> TrainingRun:
     """Train as usual, with geese scored on the first half of validation and stopping judged on the second."""
     ages = samples.validation.age_days
     half = len(ages) // 2
     clear_of_second_half = int((ages[:half] >= ages[half] + settings.horizon_hours / 24).sum())
-    flock = _Flock(network, replace(samples, validation=samples.validation[: clear_of_second_half or half]))
+    flock = _GooseSearch(
+        network, replace(samples, validation=samples.validation[: clear_of_second_half or half])
+    )
     # After ten epochs and then every five, or proportionally sooner in a short run.
     first, every = min(10, math.ceil(0.4 * settings.epochs)), min(5, math.ceil(0.2 * settings.epochs))
 
-    def between_epochs(run: Run) -> bool:
+    def between_epochs(run: TrainingRun) -> bool:
         if on_epoch is not None and on_epoch(run):
             return True
         if run.epoch in range(first, run.epochs, every):
@@ -57,20 +59,20 @@ def composite_fitness(forecast: Tensor, actual: Tensor, span: float) -> float:
     return float(0.6 * mse + 0.3 * error.abs().mean() + 0.1 * mse / (variance + 1e-12))
 
 
-class _Flock:
-    def __init__(self, network: Rbagcn, samples: Samples) -> None:
+class _GooseSearch:
+    def __init__(self, network: Rbagcn, samples: SplitSamples) -> None:
         self.network, self.samples = network, samples
         self.earlier = self._weights()
         actual = _actual(samples.train)
         self.span = float(actual.max() - actual.min()) or 1.0
 
-    def adjust(self, run: Run) -> None:
+    def adjust(self, run: TrainingRun) -> None:
         """Run one round. Only the winning adjustment is kept, so the model gains no extra gradient steps."""
         seed = run.settings.seed + run.epoch
         drift = [now - then for now, then in zip(self._weights(), self.earlier, strict=True)]
         rate = run.rate(run.epoch / run.epochs)
         clone = deepcopy(self.network)
-        probe = Run(clone, self.samples, run.settings.model_copy(update={"seed": seed}))
+        probe = TrainingRun(clone, self.samples, run.settings.model_copy(update={"seed": seed}))
         batches = probe.draw(PROBE_BATCHES)
         scored: dict[bytes, float] = {}
 
@@ -87,22 +89,22 @@ class _Flock:
             run.rate_factor *= _apply(fittest, self.network, drift, rate) / rate
         self.earlier = self._weights()
 
-    def _score(self, probe: Run, batches: list[Part], rate: float) -> float:
+    def _score(self, probe: TrainingRun, batches: list[SampleBatch], rate: float) -> float:
         # The same batches and dropout for every goose, so that only its own choices differ.
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(probe.settings.seed)
             for batch in batches:
                 probe.step(batch, rate)
-        part = probe.validation
-        median = part.physical(predict(probe.network, part))[..., 1]
-        return composite_fitness(median[part.weight > 0], _actual(part), self.span)
+        batch = probe.validation
+        median = batch.physical(predict(probe.network, batch))[..., 1]
+        return composite_fitness(median[batch.weight > 0], _actual(batch), self.span)
 
     def _weights(self) -> list[Tensor]:
         return [weight.detach().cpu().clone() for weight in self.network.graph_weights()]
 
 
-def _actual(part: Part) -> Tensor:
-    return (part.base + part.spread * part.target)[part.weight > 0]
+def _actual(batch: SampleBatch) -> Tensor:
+    return (batch.base + batch.spread * batch.target)[batch.weight > 0]
 
 
 def _apply(goose: Array, network: Rbagcn, drift: list[Tensor], rate: float) -> float:

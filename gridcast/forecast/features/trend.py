@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from gridcast.forecast.calendar import Array
+from gridcast.forecast.arrays import Array
 from gridcast_core.days import HOUR, step_of
 
 TRAILING_HOURS = 504

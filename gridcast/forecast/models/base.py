@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from gridcast.forecast.features import NAIVE, PERSISTENCE, Part
+from gridcast.forecast.features.batch import NAIVE, PERSISTENCE, SampleBatch
+from gridcast.forecast.features.samples import SplitSamples
 from gridcast.forecast.networks import Network
-from gridcast.forecast.samples import Samples
 from gridcast.forecast.settings import ModelSettings
-from gridcast.forecast.training import catch_up, predict
+from gridcast.forecast.training.loop import fine_tune, predict
 
 
 @dataclass
@@ -19,11 +19,11 @@ class Member(ABC):
     """Its `model` and `seed` are this member's own."""
 
     @abstractmethod
-    def outputs(self, part: Part) -> Tensor:
+    def outputs(self, batch: SampleBatch) -> Tensor:
         """Return [sample, horizon, step in patch, quantile], in spreads from the base."""
 
     @abstractmethod
-    def catch_up(self, samples: Samples) -> None:
+    def fine_tune(self, samples: SplitSamples) -> None:
         """Learn from the validation period too, once it has served its purpose."""
 
     @abstractmethod
@@ -35,11 +35,11 @@ class Member(ABC):
 class NetworkMember(Member):
     network: Network
 
-    def outputs(self, part: Part) -> Tensor:
-        return predict(self.network, part)
+    def outputs(self, batch: SampleBatch) -> Tensor:
+        return predict(self.network, batch)
 
-    def catch_up(self, samples: Samples) -> None:
-        catch_up(self.network, samples, self.settings)
+    def fine_tune(self, samples: SplitSamples) -> None:
+        fine_tune(self.network, samples, self.settings)
 
     def state(self) -> dict[str, Tensor]:
         return self.network.state_dict()
@@ -49,11 +49,11 @@ class NetworkMember(Member):
 class Naive(Member):
     """Last week's readings (yesterday's for PV and wind), or the last reading. Calibration sizes its band."""
 
-    def outputs(self, part: Part) -> Tensor:
-        repeated = part.detail[..., PERSISTENCE if self.settings.model == "persistence" else NAIVE]
+    def outputs(self, batch: SampleBatch) -> Tensor:
+        repeated = batch.detail[..., PERSISTENCE if self.settings.model == "persistence" else NAIVE]
         return repeated[..., None] + torch.tensor([-2.0, 0.0, 2.0])
 
-    def catch_up(self, samples: Samples) -> None:
+    def fine_tune(self, samples: SplitSamples) -> None:
         """It learns nothing."""
 
     def state(self) -> dict[str, Tensor]:

@@ -8,19 +8,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gridcast.forecast.calendar import Array, Rows
-from gridcast.forecast.profile_nodes import ProfileNodes
-from gridcast.forecast.profiles import filled, latest_rows, ratio, trailing_mean
-from gridcast.forecast.timeline import Timeline
-from gridcast.forecast.window_nodes import WindowNodes
+from gridcast.forecast.arrays import Array, Rows
+from gridcast.forecast.features.profile_nodes import ProfileNodes
+from gridcast.forecast.features.profiles import filled, latest_rows, ratio, trailing_mean
+from gridcast.forecast.features.timeline import SeriesTimeline
+from gridcast.forecast.features.window_nodes import WindowNodes
 
 CHANNELS = 10
 NAIVE, PERSISTENCE, FIRST_SHAPE, DETAILS = 0, 1, 2, 7
-"""Positions on the last axis of `Part.detail`."""
+"""Positions on the last axis of `SampleBatch.detail`."""
 
 
 @dataclass(frozen=True)
-class Part:
+class SampleBatch:
     """One sample for each issue time. A forecast is `base + spread * output`."""
 
     inputs: Tensor
@@ -62,38 +62,38 @@ class Part:
         return replace(self, **{field.name: change(getattr(self, field.name)) for field in fields(self)})
 
 
-def steps_ahead(line: Timeline, origins: Rows, horizon: int) -> Rows:
+def steps_ahead(line: SeriesTimeline, origins: Rows, horizon: int) -> Rows:
     """Return the timeline's rows [origin, horizon, step in patch], from the start of each origin's patch."""
-    patch = line.design.patch
+    patch = line.spec.patch
     first = origins // patch * patch
     return first[:, None, None] + np.arange(horizon * patch).reshape(horizon, patch)
 
 
 def node_source(
-    line: Timeline, origins: Rows, horizon: int, blind: frozenset[str] = frozenset()
+    line: SeriesTimeline, origins: Rows, horizon: int, masked: frozenset[str] = frozenset()
 ) -> ProfileNodes | WindowNodes:
-    design = line.design
-    cuts = origins[:, None] // design.patch
-    steps = cuts + np.arange(-design.context, horizon)
-    view = line.table.view(steps, np.minimum(steps, cuts) if design.context else cuts)
-    plain = design.settings.inputs == "window" or design.settings.trend_target
-    return (WindowNodes if plain else ProfileNodes)(line, view, blind)
+    spec = line.spec
+    cuts = origins[:, None] // spec.patch
+    steps = cuts + np.arange(-spec.context, horizon)
+    view = line.table.view(steps, np.minimum(steps, cuts) if spec.context else cuts)
+    plain = spec.settings.inputs == "window" or spec.settings.trend_target
+    return (WindowNodes if plain else ProfileNodes)(line, view, masked)
 
 
 def encode(
-    line: Timeline,
+    line: SeriesTimeline,
     origins: Rows,
     horizon: int,
     labels: Array | None = None,
-    blind: frozenset[str] = frozenset(),
+    masked: frozenset[str] = frozenset(),
     only: tuple[str, ...] | None = None,
-) -> tuple[Part, tuple[str, ...]]:
+) -> tuple[SampleBatch, tuple[str, ...]]:
     """Return the samples issued at the rows `origins`, and their nodes' names.
 
     Nothing from an origin on is read but known-ahead columns and `labels`, by default the readings.
     """
-    design = line.design
-    source = node_source(line, origins, horizon, blind)
+    spec = line.spec
+    source = node_source(line, origins, horizon, masked)
     view, plain = source.view, isinstance(source, WindowNodes)
     nodes = {name: node for name, node in source.nodes().items() if only is None or name in only}
     inputs = np.zeros((len(nodes), CHANNELS, *view.steps.shape), np.float32)
@@ -104,48 +104,56 @@ def encode(
 
     rows = steps_ahead(line, origins, horizon)
     spread = source.spread[:, -horizon:, None]
-    base, detail = _within_patches(line, origins, rows, source.base[:, -horizon:, None], spread, plain, blind)
-    target = ((line.measured if labels is None else labels)[rows] - base) / spread
-    lately = trailing_mean(np.abs(line.coarse[design.target]), 14 * 24 / design.patch_hours)
-    level = np.fmax(view.latest(lately)[:, -1:, None], 0.3 * design.level)
-    weight = np.where(np.isfinite(target) & (rows >= origins[:, None, None]), spread / level, 0.0)
-    age_days = (origins.max() - origins) * design.step_s / 86_400
-    arrays = inputs, detail, base, spread, filled(target), weight, age_days
-    return Part(*(torch.from_numpy(np.ascontiguousarray(array, np.float32)) for array in arrays)), tuple(
-        nodes
+    base, detail = _within_patches(
+        line, origins, rows, source.base[:, -horizon:, None], spread, plain, masked
     )
+    target = ((line.measured if labels is None else labels)[rows] - base) / spread
+    lately = trailing_mean(np.abs(line.coarse[spec.target]), 14 * 24 / spec.patch_hours)
+    level = np.fmax(view.latest(lately)[:, -1:, None], 0.3 * spec.level)
+    weight = np.where(np.isfinite(target) & (rows >= origins[:, None, None]), spread / level, 0.0)
+    age_days = (origins.max() - origins) * spec.step_s / 86_400
+    arrays = inputs, detail, base, spread, filled(target), weight, age_days
+    return SampleBatch(
+        *(torch.from_numpy(np.ascontiguousarray(array, np.float32)) for array in arrays)
+    ), tuple(nodes)
 
 
 def _within_patches(
-    line: Timeline, origins: Rows, rows: Rows, base: Array, spread: Array, plain: bool, blind: frozenset[str]
+    line: SeriesTimeline,
+    origins: Rows,
+    rows: Rows,
+    base: Array,
+    spread: Array,
+    plain: bool,
+    masked: frozenset[str],
 ) -> tuple[Array, Array]:
     """Give the base the usual shape inside each patch, and return it with the details."""
-    design, table = line.design, line.fine_table
-    values, cuts = line.fine[design.target], origins[:, None, None]
+    spec, table = line.spec, line.fine_table
+    values, cuts = line.fine[spec.target], origins[:, None, None]
     view = table.view(rows, cuts)
     detail = np.zeros((*rows.shape, DETAILS), np.float32)
 
     def inside(series: Array) -> Array:
         return filled(series - series.mean(axis=-1, keepdims=True))
 
-    if design.patch > 1:
-        detail[..., FIRST_SHAPE] = np.linspace(-1, 1, design.patch)
-    if design.patch > 1 and not plain:
+    if spec.patch > 1:
+        detail[..., FIRST_SHAPE] = np.linspace(-1, 1, spec.patch)
+    if spec.patch > 1 and not plain:
         profiles = [table.mean(values, days, line.groups(table)) for days in (10, 2.5, 28)]
         usual, quick, slow = (profile.at(view) for profile in profiles)
         shape = inside(usual)
-        if design.solar and "ghi_wm2" in design.drivers.keys() - blind:
+        if spec.solar and "ghi_wm2" in spec.drivers.keys() - masked:
             light = view.now(line.fine["ghi_wm2"])
             shape = filled(base * (ratio(light, light.mean(axis=-1, keepdims=True)) - 1), shape)
         base = base + shape
         newest = latest_rows(values)
         surprise = view.latest((values - profiles[0].at(table.running))[newest])
-        hours = (rows - view.latest(newest * 1.0)).clip(0) * design.step_s / 3600
+        hours = (rows - view.latest(newest * 1.0)).clip(0) * spec.step_s / 3600
         shapes = shape, inside(quick) - shape, inside(slow) - shape, filled(surprise * np.exp(-hours))
         for number, series in enumerate(shapes, FIRST_SHAPE + 1):
             detail[..., number] = (series / spread).clip(-30, 30)
     base = base + np.zeros(rows.shape)
-    alike = line.kinds.weekday[: table.days] if design.follows_calendar else None
+    alike = line.kinds.weekday[: table.days] if spec.follows_calendar else None
     naive = filled(table.quantile(values, 0.5, 1, alike).at(view), base)
     detail[..., NAIVE] = (naive - base) / spread
     detail[..., PERSISTENCE] = filled((view.latest(values[latest_rows(values)]) - base) / spread)

@@ -10,13 +10,13 @@ from typing import Any, Self
 
 import pandas as pd
 
-from gridcast.forecast.calendar import Place
+from gridcast.forecast.features.samples import SplitSamples, prepare, usable_history
 from gridcast.forecast.networks import build_network
-from gridcast.forecast.samples import Samples, prepare, usable_history
+from gridcast.forecast.place import Place
+from gridcast.forecast.search.spaces import INPUT_SETTINGS, as_changes
 from gridcast.forecast.settings import ForecastSettings
-from gridcast.forecast.training import Run
-from gridcast.tuning.fitting import select_nodes, train_as_set
-from gridcast.tuning.network_spaces import INPUT_SETTINGS, as_changes
+from gridcast.forecast.training.loop import TrainingRun
+from gridcast.forecast.training.searches import select_nodes, train_as_set
 from gridcast.tuning.trials import Watch
 from gridcast_core.files import json_text
 
@@ -67,13 +67,13 @@ class ValidationLoss:
         given = dict(self.settings) | as_changes(trial, self.settings)
         return float(given["epochs"] * (given["batch_size"] + 16) * (sum(given["units"] or ()) + 48))
 
-    def samples(self, settings: ForecastSettings) -> Samples:
+    def samples(self, settings: ForecastSettings) -> SplitSamples:
         return _samples(self, **{name: getattr(settings, name) for name in INPUT_SETTINGS})
 
     def __call__(self, trial: Mapping[str, Any], watch: Watch) -> float:
         settings = self.settings_of(trial)
 
-        def report(run: Run) -> None:
+        def report(run: TrainingRun) -> None:
             watch(run.epoch / run.epochs if self.stop_early else 0, PERCENT * run.validation_loss)
 
         with ONE_AT_A_TIME:
@@ -84,7 +84,7 @@ class ValidationLoss:
 
 
 @lru_cache(maxsize=1)
-def _samples(loss: ValidationLoss, **inputs: Any) -> Samples:
+def _samples(loss: ValidationLoss, **inputs: Any) -> SplitSamples:
     settings = loss.settings.changed(**inputs)
     samples = prepare(loss.readings, loss.target, settings, loss.place, loss.known_ahead)
     return samples.only(select_nodes(samples, settings).features) if settings.select else samples

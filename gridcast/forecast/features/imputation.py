@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from pydantic import Field, FiniteFloat
 
-from gridcast.forecast.calendar import Array
+from gridcast.forecast.arrays import Array
 from gridcast_core.days import step_of
 
 NEAREST = 5

@@ -9,13 +9,14 @@ import pandas as pd
 import torch
 
 from gridcast.forecast.arguments import as_numbers, categories_of, require_columns
-from gridcast.forecast.calendar import Array, Place, Rows
-from gridcast.forecast.design import DAY, Design
-from gridcast.forecast.features import Part, encode, steps_ahead
+from gridcast.forecast.arrays import Array, Rows
+from gridcast.forecast.features.batch import SampleBatch, encode, steps_ahead
+from gridcast.forecast.features.spec import FeatureSpec
+from gridcast.forecast.features.timeline import SeriesTimeline
+from gridcast.forecast.features.trend import trend_of
+from gridcast.forecast.place import Place
 from gridcast.forecast.settings import ForecastSettings
-from gridcast.forecast.timeline import Timeline
-from gridcast.forecast.trend import trend_of
-from gridcast_core.days import HOUR, step_of
+from gridcast_core.days import DAY, HOUR, step_of
 from gridcast_core.errors import UserError
 
 FEWEST_DAYS = 10
@@ -29,36 +30,36 @@ class TooLittleHistory(UserError):
 
 
 @dataclass(frozen=True)
-class Samples:
-    design: Design
+class SplitSamples:
+    spec: FeatureSpec
     nodes: tuple[str, ...]
-    train: Part
+    train: SampleBatch
     """No target in it lies in the validation period."""
-    validation: Part
-    whole: Part
+    validation: SampleBatch
+    whole: SampleBatch
     """Both periods, for the last stretch of training."""
     readings: pd.DataFrame
-    line: Timeline
+    line: SeriesTimeline
     labels: Array | None
     """What is forecast at each row of `line`, where that is not the readings."""
     validation_start: pd.Timestamp
 
     @property
     def trained_until(self) -> pd.Timestamp:
-        return pd.DatetimeIndex(self.readings.index)[-1] + self.design.step
+        return pd.DatetimeIndex(self.readings.index)[-1] + self.spec.step
 
     def only(self, names: Sequence[str]) -> Self:
         """Keep these nodes, in their present order."""
         for name in set(names) - set(self.nodes):
             raise UserError(
-                f"forecast.features names '{name}', which is not an input for {self.design.target}. "
+                f"forecast.features names '{name}', which is not an input for {self.spec.target}. "
                 f"Choose from: {', '.join(self.nodes)}. Or give each target its own list, in "
                 "[forecast.targets.COLUMN]."
             )
         kept = [number for number, name in enumerate(self.nodes) if name in names]
         train, validation, whole = (
-            replace(part, inputs=part.inputs[:, :, kept])
-            for part in (self.train, self.validation, self.whole)
+            replace(batch, inputs=batch.inputs[:, :, kept])
+            for batch in (self.train, self.validation, self.whole)
         )
         nodes = tuple(self.nodes[number] for number in kept)
         return replace(self, nodes=nodes, train=train, validation=validation, whole=whole)
@@ -70,7 +71,7 @@ def prepare(
     settings: ForecastSettings,
     place: Place,
     known_ahead: Sequence[str] = (),
-) -> Samples:
+) -> SplitSamples:
     """Build samples from a regular history. Scales and sensors are settled on the training period alone."""
     settings = settings.for_target(target)
     require_columns(past, [target])
@@ -78,23 +79,23 @@ def prepare(
     known_ahead = [*known_ahead, *(f"{name}={text}" for name in categories for text in categories[name])]
     readings = usable_history(as_numbers(past, categories, [target]), target, settings)
     split = _validation_start(readings[target], settings.validation_days)
-    design = Design.settle(readings[readings.index < split], target, settings, place, known_ahead, categories)
-    line = Timeline(design, readings, readings.index[-1] + (settings.horizon_hours + 2) * HOUR)
+    spec = FeatureSpec.fit(readings[readings.index < split], target, settings, place, known_ahead, categories)
+    line = SeriesTimeline(spec, readings, readings.index[-1] + (settings.horizon_hours + 2) * HOUR)
     first, boundary, last = line.row(readings.index[0]), line.row(split), line.row(readings.index[-1])
     labels = None
     if settings.trend_target:
         periods = readings[target].groupby(readings.index >= split)
         labels = pd.concat([trend_of(period) for _, period in periods]).reindex(line.index).to_numpy()
-    origins = _origins(line, first + min(7 * DAY // design.step, (boundary - first) // 4), last)
-    whole, nodes = encode(line, origins, design.horizon, labels)
+    origins = _origins(line, first + min(7 * DAY // spec.step, (boundary - first) // 4), last)
+    whole, nodes = encode(line, origins, spec.horizon, labels)
     scored = whole.weight.sum(dim=(1, 2)) > 0
     whole, origins = whole[scored], origins[scored.numpy()]
     count = int(origins.searchsorted(boundary))
     if count in (0, len(origins)):
         raise UserError(f"The readings of {target} are too scattered to train on. Give a fuller history.")
-    before_split = torch.from_numpy(steps_ahead(line, origins[:count], design.horizon) < boundary)
+    before_split = torch.from_numpy(steps_ahead(line, origins[:count], spec.horizon) < boundary)
     train = replace(whole[:count], weight=whole.weight[:count] * before_split)
-    samples = Samples(design, nodes, train, whole[count:], whole, readings, line, labels, split)
+    samples = SplitSamples(spec, nodes, train, whole[count:], whole, readings, line, labels, split)
     return samples.only(settings.features) if settings.features else samples
 
 
@@ -126,15 +127,13 @@ def _validation_start(values: pd.Series, most_days: int) -> pd.Timestamp:
     return seen[-min(most_days * DAY // step_of(values.index), len(seen) // 5)]
 
 
-def _origins(line: Timeline, first: int, last: int) -> Rows:
+def _origins(line: SeriesTimeline, first: int, last: int) -> Rows:
     """Return every local midnight, and random other times so that any issue time is familiar."""
-    design = line.design
+    spec = line.spec
     rows = np.arange(first, last + 1)
     midnight = line.fine_table.slot[rows] == 0
-    a_day = 0.5 if design.settings.trend_target else min(24, 96 / design.settings.horizon_hours)
-    wanted = max(midnight.sum() * a_day, 0 if design.settings.trend_target else 600)
-    count = min(
-        int(wanted), MOST_VALUES // (design.horizon * design.patch + 10 * (design.context + design.horizon))
-    )
+    a_day = 0.5 if spec.settings.trend_target else min(24, 96 / spec.settings.horizon_hours)
+    wanted = max(midnight.sum() * a_day, 0 if spec.settings.trend_target else 600)
+    count = min(int(wanted), MOST_VALUES // (spec.horizon * spec.patch + 10 * (spec.context + spec.horizon)))
     others = np.random.default_rng(0).permutation(rows[~midnight])[:count]
     return np.sort(np.concatenate([rows[midnight], others]))

@@ -16,15 +16,15 @@ import safetensors.torch
 import torch
 
 from gridcast.forecast.networks import build_network
+from gridcast.forecast.search.objective import ONE_AT_A_TIME, PERCENT, ValidationLoss
+from gridcast.forecast.search.spaces import RECURRENT, as_trial, layer_of, without_unused_layers
+from gridcast.forecast.search.transfer import inherit
 from gridcast.forecast.settings import ModelSettings
-from gridcast.forecast.training import Run, train_network
-from gridcast.tuning.network_spaces import RECURRENT, as_trial, layer_of, without_unused_layers
+from gridcast.forecast.training.loop import TrainingRun, train_network
 from gridcast.tuning.search import AllFailed, Search
 from gridcast.tuning.space import Choice, Integer, Space
 from gridcast.tuning.study import minimize
-from gridcast.tuning.transfer import inherit
 from gridcast.tuning.trials import Trial, Watch
-from gridcast.tuning.validation import ONE_AT_A_TIME, PERCENT, ValidationLoss
 from gridcast_core.errors import UserError
 from gridcast_core.files import json_text
 
@@ -71,7 +71,7 @@ def search_architecture(
             carried[json_text(incumbent.settings)] = incumbent
         count = trials and round((trials - 2) * end) - round((trials - 2) * start) + len(carried)
         found = search(
-            _Heir(loss, incumbent),
+            _TransferTrial(loss, incumbent),
             narrowed,
             trials=count,
             minutes=minutes and minutes * (end - start),
@@ -123,7 +123,7 @@ def extrapolate(losses: Sequence[float], epochs: int) -> float:
 
 
 @dataclass(frozen=True)
-class _Heir:
+class _TransferTrial:
     """A trial that starts from the weights of the best network at its generation's start."""
 
     loss: ValidationLoss
@@ -134,7 +134,7 @@ class _Heir:
         to_beat = incumbent.value if incumbent else math.inf
         settings = self.loss.settings_of(trial)
 
-        def curve_stop(run: Run) -> bool:
+        def curve_stop(run: TrainingRun) -> bool:
             watch(0, PERCENT * run.validation_loss)
             judged = STALLED_EPOCHS <= run.epoch < run.epochs
             if judged and PERCENT * extrapolate(run.losses, run.epochs) > to_beat:

@@ -1,6 +1,6 @@
 """Summaries of the past that can only be read as they stood at an issue time.
 
-A series is folded into a table of local days by clock slots and smoothed down the days. A `View`
+A series is folded into a table of local days by clock slots and smoothed down the days. A `CausalView`
 then picks, for each step, the latest row that was complete at its issue time.
 """
 
@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.signal import lfilter
 
-from gridcast.forecast.calendar import Array, Flags, Rows
+from gridcast.forecast.arrays import Array, Flags, Rows
 
 DAY_S = 86_400
 
@@ -48,7 +48,7 @@ def group_means(values: Array, size: int) -> Array:
 
 
 @dataclass(frozen=True)
-class View:
+class CausalView:
     """Steps of a series, each with the first row that was unknown when it was forecast."""
 
     steps: Rows
@@ -72,7 +72,7 @@ class Profile:
     states: Array
     groups: Rows
 
-    def at(self, view: View, groups: Rows | None = None) -> Array:
+    def at(self, view: CausalView, groups: Rows | None = None) -> Array:
         """Read the profile of each step's own group of days, or of the groups given for each day."""
         group = (self.groups if groups is None else groups)[view.day]
         return np.asarray(self.states.take(group * self.states[0].size + view.cell))
@@ -95,10 +95,10 @@ class DayTable:
         self.running = self.view(np.arange(len(index)), np.arange(len(index)))
         """Each row as it would have been forecast just before its time."""
 
-    def view(self, steps: Rows, cuts: Rows) -> View:
+    def view(self, steps: Rows, cuts: Rows) -> CausalView:
         slot, cut_day = self.slot[steps], self.day[cuts]
         complete_days = cut_day + (self.rows[cut_day, slot] < cuts)
-        return View(steps, cuts, self.day[steps], complete_days * self.slots + slot)
+        return CausalView(steps, cuts, self.day[steps], complete_days * self.slots + slot)
 
     def fold(self, values: Array) -> Array:
         """Map [row, ...] to [day, slot, ...], with NaN where the clock had no such time."""

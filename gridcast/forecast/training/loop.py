@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gridcast.forecast.features import Part
+from gridcast.forecast.features.batch import SampleBatch
+from gridcast.forecast.features.samples import SplitSamples
 from gridcast.forecast.networks import Network
-from gridcast.forecast.samples import Samples
 from gridcast.forecast.settings import ModelSettings
 from gridcast_core.errors import UserError
 from gridcast_core.progress import track
@@ -23,14 +23,14 @@ FULL_HORIZON_EVERY = 4
 """Other batches stop after one day, which costs half as much and is what is mostly asked for."""
 
 
-def pinball(outputs: Tensor, part: Part, central: str = "pinball") -> Tensor:
+def pinball(outputs: Tensor, batch: SampleBatch, central: str = "pinball") -> Tensor:
     """Return the mean pinball loss over the recent level. `central` may replace the median's term."""
-    error = part.target[..., None] - outputs
+    error = batch.target[..., None] - outputs
     losses = error * (outputs.new_tensor(LEVELS) - (error < 0).float())
     if central != "pinball":
         middle = error[..., 1].square() if central == "mse" else error[..., 1].abs()
         losses = torch.stack([losses[..., 0], middle, losses[..., 2]], dim=-1)
-    return (losses.mean(dim=-1) * part.weight).sum() / (part.weight > 0).sum().clamp(min=1)
+    return (losses.mean(dim=-1) * batch.weight).sum() / (batch.weight > 0).sum().clamp(min=1)
 
 
 @contextmanager
@@ -44,22 +44,22 @@ def one_thread() -> Iterator[None]:
         torch.set_num_threads(threads)
 
 
-def predict(network: Network, part: Part) -> Tensor:
+def predict(network: Network, batch: SampleBatch) -> Tensor:
     """Return the outputs [sample, horizon, step in patch, quantile], without dropout."""
     network.eval()
     with torch.no_grad(), one_thread():
         return torch.cat(
             [
                 network(*chunk)
-                for chunk in zip(torch.split(part.inputs, 64), torch.split(part.detail, 64), strict=True)
+                for chunk in zip(torch.split(batch.inputs, 64), torch.split(batch.detail, 64), strict=True)
             ]
         )
 
 
-class Run:
+class TrainingRun:
     """A training run. `on_epoch` may change its network, optimizer, `rate_factor` and `validation`."""
 
-    def __init__(self, network: Network, samples: Samples, settings: ModelSettings) -> None:
+    def __init__(self, network: Network, samples: SplitSamples, settings: ModelSettings) -> None:
         device = _device(settings.device)
         self.network, self.settings = network.to(device), settings
         self.train, self.validation = samples.train.to(device), samples.validation.to(device)
@@ -71,7 +71,7 @@ class Run:
         self.losses: list[float] = []
         """The validation loss after each epoch."""
         self.best_loss = math.inf
-        self._day = samples.design.patches(24)
+        self._day = samples.spec.patches(24)
         self._draws = np.random.default_rng(settings.seed)
 
     @property
@@ -87,7 +87,7 @@ class Run:
             * (cycle if self.settings.schedule == "one_cycle" else 1)
         )
 
-    def draw(self, count: int) -> list[Part]:
+    def draw(self, count: int) -> list[SampleBatch]:
         """Return training batches, in which recent samples are likelier."""
         age = self.train.age_days.cpu().double().numpy()
         chance = 0.5 ** ((age - age.min()) / MEMORY_DAYS)
@@ -98,7 +98,7 @@ class Run:
             for number, pick in enumerate(picks)
         ]
 
-    def step(self, batch: Part, rate: float) -> None:
+    def step(self, batch: SampleBatch, rate: float) -> None:
         """Take one gradient step."""
         if not self.network.training:
             self.network.train()
@@ -117,20 +117,20 @@ class Run:
         return float(pinball(predict(self.network, self.validation), self.validation))
 
 
-OnEpoch = Callable[[Run], bool | None]
+OnEpoch = Callable[[TrainingRun], bool | None]
 
 
 def train_network(
-    network: Network, samples: Samples, settings: ModelSettings, on_epoch: OnEpoch | None = None
-) -> Run:
+    network: Network, samples: SplitSamples, settings: ModelSettings, on_epoch: OnEpoch | None = None
+) -> TrainingRun:
     """Train in place and keep the best epoch's weights. `on_epoch` ends the run by returning true.
 
     If no epoch gives a finite validation loss, `best_loss` is infinite.
     """
-    run = Run(network, samples, settings)
+    run = TrainingRun(network, samples, settings)
     best, best_epoch = deepcopy(network.state_dict()), 0
     with _seeded(settings.seed):
-        for epoch in track(range(run.epochs), f"Training {settings.model} on {samples.design.target}"):
+        for epoch in track(range(run.epochs), f"Training {settings.model} on {samples.spec.target}"):
             for number, batch in enumerate(run.draw(run.batches)):
                 run.step(batch, run.rate((epoch + number / run.batches) / run.epochs))
             run.epoch = epoch + 1
@@ -149,9 +149,9 @@ def train_network(
     return run
 
 
-def catch_up(network: Network, samples: Samples, settings: ModelSettings) -> None:
+def fine_tune(network: Network, samples: SplitSamples, settings: ModelSettings) -> None:
     """Train briefly on all the samples, so that the latest weeks are not lost to validation."""
-    run = Run(network, samples, settings)
+    run = TrainingRun(network, samples, settings)
     run.train = samples.whole.to(run.train.inputs.device)
     batches = run.draw(2 * run.batches)
     with _seeded(settings.seed):

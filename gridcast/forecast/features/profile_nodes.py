@@ -7,21 +7,27 @@ by which the feature graph is drawn.
 import numpy as np
 from scipy.ndimage import minimum_filter1d
 
-from gridcast.forecast.analogues import Analogues
-from gridcast.forecast.baselines import LAGGED_HOURS, USUAL_DAYS, Baseline, LoadBaseline, SolarBaseline
-from gridcast.forecast.calendar import Array, Rows
-from gridcast.forecast.design import node_name
+from gridcast.forecast.arrays import Array, Rows
+from gridcast.forecast.features.analogues import Analogues
+from gridcast.forecast.features.baselines import (
+    LAGGED_HOURS,
+    USUAL_DAYS,
+    Baseline,
+    LoadBaseline,
+    SolarBaseline,
+)
+from gridcast.forecast.features.profiles import CausalView, filled, latest_rows, ratio, trailing_mean
+from gridcast.forecast.features.spec import node_name
+from gridcast.forecast.features.timeline import SeriesTimeline
 from gridcast.forecast.frif import denoised_before
-from gridcast.forecast.profiles import View, filled, latest_rows, ratio, trailing_mean
-from gridcast.forecast.timeline import Timeline
 
 Nodes = dict[str, list[Array]]
 
 
 class ProfileNodes:
-    def __init__(self, line: Timeline, view: View, blind: frozenset[str]) -> None:
-        self.line, self.table, self.design, self.view = line, line.table, line.design, view
-        self.baseline: Baseline = (SolarBaseline if line.design.solar else LoadBaseline)(line, blind)
+    def __init__(self, line: SeriesTimeline, view: CausalView, masked: frozenset[str]) -> None:
+        self.line, self.table, self.spec, self.view = line, line.table, line.spec, view
+        self.baseline: Baseline = (SolarBaseline if line.spec.solar else LoadBaseline)(line, masked)
         running = self.table.running
         self.usual, self.spread = self.baseline.usual(view), self.baseline.spread(view)
         self.effects = self.baseline.effects(view)
@@ -31,7 +37,7 @@ class ProfileNodes:
         self.residual = self.past_spread * np.arcsinh(0.75 * errors / self.past_spread) / 0.75
         """The baseline's errors, with the large ones compressed."""
         self.newest = latest_rows(self.residual)
-        self.age_hours = (view.steps - filled(view.latest(self.newest * 1.0))) * self.design.patch_hours
+        self.age_hours = (view.steps - filled(view.latest(self.newest * 1.0))) * self.spec.patch_hours
 
     def applied(self) -> dict[str, Array]:
         """Return what the baseline has added to the usual day on each node's account."""
@@ -46,9 +52,9 @@ class ProfileNodes:
             nodes["usual_day"] = self._usual_day()
             nodes["similar_days"] = self._similar_days()
         nodes["calendar"] = self._calendar()
-        nodes |= {node_name(name): self._driver(name) for name in self.design.drivers}
-        nodes |= {node_name(name): self._sensor(name) for name in self.design.sensors}
-        if self.design.settings.frif:
+        nodes |= {node_name(name): self._driver(name) for name in self.spec.drivers}
+        nodes |= {node_name(name): self._sensor(name) for name in self.spec.sensors}
+        if self.spec.settings.frif:
             nodes["frif"] = self._denoised()
         return nodes
 
@@ -60,12 +66,12 @@ class ProfileNodes:
 
     def _offset(self, hours: float) -> Array:
         """The recent error: in kW for a load, and as a share of the daylight for PV."""
-        if self.design.solar:
+        if self.spec.solar:
             return ratio(self._lately(self.residual, hours), self._lately(self.past_spread, hours))
         return self._lately(self.residual, hours) / self.spread
 
     def _recent_readings(self) -> list[Array]:
-        last, hours = self._offset(0.2 * self.design.patch_hours), self._offset(2)
+        last, hours = self._offset(0.2 * self.spec.patch_hours), self._offset(2)
         size = np.abs(self.residual)
         unrest = [ratio(self._lately(size, span), self._lately(self.past_spread, span)) for span in (12, 72)]
         return [
@@ -91,7 +97,7 @@ class ProfileNodes:
             table.mean(residual, 14, groups),
             table.mean(np.abs(residual), 5, groups),
         ]
-        if self.design.follows_calendar:
+        if self.spec.follows_calendar:
             weekdays = self._weekdays()
             profiles += [table.mean(residual, 42, weekdays), table.quantile(residual, 0.5, 5, weekdays)]
             profiles += [table.mean(residual, 5, weekdays)]
@@ -109,17 +115,17 @@ class ProfileNodes:
         others += [table.mean(values, 21, groups), table.quantile(values, 0.5, 3, self._weekdays())]
         level = view.latest(trailing_mean(values, self.baseline.hours(24 * USUAL_DAYS)))
         return [
-            (self.usual - level) / self.design.deviation,
+            (self.usual - level) / self.spec.deviation,
             *((profile.at(view) - self.usual) / self.spread for profile in others),
-            np.log(self.spread / filled(self._lately(self.past_spread, 72)).clip(0.01 * self.design.level)),
+            np.log(self.spread / filled(self._lately(self.past_spread, 72)).clip(0.01 * self.spec.level)),
             (self.base - self.usual) / self.spread,
         ]
 
     def _similar_days(self) -> list[Array]:
         values, hours = self.baseline.values, self.baseline.hours
         days = Analogues(self.table, self.view, values, self.baseline.groups)
-        last, patch = values[self.newest], self.design.patch
-        closing = filled(self.line.fine[self.design.target][patch - 1 :: patch], last)
+        last, patch = values[self.newest], self.spec.patch
+        closing = filled(self.line.fine[self.spec.target][patch - 1 :: patch], last)
         lowest = minimum_filter1d(filled(last, np.inf), length := round(hours(24)), origin=(length - 1) // 2)
         lowest = np.where(np.isfinite(lowest), lowest, np.nan)
         now, today, floor = (days.gap(start) for start in (last, trailing_mean(values, hours(8)), lowest))
@@ -166,7 +172,7 @@ class ProfileNodes:
         kinds, day = self.line.kinds, self.view.day
         turn = 2 * np.pi * self.view.now(self.table.hour) / 24
         channels = [-np.cos(turn), np.sin(turn), np.cos(2 * turn), np.sin(2 * turn)]
-        if self.design.follows_calendar:
+        if self.spec.follows_calendar:
             switch = (self.baseline.other_kind(self.view) - self.usual) / self.spread
             channels += [flags[day] - 0.5 for flags in (kinds.off, kinds.after_off, kinds.before_off)]
             channels += [
@@ -191,7 +197,7 @@ class ProfileNodes:
             2 * (value - self.table.mean(now, 0.3).at(view)),
             2 * self._lately(departure, 12),
             2 * self._lately(departure, 72),
-            self.effects.get(name, np.zeros(1)) / self.spread / (5 if self.design.solar else 1),
+            self.effects.get(name, np.zeros(1)) / self.spread / (5 if self.spec.solar else 1),
         ]
 
     def _sensor(self, name: str) -> list[Array]:
@@ -200,7 +206,7 @@ class ProfileNodes:
         departure = np.tanh(now - usual)  # a sensor can change its ways, as a new battery's power does
         return [
             self._lately(departure, 12),
-            self._lately(departure, 0.2 * self.design.patch_hours) * self._fading(4),
+            self._lately(departure, 0.2 * self.spec.patch_hours) * self._fading(4),
             self.table.mean(departure, 0.5).at(self.view),
         ]
 

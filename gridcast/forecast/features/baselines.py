@@ -5,9 +5,9 @@ from abc import ABC, abstractmethod
 import numpy as np
 import pandas as pd
 
-from gridcast.forecast.calendar import Array
-from gridcast.forecast.profiles import View, decayed, filled, ratio, trailing_mean
-from gridcast.forecast.timeline import Timeline
+from gridcast.forecast.arrays import Array
+from gridcast.forecast.features.profiles import CausalView, decayed, filled, ratio, trailing_mean
+from gridcast.forecast.features.timeline import SeriesTimeline
 
 USUAL_DAYS = 8
 """The half-life of the usual day."""
@@ -18,54 +18,54 @@ LAGGED_HOURS = 8
 
 
 class Baseline(ABC):
-    """`blind` names known-ahead columns to treat as missing from the issue time on."""
+    """`masked` names known-ahead columns to treat as missing from the issue time on."""
 
-    def __init__(self, line: Timeline, blind: frozenset[str]) -> None:
-        self.line, self.table, self.design, self.blind = line, line.table, line.design, blind
-        self.values = line.coarse[line.design.target]
+    def __init__(self, line: SeriesTimeline, masked: frozenset[str]) -> None:
+        self.line, self.table, self.spec, self.masked = line, line.table, line.spec, masked
+        self.values = line.coarse[line.spec.target]
         self.groups = line.groups(line.table)
         self._own_kind = self.table.mean(self.values, USUAL_DAYS, self.groups)
         self._any_kind = self.table.mean(self.values, USUAL_DAYS)
-        self._typical = np.array(line.design.typical_day)[self.table.hour.astype(int)]
+        self._typical = np.array(line.spec.typical_day)[self.table.hour.astype(int)]
 
-    def usual(self, view: View) -> Array:
+    def usual(self, view: CausalView) -> Array:
         return filled(self._own_kind.at(view), filled(self._any_kind.at(view), view.now(self._typical)))
 
-    def other_kind(self, view: View) -> Array:
+    def other_kind(self, view: CausalView) -> Array:
         """The usual day off on a working day, and the reverse."""
         return self._own_kind.at(view, self.groups.max() - self.groups)
 
-    def ahead(self, name: str, series: Array, view: View) -> Array:
+    def ahead(self, name: str, series: Array, view: CausalView) -> Array:
         """Read a series made from a known-ahead column, as a gap wherever that column is missing."""
         hidden = np.isnan(view.now(self.line.coarse[name]))
-        if name in self.blind and view is not self.table.running:
+        if name in self.masked and view is not self.table.running:
             hidden = hidden | (view.steps >= view.cuts)
         return np.where(hidden, np.nan, view.now(series))
 
     def hours(self, count: float) -> float:
-        return count / self.design.patch_hours
+        return count / self.spec.patch_hours
 
     @abstractmethod
-    def spread(self, view: View) -> Array:
+    def spread(self, view: CausalView) -> Array:
         """The size of a usual error at this time of day. Inputs and outputs are in this unit."""
 
     @abstractmethod
-    def effects(self, view: View) -> dict[str, Array]:
+    def effects(self, view: CausalView) -> dict[str, Array]:
         """What each known-ahead column adds to the usual day."""
 
-    def jump(self, view: View) -> Array:
+    def jump(self, view: CausalView) -> Array:
         """A change of level too large to be noise, which the usual day has yet to follow."""
         return np.zeros(view.cuts.shape)
 
-    def expected(self, view: View) -> Array:
+    def expected(self, view: CausalView) -> Array:
         return sum(self.effects(view).values(), self.usual(view) + self.jump(view))
 
 
 class LoadBaseline(Baseline):
     """Weather acts through a ridge regression on the last few weeks, so its sign follows the season."""
 
-    def __init__(self, line: Timeline, blind: frozenset[str]) -> None:
-        super().__init__(line, blind)
+    def __init__(self, line: SeriesTimeline, masked: frozenset[str]) -> None:
+        super().__init__(line, masked)
         table, running = self.table, self.table.running
         # One wild day must not bend the usual one for weeks.
         rough = self.usual(running)
@@ -77,7 +77,7 @@ class LoadBaseline(Baseline):
         self._slot_error = table.mean(np.abs(residual), 21, self.groups)
         self._error = trailing_mean(np.abs(residual), self.hours(14 * 24))
         self._terms = {}
-        for name in self.design.drivers:
+        for name in self.spec.drivers:
             now = line.standardised(name)
             both = now, trailing_mean(now, self.hours(LAGGED_HOURS))
             self._terms[name] = [(term, table.mean(term, USUAL_DAYS, self.groups)) for term in both]
@@ -86,15 +86,15 @@ class LoadBaseline(Baseline):
             self._sensitivity = self._regress(departures, residual / self.spread(running))
         self._jump = self._lasting(pd.Series(residual - sum(self.effects(running).values())))
 
-    def jump(self, view: View) -> Array:
+    def jump(self, view: CausalView) -> Array:
         return filled(view.latest(self._jump))
 
-    def spread(self, view: View) -> Array:
-        floor = 0.01 * self.design.level
-        overall = filled(view.latest(self._error), 0.5 * self.design.deviation)
+    def spread(self, view: CausalView) -> Array:
+        floor = 0.01 * self.spec.level
+        overall = filled(view.latest(self._error), 0.5 * self.spec.deviation)
         return np.asarray(0.75 * filled(self._slot_error.at(view), overall) + 0.25 * overall + floor)
 
-    def effects(self, view: View) -> dict[str, Array]:
+    def effects(self, view: CausalView) -> dict[str, Array]:
         spread, effects = self.spread(view), {}
         for number, name in enumerate(self._terms):
             sensitivity = self._sensitivity[self.table.day[view.cuts], 2 * number : 2 * number + 2]
@@ -108,7 +108,7 @@ class LoadBaseline(Baseline):
         noise = errors.abs().rolling(round(self.hours(28 * 24)), min_periods=span).quantile(0.4).ffill()
         return filled(offset * (1 - ratio(2.5 * noise.to_numpy(), np.abs(offset)) ** 2).clip(0))
 
-    def _departures(self, name: str, view: View) -> Array:
+    def _departures(self, name: str, view: CausalView) -> Array:
         terms = [self.ahead(name, term, view) - usual.at(view) for term, usual in self._terms[name]]
         return filled(np.stack(terms, axis=-1))
 
@@ -130,14 +130,14 @@ class LoadBaseline(Baseline):
 class SolarBaseline(Baseline):
     """Recent days are rescaled to today's clear sky, and irradiance acts through each hour's recent yield."""
 
-    def __init__(self, line: Timeline, blind: frozenset[str]) -> None:
-        super().__init__(line, blind)
+    def __init__(self, line: SeriesTimeline, masked: frozenset[str]) -> None:
+        super().__init__(line, masked)
         table = self.table
         self.sky = line.clear_sky + 0.03
         self._usual_sky = table.mean(np.where(np.isnan(self.values), np.nan, self.sky), USUAL_DAYS)
         self._brightest = table.quantile(self.values / self.sky, 0.93, 21)
         self._level = trailing_mean(np.abs(self.values), self.hours(14 * 24))
-        self.lit = "ghi_wm2" in self.design.drivers
+        self.lit = "ghi_wm2" in self.spec.drivers
         if self.lit:
             total = line.coarse["ghi_wm2"].clip(0) / 1000
             self.clearness = (total / self.sky).clip(0, 1.3)
@@ -153,19 +153,19 @@ class SolarBaseline(Baseline):
             )
             self._moments = [table.mean(product * seen, USUAL_DAYS) for product in products]
 
-    def usual(self, view: View) -> Array:
+    def usual(self, view: CausalView) -> Array:
         season = filled(ratio(view.now(self.sky), self._usual_sky.at(view)), 1.0)
         return np.asarray(super().usual(view) * season.clip(0, 2))
 
-    def envelope(self, view: View) -> Array:
+    def envelope(self, view: CausalView) -> Array:
         """The output of a cloudless day."""
         return np.asarray(np.fmax(self._brightest.at(view) * view.now(self.sky), self.usual(view)).clip(0))
 
-    def spread(self, view: View) -> Array:
-        floor = 0.02 * filled(view.latest(self._level)) + 0.002 * self.design.level
+    def spread(self, view: CausalView) -> Array:
+        floor = 0.02 * filled(view.latest(self._level)) + 0.002 * self.spec.level
         return np.asarray((0.07 if self.lit else 0.2) * (self.envelope(view) + 2 * floor))
 
-    def effects(self, view: View) -> dict[str, Array]:
+    def effects(self, view: CausalView) -> dict[str, Array]:
         if not self.lit:
             return {}
         # A tilted array takes direct light differently from diffuse, so each slot has a yield for both.

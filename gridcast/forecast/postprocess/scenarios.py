@@ -5,9 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from gridcast.forecast.calendar import Array
-from gridcast.forecast.design import DAY
+from gridcast.forecast.arrays import Array
 from gridcast.forecast.forecaster import Prediction
+from gridcast_core.days import DAY
 
 SEARCHED_DAYS = 160
 

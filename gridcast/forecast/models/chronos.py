@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from gridcast.forecast.calendar import Array
-from gridcast.forecast.timeline import Timeline
-from gridcast.forecast.training import LEVELS
+from gridcast.forecast.arrays import Array
+from gridcast.forecast.features.timeline import SeriesTimeline
+from gridcast.forecast.training.loop import LEVELS
 from gridcast_core.errors import UserError, import_extra
 
 CONTEXT_STEPS = 2048
@@ -29,16 +29,16 @@ def pipeline() -> Any:
         ) from error
 
 
-def chronos_quantiles(line: Timeline, origin: int, steps: int) -> Array:
+def chronos_quantiles(line: SeriesTimeline, origin: int, steps: int) -> Array:
     """Return [step, quantile] from row `origin`, given the days off and the known-ahead columns."""
-    design = line.design
+    spec = line.spec
     past, ahead = slice(max(0, origin - CONTEXT_STEPS), origin), slice(origin, origin + steps)
     # Each covariate costs as much as the target, and irradiance tells little about a load.
-    names = [name for name in design.drivers if design.solar or name != "ghi_wm2"]
+    names = [name for name in spec.drivers if spec.solar or name != "ghi_wm2"]
     covariates = {name: line.fine[name] for name in names if np.isfinite(line.fine[name][ahead]).any()}
-    if design.follows_calendar:
+    if spec.follows_calendar:
         covariates["off"] = line.kinds.off[line.fine_table.day] * 1.0
-    task: dict[str, Any] = {"target": line.fine[design.target][past].astype(np.float32)}
+    task: dict[str, Any] = {"target": line.fine[spec.target][past].astype(np.float32)}
     if covariates:
         for key, rows in (("past_covariates", past), ("future_covariates", ahead)):
             task[key] = {name: values[rows].astype(np.float32) for name, values in covariates.items()}

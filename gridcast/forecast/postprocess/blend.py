@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gridcast.forecast.features import Part
-from gridcast.forecast.members import Member
-from gridcast.forecast.training import pinball
+from gridcast.forecast.features.batch import SampleBatch
+from gridcast.forecast.models.base import Member
+from gridcast.forecast.training.loop import pinball
 
 TOLERANCE = 0.15
 """A kind of model whose validation loss is this much above the best has no weight left."""
@@ -22,7 +22,7 @@ class Blend:
     weights: Sequence[float]
 
     @classmethod
-    def weigh(cls, members: Sequence[Member], validation: Part) -> Self:
+    def weigh(cls, members: Sequence[Member], validation: SampleBatch) -> Self:
         """Weigh each kind of model by its validation loss, and drop those that earn nothing.
 
         A few weeks cannot rank close rivals, and fitted weights chase their noise. So the weight falls off
@@ -36,9 +36,9 @@ class Blend:
         kept = np.flatnonzero(earned).tolist()
         return cls([members[number] for number in kept], (earned[kept] / earned.sum()).tolist())
 
-    def outputs(self, part: Part) -> Tensor:
+    def outputs(self, batch: SampleBatch) -> Tensor:
         weighted = [
-            weight * member.outputs(part) for member, weight in zip(self.members, self.weights, strict=True)
+            weight * member.outputs(batch) for member, weight in zip(self.members, self.weights, strict=True)
         ]
         return torch.stack(weighted).sum(dim=0)
 

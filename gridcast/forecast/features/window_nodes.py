@@ -2,45 +2,43 @@
 
 import numpy as np
 
-from gridcast.forecast.calendar import Array
-from gridcast.forecast.design import node_name
+from gridcast.forecast.arrays import Array
+from gridcast.forecast.features.profile_nodes import Nodes
+from gridcast.forecast.features.profiles import CausalView, filled, latest_rows, trailing_mean
+from gridcast.forecast.features.spec import node_name
+from gridcast.forecast.features.timeline import SeriesTimeline
+from gridcast.forecast.features.trend import trend_before
 from gridcast.forecast.frif import TRAILING_SAMPLES, denoised_before
-from gridcast.forecast.profile_nodes import Nodes
-from gridcast.forecast.profiles import View, filled, latest_rows, trailing_mean
-from gridcast.forecast.timeline import Timeline
-from gridcast.forecast.trend import trend_before
 
 
 class WindowNodes:
-    def __init__(self, line: Timeline, view: View, blind: frozenset[str]) -> None:
-        self.line, self.design, self.view, self.blind = line, line.design, view, blind
-        self.values = line.coarse[line.design.target]
+    def __init__(self, line: SeriesTimeline, view: CausalView, masked: frozenset[str]) -> None:
+        self.line, self.spec, self.view, self.masked = line, line.spec, view, masked
+        self.values = line.coarse[line.spec.target]
         self.cuts = view.cuts[:, -1]
         self.past = view.steps < self.cuts[:, None]
         # One step ahead, the latest reading is the better start.
-        memory = 0.1 if line.design.horizon == 1 else max(1, line.design.context / 2)
+        memory = 0.1 if line.spec.horizon == 1 else max(1, line.spec.context / 2)
         centre = view.latest(trailing_mean(self.values, memory)[latest_rows(self.values)])[:, -1:]
         self.trend = None
-        if line.design.settings.trend_target:
-            per_hour = max(1, round(1 / line.design.patch_hours))
+        if line.spec.settings.trend_target:
+            per_hour = max(1, round(1 / line.spec.patch_hours))
             self.trend = np.array([trend_before(self.values, cut, per_hour) for cut in self.cuts])
             centre = self.trend[:, -1:]
-        self.base: Array = filled(centre, float(np.mean(line.design.typical_day))) + np.zeros(
-            view.steps.shape
-        )
-        self.spread: Array = np.full(view.steps.shape, line.design.deviation)
+        self.base: Array = filled(centre, float(np.mean(line.spec.typical_day))) + np.zeros(view.steps.shape)
+        self.spread: Array = np.full(view.steps.shape, line.spec.deviation)
 
     def nodes(self) -> Nodes:
-        view, design, table = self.view, self.design, self.line.table
+        view, spec, table = self.view, self.spec, self.line.table
         turn = 2 * np.pi * view.now(table.hour) / 24
         week = 2 * np.pi * self.line.kinds.weekday[view.day] / 7
         clock = [-np.cos(turn), np.sin(turn), np.cos(week), np.sin(week), self.line.kinds.off[view.day] - 0.5]
         own = self._shown((view.now(self.values) - self.base) / self.spread, ahead=False)
-        nodes = {"recent_readings": [*own, self.base / design.level - 1], "calendar": clock}
-        for name in (*design.drivers, *design.sensors):
-            ahead = name in design.drivers and name not in self.blind
+        nodes = {"recent_readings": [*own, self.base / spec.level - 1], "calendar": clock}
+        for name in (*spec.drivers, *spec.sensors):
+            ahead = name in spec.drivers and name not in self.masked
             nodes[node_name(name)] = self._shown(view.now(self.line.standardised(name)), ahead)
-        if design.settings.frif:
+        if spec.settings.frif:
             smooth = np.array([denoised_before(self.values, cut) for cut in self.cuts])
             back = (view.steps - self.cuts[:, None]).clip(-TRAILING_SAMPLES, -1)
             nodes["frif"] = self._shown(

@@ -1,0 +1,1 @@
+"""From a table of readings to what models read, without looking ahead."""

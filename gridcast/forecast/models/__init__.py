@@ -1,0 +1,1 @@
+"""Everything that turns a series into quantiles, behind the one `Model` interface."""

@@ -1,0 +1,1 @@
+"""What sits above any model: blending, calibration, limits and scenarios."""

@@ -1,0 +1,1 @@
+"""Searches for a network's settings and architecture, by the optimizers of `gridcast.tuning`."""

@@ -1,0 +1,1 @@
+"""Gradient training of the networks, and the searches that run inside one fit."""
