@@ -4,18 +4,19 @@ Forecasts and plans see data only through `Known`, which makes looking ahead har
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
 import pandas as pd
 
+from gridcast.metering import Metered, metered, temperature_columns
 from gridcast.site import Site
-from gridcast.times import now
+from gridcast.times import METER_LAG, MOST_DAYS_AHEAD, now
 from gridcast_core.days import HOUR, step_of, steps_between
 from gridcast_core.errors import UserError
 from gridcast_core.names import column_name
-from gridcast_datasets.quality import Finding, screen
+from gridcast_datasets.quality import Finding, screen, summarise
 from gridcast_datasets.reader import ParsedTable, read_files, tidy
 from gridcast_datasets.steps import onto
 from gridcast_datasets.weather import CREDIT, Weather, WeatherUnavailable
@@ -40,6 +41,16 @@ class Known:
     notes: list[str] = field(default_factory=list)
 
     @property
+    def warnings(self) -> list[str]:
+        """The faults that screening cannot take out of the data, and that need action."""
+        return summarise(finding for finding in self.findings if _is_urgent(finding))
+
+    @property
+    def data_faults(self) -> list[str]:
+        """The other faults. A portal's usual lag is none."""
+        return summarise(f for f in self.findings if not _is_urgent(f) and f.kind != "stale")
+
+    @property
     def issued_at(self) -> pd.Timestamp:
         return pd.DatetimeIndex(self.ahead.index)[0]
 
@@ -50,17 +61,31 @@ class Inputs:
     def __init__(self, site: Site, history: ParsedTable, future: ParsedTable | None = None) -> None:
         self.site, self.reading, self.future = site, history, future
         self.step = step_of(history.frame.index)
-        self.notes = [*history.notes, *(future.notes if future else ())]
-        """How the files were understood."""
         self._service = None
         if site.weather and site.latitude is not None and site.longitude is not None:
             self._service = Weather(site.weather, site.latitude, site.longitude)
         self._failures: dict[str, str] = {}
 
+    @property
+    def notes(self) -> list[str]:
+        """How the files were understood."""
+        return [*self.reading.notes, *self.meter.notes, *(self.future.notes if self.future else ())]
+
+    @cached_property
+    def meter(self) -> Metered:
+        return metered(self.site, self.reading.frame)
+
+    def as_of(self, time: pd.Timestamp) -> "Inputs":
+        """Return the inputs without what was measured from `time` on."""
+        frame = self.reading.frame.copy()
+        ahead = {*self._weather_columns, *map(column_name, self.site.columns), *self.site.data.known_ahead}
+        frame.loc[frame.index > time - self.step, frame.columns.difference(list(ahead))] = float("nan")
+        return Inputs(self.site, replace(self.reading, frame=frame), self.future)
+
     @cached_property
     def history(self) -> pd.DataFrame:
-        """Every reading as it is, less the loads that the plan manages, with the service's past weather."""
-        history = self.site.without_managed_loads(self.reading.frame)
+        """Every reading as it is, less the battery and the managed loads, with the service's past weather."""
+        history = self.site.without_managed_loads(self.meter.frame)
         own = history.reindex(columns=list(self._weather_columns))
         holes, service = own.index[own.isna().any(axis=1)], self._service
         if service is None or holes.empty:
@@ -117,6 +142,18 @@ class Inputs:
         if (ahead.isna() & recorded.notna()).filter(items=self._weather_columns).any(axis=None):
             notes.append(OBSERVED)
         return Known(past, _repeat_after(end, ahead.fillna(recorded), past), findings, notes)
+
+    def require_recent(self, time: pd.Timestamp) -> None:
+        """Refuse to forecast from a load that was last measured long before `time`."""
+        readings = (
+            self.reading.frame.loc[: time - self.step].filter(items=["load_kw"]).dropna(how="all").index
+        )
+        if len(readings) and time - readings[-1] > MOST_DAYS_AHEAD * DAY:
+            raise UserError(
+                f"{self._files()}: the load ends on {readings[-1]:%Y-%m-%d}, too long before "
+                f"{time:%Y-%m-%d} to forecast from. Export the newest readings, or choose one of the "
+                "history's days with --day."
+            )
 
     def require_weather(self, known: Known, end: pd.Timestamp) -> list[str]:
         """Refuse a hole in an input that the site's files supply. Warn of one that cannot be had."""
@@ -191,10 +228,15 @@ def read_source(
     site: Site, name: Literal["history", "future"], table: pd.DataFrame | None = None
 ) -> ParsedTable | None:
     """Read a caller's table, or else the site's files of that name, if it has any."""
+    wanted = (*site.columns, *(column for store in site.thermal for column in temperature_columns(store)))
     if table is not None:
-        return tidy(table, site.timezone, name=name, wanted=site.columns)
+        return tidy(table, site.timezone, name=name, wanted=wanted)
     sources = getattr(site.data, name)
-    return read_files(sources, site.timezone, wanted=site.columns) if sources else None
+    return read_files(sources, site.timezone, wanted=wanted) if sources else None
+
+
+def _is_urgent(finding: Finding) -> bool:
+    return finding.kind == "sun" or (finding.kind == "stale" and finding.end - finding.start > METER_LAG)
 
 
 def _repeat_after(end: pd.Timestamp, ahead: pd.DataFrame, past: pd.DataFrame) -> pd.DataFrame:

@@ -4,10 +4,13 @@ from datetime import date, datetime, timedelta
 
 import pandas as pd
 
-from gridcast_core.days import day_end, day_start
+from gridcast_core.days import HOUR, day_end, day_start
 from gridcast_core.errors import UserError
 
 YEARS = range(1970, 2200)
+METER_LAG = 72 * HOUR
+"""Portals publish whole days up to two days late, so readings of this age are no cause for concern."""
+MOST_DAYS_AHEAD = 35
 
 
 def now(timezone: str) -> pd.Timestamp:
@@ -55,6 +58,11 @@ def issue_window(
         )
     if issue >= end:
         issue = day_start(day, timezone)
+    if (day - issue.date()).days > MOST_DAYS_AHEAD:
+        raise UserError(
+            f"{day} is more than {MOST_DAYS_AHEAD} days after the issue time, {issue:%Y-%m-%d %H:%M}, "
+            "which is as far as gridcast looks ahead. Check the day."
+        )
     return issue - (issue - day_start(issue.date(), timezone)) % step, end
 
 

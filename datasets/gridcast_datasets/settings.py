@@ -173,6 +173,8 @@ class DataSettings(Settings):
     """What is known ahead: prices and a weather forecast."""
     known_ahead: Names = ()
     """Columns, beside weather and prices, whose values are known before their time, such as bookings."""
+    load_includes_battery: bool | None = None
+    """Whether the load's meter also counts the battery. By default the history shows it, or gridcast asks."""
 
     @field_validator("known_ahead")
     @classmethod

@@ -23,7 +23,14 @@ PeakKw = Annotated[
 ]
 StateFile = Annotated[
     Path | None,
-    Option(metavar="FILE", help="An earlier plan's state.json. For several sites, the earlier --out."),
+    Option(
+        metavar="FILE",
+        help="An earlier plan's state.json. For several sites, the earlier --out.",
+        show_default="the one in --out",
+    ),
+]
+Fresh = Annotated[
+    bool, Option("--fresh", help="Give up the state in --out, with the battery's age and the peaks in it.")
 ]
 
 
@@ -43,21 +50,34 @@ def plan(
     soc: Soc = None,
     peak_kw: PeakKw = None,
     state: StateFile = None,
+    fresh: Fresh = False,
     out: Out = Path("out/plan"),
     workers: Workers = None,
     cluster: Cluster = None,
 ) -> None:
     """Forecast and plan from the issue time to the end of a day, training first if needed."""
     import gridcast
+    from gridcast.runtime.state_file import state_source
 
     if len(site_files) == 1 and not cluster:
         site = gridcast.load_site(site_files[0])
-        _finish(gridcast.plan(site, day, issued_at=issued_at, soc=soc, peak_kw=peak_kw, state=state), out)
+        state = state_source(out, state, fresh)
+        _finish(
+            gridcast.plan(site, day, issued_at=issued_at, soc=soc, peak_kw=peak_kw, state=state), out, fresh
+        )
         return
     if peak_kw is not None:
         raise UserError("--peak-kw suits one site. Several take their peaks from their histories or states.")
     results = gridcast.plan_sites(
-        site_files, out, day, issued_at=issued_at, soc=soc, states=state, workers=workers, cluster=cluster
+        site_files,
+        out,
+        day,
+        issued_at=issued_at,
+        soc=soc,
+        states=state,
+        fresh=fresh,
+        workers=workers,
+        cluster=cluster,
     )
     for name, result in results.items():
         if isinstance(result, Exception):
@@ -76,21 +96,24 @@ def schedule(
     soc: Soc = None,
     peak_kw: PeakKw = None,
     state: StateFile = None,
+    fresh: Fresh = False,
     out: Out = Path("out/schedule"),
     **options: Any,
 ) -> None:
     """Plan for a load and generation that you give, with no forecast."""
     import gridcast
+    from gridcast.runtime.state_file import state_source
 
     site = gridcast.load_site(site_file)
+    state = state_source(out, state, fresh)
     result = gridcast.schedule(
         site, outlook, soc=soc, peak_kw=peak_kw, state=state, options=read_options(options)
     )
-    _finish(result, out)
+    _finish(result, out, fresh)
 
 
-def _finish(result: "DayPlan", out: Path) -> None:
-    result.save(out)
+def _finish(result: "DayPlan", out: Path, fresh: bool = False) -> None:
+    result.save(out, fresh=fresh)
     _summarise(result, out, MOST_REASONS)
 
 

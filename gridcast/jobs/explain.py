@@ -34,6 +34,7 @@ def explain(
         measured = pd.DatetimeIndex(inputs.history.filter([target]).dropna().index)
         day = (measured[-1] + inputs.step - DAY).date() if len(measured) else None
     start, end = issue_window(site.timezone, inputs.step, day, issued_at)
+    inputs.require_recent(start)
     past, known = inputs.before(start), inputs.known_at(start, end)
     model = saved_model(site, inputs, past, target, start) or fit_target(site, inputs, past, target)
     prediction = model.forecast(known.past, known.ahead)

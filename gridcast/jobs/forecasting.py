@@ -11,7 +11,6 @@ from gridcast.runtime.site_forecast import SiteForecast
 from gridcast.site import Site
 from gridcast.times import issue_window, parse_time
 from gridcast_core.names import column_name
-from gridcast_datasets.quality import summarise
 
 
 def train(
@@ -43,8 +42,9 @@ def forecast_day(
     """Forecast every flow from the issue time to the end of `day`, training first where needed."""
     inputs = load_inputs(site, history, future)
     start, end = issue_window(site.timezone, inputs.step, day, issued_at)
+    inputs.require_recent(start)
     known = inputs.known_at(start, end)
     weather_notes = inputs.require_weather(known, end)
     forecast = ready_forecaster(site, inputs, start).predict(known)
-    notes = [*forecast.notes, *known.notes, *weather_notes, *summarise(known.findings)]
+    notes = [*forecast.notes, *known.notes, *weather_notes, *known.warnings, *known.data_faults]
     return SiteForecast(forecast.quantiles, forecast.scenarios, notes, input_files=site.input_files)

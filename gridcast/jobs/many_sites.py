@@ -7,6 +7,7 @@ from pathlib import Path
 
 from gridcast.executor import open_executor
 from gridcast.results.day_plan import DayPlan
+from gridcast.runtime.state_file import state_source
 from gridcast.site import load_site
 from gridcast_core.errors import UserError
 from gridcast_core.progress import track
@@ -20,13 +21,15 @@ def plan_sites(
     issued_at: datetime | str | None = None,
     soc: float | None = None,
     states: Path | str | None = None,
+    fresh: bool = False,
     workers: int | None = None,
     cluster: str | None = None,
 ) -> dict[str, DayPlan | Exception]:
     """Plan each site file into its own folder under `out`. Return each plan, or what stopped it.
 
     A folder is named after its site file or, where those names repeat, after the file's own folder.
-    `states` is the `out` of an earlier run. A cluster's workers must see the sites' files at the same paths.
+    Each site carries on from its state in `states`, by default `out`, unless `fresh` gives that up.
+    A cluster's workers must see the sites' files at the same paths.
     """
     paths = [Path(file).absolute() for file in files]
     names = _folder_names(paths)
@@ -34,13 +37,14 @@ def plan_sites(
     with open_executor(workers, cluster) as executor:
         running = {}
         for name, path in zip(names, paths, strict=True):
-            state = Path(states, name, "state.json").absolute() if states else None
+            given = Path(states, name).absolute() if states else None
+            state = state_source(Path(out, name).absolute(), given, fresh)
             running[executor.submit(_plan_file, path, day, issued_at, soc, state)] = name
         for done in track(as_completed(running), "Planning sites", len(running)):
             name = running[done]
             try:
                 results[name] = planned = done.result()
-                planned.save(Path(out, name))
+                planned.save(Path(out, name), fresh=fresh)
             except Exception as error:
                 results[name] = error
     return {name: results[name] for name in names}

@@ -1,11 +1,13 @@
 """Plan for a load and generation that the user gives. No forecaster, and so no torch, is loaded."""
 
+from itertools import chain
 from pathlib import Path
 
 import pandas as pd
 
 from gridcast.inputs import Inputs, read_source
 from gridcast.results.day_plan import DayPlan
+from gridcast.runtime.given_forecast import QUANTILE_COLUMNS, central_and_scenarios
 from gridcast.runtime.present import present_state
 from gridcast.runtime.price_steps import at_price_step
 from gridcast.site import Site
@@ -30,23 +32,33 @@ def schedule(
 ) -> DayPlan:
     """Plan the steps of `outlook`: a table or file of `load_kw`, any generation, and prices.
 
-    Prices that it lacks come from the site's `future` file. The site's history is read only for a
-    charge or a peak that is not given. `options` say how to read the outlook.
+    A flow may come as quantiles, as in forecast.csv, and the plan then allows for its band. Prices that
+    the outlook lacks come from the site's `future` file. The site's history is read only for a
+    charge, a temperature or a peak that is not given. `options` say how to read the outlook.
     """
+    wanted = (*site.columns, *chain(*QUANTILE_COLUMNS.values()))
     if isinstance(outlook, pd.DataFrame):
-        reading = tidy(outlook, site.timezone, options, name="outlook", wanted=site.columns)
+        reading = tidy(outlook, site.timezone, options, name="outlook", wanted=wanted)
     else:
-        reading = read_table(outlook, site.timezone, options, wanted=site.columns)
-    frame = _with_prices(site, reading)
+        reading = read_table(outlook, site.timezone, options, wanted=wanted)
+    frame, scenarios = central_and_scenarios(_with_prices(site, reading), site.planning.scenarios)
     lacks_peak = peak_kw is None and site.required_tariff().has_demand_charge
-    lacks_charge = soc is None and state is None and site.battery
+    lacks_charge = (soc is None and site.battery) or site.thermal
     history = read_source(site, "history") if lacks_peak or lacks_charge else None
-    inputs = Inputs(site, history) if history else None
-    present, warnings = present_state(site, frame.index[0], inputs, state, soc, peak_kw)
-    checked = Scheduler(site).plan(Outlook(frame, data_step=step_of(reading.frame.index)), present)
-    notes = (*site.required_tariff().hidden_peaks(step_of(reading.frame.index)), *reading.notes)
+    inputs = Inputs(site, history).as_of(frame.index[0]) if history else None
+    present = present_state(site, frame.index[0], inputs, state, soc, peak_kw)
+    checked = Scheduler(site).plan(
+        Outlook(frame, scenarios, data_step=step_of(reading.frame.index)), present.state
+    )
+    notes = (
+        *site.required_tariff().hidden_peaks(step_of(reading.frame.index)),
+        *present.notes,
+        *reading.notes,
+    )
     files = () if isinstance(outlook, pd.DataFrame) else (Path(outlook).absolute(),)
-    return DayPlan(site, checked, warnings=(*warnings, *checked.notes), notes=notes, input_files=files)
+    return DayPlan(
+        site, checked, warnings=(*present.warnings, *checked.notes), notes=notes, input_files=files
+    )
 
 
 def _with_prices(site: Site, reading: ParsedTable) -> pd.DataFrame:

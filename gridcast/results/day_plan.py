@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from gridcast.runtime.state_file import STATE_FILE, require_replaceable
 from gridcast.site import Site
 from gridcast_core.files import csv_text, json_text
 from gridcast_core.outputs import write_outputs
@@ -47,10 +48,15 @@ class DayPlan:
         """state.json: give it to the next plan, or to a new plan for the same day."""
         return self.plan.next_state
 
-    def save(self, folder: Path | str) -> None:
-        """Write plan.csv, plan.json, state.json, report.html and, if there is one, forecast.csv."""
+    def save(self, folder: Path | str, *, fresh: bool = False) -> None:
+        """Write plan.csv, plan.json, state.json, report.html and, if there is one, forecast.csv.
+
+        A state that this plan does not carry on is replaced only with `fresh`.
+        """
         from gridcast.report.plan import plan_page
 
+        if not fresh:
+            require_replaceable(self.site, Path(folder), self.next_state)
         summary = self.plan.summary() | {
             "site": self.site.name,
             "warnings": self.warnings,
@@ -60,7 +66,7 @@ class DayPlan:
         files = {
             "plan.csv": csv_text(self.table),
             "plan.json": json_text(summary),
-            "state.json": self.next_state.text(),
+            STATE_FILE: self.next_state.text(),
             "report.html": plan_page(self.site, self.plan, self.forecast, summary),
         }
         if self.forecast is not None:

@@ -1,132 +1,155 @@
-"""The state that a plan starts from, out of options, a state file and the latest readings."""
+"""The state at a plan's start. What was measured outranks what was expected."""
 
 import math
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from gridcast.inputs import DAY, Inputs
+from gridcast.inputs import Inputs
+from gridcast.metering import ADD_BATTERY, WITHIN, charging_slope, soc_columns, temperature_columns
+from gridcast.runtime.charge import LOGGED, UNPLANNED_HOURS, Reckoning, charge_log, planned_soc, reckon
+from gridcast.runtime.identity import identity_of
+from gridcast.runtime.peaks import PeaksSoFar, peaks_so_far
+from gridcast.runtime.state_file import saved_state
 from gridcast.site import FLOWS, Site
+from gridcast.times import METER_LAG
 from gridcast_core.days import HOUR
 from gridcast_core.errors import UserError
 from gridcast_core.names import column_name
 from gridcast_scheduler.advance import state_at
-from gridcast_scheduler.assets.states import BatteryState
+from gridcast_scheduler.assets.battery import Battery
+from gridcast_scheduler.measured import Measured
 from gridcast_scheduler.state import State
-from gridcast_scheduler.tariff import Peaks, Tariff
 
-FRESH = HOUR
-"""How long a reading of a battery's charge holds."""
-METER_LAG = 2 * DAY
-"""For this long a new billing month may have no readings, since portals publish late."""
+USUAL_CELL_C = 25.0
+
+
+@dataclass
+class Present:
+    state: State
+    warnings: list[str] = field(default_factory=list)
+    """What needs action."""
+    notes: list[str] = field(default_factory=list)
+
+    def add(self, found: Reckoning | PeaksSoFar, entries: dict[str, Any], measured: dict[str, Any]) -> None:
+        self.state = self.state.model_copy(
+            update=entries | {"measured": self.state.measured.model_copy(update=measured)}
+        )
+        self.warnings += found.warnings
+        self.notes += found.notes
 
 
 def present_state(
     site: Site,
     time: pd.Timestamp,
     inputs: Inputs | None,
-    saved: State | Path | str | None = None,
+    source: State | Path | str | None = None,
     soc: float | None = None,
     peak_kw: float | None = None,
-) -> tuple[State, list[str]]:
-    """Return the state at `time`, and warnings about what it lacks.
-
-    An option comes first, then what a state says was measured, then the history, and last what an
-    earlier plan only expected.
-    """
-    tariff = site.required_tariff()
-    state = State.read(Path(saved)) if isinstance(saved, Path | str) else saved or State()
-    grid_kw = _measured_grid_kw(inputs, tariff, time) if inputs and tariff.has_demand_charge else None
-    state, warnings = state_at(site, state, time, grid_kw), []
-    if state.plan is None and state.at is not None and state.at > time + FRESH:
-        raise UserError(
-            f"The state is of {state.at:%Y-%m-%d %H:%M}, after the plan's start at {time:%Y-%m-%d %H:%M}. "
-            "Use an earlier state file, or plan from a later time."
-        )
-    if state.at is not None and state.at < time - FRESH:
-        warnings.append(f"The state is of {state.at:%Y-%m-%d %H:%M}. Check that it still holds.")
-    if inputs:
-        state = _with_read_charges(site, state, inputs, time)
+) -> Present:
+    """Return the state at `time`, from the options, the history, and a saved state, in that order."""
+    load_kw = inputs.reading.frame.get("load_kw") if inputs else None
+    saved = saved_state(site, source, time, load_kw)
+    is_first = saved is None or (saved.is_first and saved.plan is not None and saved.plan.start == time)
+    saved = saved or State()
+    measured = Measured(site=identity_of(site, load_kw, saved.measured.site))
+    changes = {"at": None if is_first else time.to_pydatetime(), "measured": measured}
+    present = Present(state_at(site, saved, time).model_copy(update=changes))
     if soc is not None:
-        state = state.with_soc(site, soc)
+        present.state.with_soc(site, soc)  # refuses a wrong one
     for battery in site.battery:
-        state.battery(battery.name)  # ask for a missing charge now, not after training
-
+        _add_charge(present, site, battery, saved, time, inputs, soc)
+    if inputs and inputs.meter.battery_kw is None and site.data.load_includes_battery is None:
+        _require_load_without_battery(site, present.state, time, inputs)
+    _add_temperatures(present, site, saved, time, inputs)
     if peak_kw is not None and not 0 <= peak_kw < math.inf:
         raise UserError(f"The peak so far is {peak_kw:g} kW. Give the month's highest import, 0 or more.")
-    peaks = state.peaks if grid_kw is None else _with_read_peaks(tariff, state, grid_kw)
-    if peak_kw is not None:
-        peaks = _merged(peaks, tariff.peaks_at(time, peak_kw))
-    elif tariff.has_demand_charge:
-        warnings += _peak_doubts(tariff, peaks, state, grid_kw, time)
-    return state.model_copy(update={"peaks": peaks}), warnings
+    if site.required_tariff().has_demand_charge:
+        found = peaks_so_far(site.required_tariff(), saved, present.state.peaks, time, inputs, peak_kw)
+        present.add(found, {"peaks": found.peaks}, {"peaks": found.measured})
+    return present
 
 
-def _measured_grid_kw(inputs: Inputs, tariff: Tariff, time: pd.Timestamp) -> "pd.Series[float] | None":
-    """Return the exchange at the meter: as measured, or else from the load, generation and battery."""
-    ratchets = [(tariff.demand_ratchet, tariff.demand_ratchet_months)]
-    ratchets += [(charge.ratchet, charge.ratchet_months) for charge in tariff.demand]
-    months = 2 + max((months for share, months in ratchets if share), default=0)
-    past = inputs.reading.frame.loc[time - 31 * months * DAY : time - inputs.step]
-    if len(past) < 2 or "load_kw" not in past:
-        return None
-    supplied = past.filter(items=[*FLOWS[1:], "battery_kw", "battery_discharge_kw"]).sum(axis=1)
-    grid_kw = past["load_kw"] - supplied + past.filter(items=["battery_charge_kw"]).sum(axis=1)
-    for metered in ("import_kw", "grid_kw"):
-        if metered in past:
-            grid_kw = past[metered].fillna(grid_kw)
-    # A logger's glitch must not pass for a peak, under which the battery would stop shaving.
-    for finding in inputs.screened(time, 31 * months + 90)[1]:
-        if finding.kind == "spike" and finding.column in FLOWS:
-            grid_kw = grid_kw.mask((past.index >= finding.start) & (past.index < finding.end))
-    return grid_kw
+def _readings(inputs: Inputs | None, names: list[str], time: pd.Timestamp) -> "pd.Series[float]":
+    """Return the first of these columns that has readings before `time`, each at its step's end."""
+    if inputs:
+        for _, column in inputs.reading.frame.filter(items=names).loc[: time - inputs.step].items():
+            if len(readings := column.dropna()):
+                return readings.set_axis(readings.index + inputs.step)
+    return pd.Series([], pd.DatetimeIndex([], tz=time.tz), dtype=float)
 
 
-def _with_read_charges(site: Site, state: State, inputs: Inputs, time: pd.Timestamp) -> State:
-    latest = inputs.history.loc[time - FRESH - inputs.step : time - inputs.step]
-    for battery in site.battery:
-        names = [column_name(f"{battery.name}_soc"), *(["soc"] if len(site.battery) == 1 else [])]
-        readings = latest.filter(items=names).stack().dropna()
-        saved = state.batteries.get(battery.name)
-        if readings.empty or (saved and state.plan is None):
-            continue
-        if not 0 <= (soc := float(readings.to_numpy()[-1])) <= 1:
-            raise UserError(f"The history gives {battery.name} a charge of {soc:g}. Give it with --soc.")
-        read = BatteryState(soc=soc, ageing=saved.ageing if saved else None)
-        state = state.with_entry("batteries", battery.name, read)
-    return state
+def _add_charge(
+    present: Present,
+    site: Site,
+    battery: Battery,
+    saved: State,
+    time: pd.Timestamp,
+    inputs: Inputs | None,
+    soc: float | None,
+) -> None:
+    readings = _readings(inputs, soc_columns(site, battery), time)
+    if soc is None and len(readings) and not 0 <= readings.iloc[-1] <= 1:
+        raise UserError(
+            f"The history gives {battery.name} a charge of {readings.iloc[-1]:g}. Give it with --soc."
+        )
+    if isinstance(battery.cell_temp_c, str):
+        temp_c = _readings(inputs, [column_name(battery.cell_temp_c)], time)
+        usual_c = np.mean(
+            saved.plan.columns.get(f"{battery.name}_c", USUAL_CELL_C) if saved.plan else USUAL_CELL_C
+        )
+    else:
+        temp_c, usual_c = readings.iloc[:0], battery.cell_temp_c
+    temp_c = temp_c if len(temp_c) else pd.Series([usual_c], [time])
+    found = reckon(
+        battery, charge_log(battery, saved, time), time, readings[readings.between(0, 1)], soc, temp_c
+    )
+    batteries, charges = present.state.batteries, present.state.measured.charges
+    present.add(
+        found,
+        {"batteries": batteries | {battery.name: found.battery}},
+        {"charges": charges | {battery.name: found.log}},
+    )
 
 
-def _with_read_peaks(tariff: Tariff, state: State, grid_kw: "pd.Series[float]") -> Peaks:
-    """The history gives the peaks that the state lacks, and raises those that have been passed since."""
-    peaks = _merged(tariff.peaks_from(grid_kw), state.peaks)
-    if state.at is not None:
-        for name, months in tariff.peaks_from(grid_kw.where(grid_kw.index >= state.at)).items():
-            peaks[name] |= {month: max(peak_kw, peaks[name][month]) for month, peak_kw in months.items()}
-    return peaks
+def _require_load_without_battery(site: Site, state: State, time: pd.Timestamp, inputs: Inputs) -> None:
+    """Ask once the load plainly rises with the planned charging, and nothing says by how much."""
+    flows = inputs.history.loc[time - LOGGED : time - inputs.step].filter(items=FLOWS)
+    if "load_kw" not in flows or flows.empty or not site.battery:
+        return
+    step_hours = inputs.step / HOUR
+    edges = (flows.index[0] - time) / HOUR + step_hours * np.arange(len(flows) + 1)
+    stored_kwh = sum(
+        b.capacity_kwh * planned_soc(state.measured.charges[b.name], time, edges) for b in site.battery
+    )
+    net_kw = flows["load_kw"] - flows.drop(columns="load_kw").sum(axis=1)
+    planned_kw = pd.Series(-np.diff(stored_kwh) / step_hours, flows.index)
+    # Plans charge from a surplus, and where the load is low. Neither makes the net load rise with them.
+    slope = charging_slope(net_kw, planned_kw)
+    if slope.value - 3 * slope.standard_error > WITHIN:
+        raise UserError(
+            f"The metered load rises whenever the plans charge, so it includes the battery. {ADD_BATTERY} "
+            "If it does not, set load_includes_battery = false under [data]."
+        )
 
 
-def _merged(peaks: Peaks, over: Peaks) -> Peaks:
-    return {name: peaks.get(name, {}) | over.get(name, {}) for name in peaks | over}
-
-
-def _peak_doubts(
-    tariff: Tariff, peaks: Peaks, state: State, grid_kw: "pd.Series[float] | None", time: pd.Timestamp
-) -> list[str]:
-    def has_peak(peaks: Peaks) -> bool:
-        return any(months.keys() & peaks.get(name, {}).keys() for name, months in this_month.items())
-
-    this_month = tariff.peaks_at(time, 0)
-    if has_peak(state.peaks) or tariff.peaks_at(time - pd.Timedelta(seconds=1), 0) != this_month:
-        return []
-    last = None if grid_kw is None else grid_kw.last_valid_index()
-    if not has_peak(peaks):
-        unknown = "This billing month's peak so far is not known"
-        if grid_kw is not None and tariff.peaks_at(time - METER_LAG, 0) == this_month:
-            raise UserError(f"{unknown}: the history has no reading in it. Add them, or give --peak-kw.")
-        return [f"{unknown}, and is taken as 0 kW. Give it with --peak-kw."]
-    if isinstance(last, pd.Timestamp) and time - last > METER_LAG:
-        return [
-            f"The peak so far counts readings up to {last:%Y-%m-%d} only. Give a later one with --peak-kw."
-        ]
-    return []
+def _add_temperatures(
+    present: Present, site: Site, saved: State, time: pd.Timestamp, inputs: Inputs | None
+) -> None:
+    """A reading's departure from the plan fades as the store's own heat does."""
+    plan, stated_at = saved.plan, saved.at or time
+    is_stale = (time - stated_at) / HOUR > UNPLANNED_HOURS
+    for store in site.thermal:
+        readings = _readings(inputs, temperature_columns(store), time)
+        temp_c = None if is_stale else present.state.temperatures_c.get(store.name)
+        if len(readings) and (plan or temp_c is None or readings.index[-1] > stated_at):
+            read_at, read_c = readings.index[-1], float(readings.iloc[-1])
+            if plan and temp_c is not None and read_at >= plan.start:
+                then_c = store.start_c(state_at(site, saved, read_at))
+                temp_c += (read_c - then_c) * store.response((time - read_at) / HOUR)[0]
+            elif time - read_at <= (METER_LAG if temp_c is None else 3 * HOUR):
+                temp_c = read_c
+        present.state = present.state.with_entry("temperatures_c", store.name, temp_c)

@@ -11,6 +11,7 @@ from gridcast_core.errors import UserError
 from gridcast_scheduler.arrays import Table
 from gridcast_scheduler.assets.base import Record
 from gridcast_scheduler.assets.timeline import StepTimeline
+from gridcast_scheduler.measured import Measured, overlaid
 from gridcast_scheduler.microgrid import Microgrid
 from gridcast_scheduler.outlook import LARGEST
 from gridcast_scheduler.state import KEPT_ORDERS, PlanInForce, State
@@ -42,22 +43,18 @@ def in_force(microgrid: Microgrid, before: State, index: pd.DatetimeIndex, table
         columns=columns,
         modes=tuple(table["mode"].tolist()) if lone else (),
         orders={name: tuple(table[name].clip(max=LARGEST).tolist()) for name in KEPT_ORDERS if lone},
-        before=before.model_copy(update={"plan": None}),
+        before=before.model_copy(update={"plan": None, "measured": Measured()}),
     )
 
 
 def expected_state(microgrid: Microgrid, before: State, index: pd.DatetimeIndex, table: Table) -> State:
     plan = in_force(microgrid, before, index, table)
-    return _within(microgrid, plan, plan.steps, None)
+    state = _within(microgrid, plan, plan.steps, before.measured)
+    return state.model_copy(update={"peaks": overlaid(state.peaks, before.measured.metered_peaks)})
 
 
-def state_at(
-    microgrid: Microgrid, state: State, time: pd.Timestamp, measured_grid_kw: "pd.Series[float] | None" = None
-) -> State:
-    """Return a saved state as of a time, supposing that its plan has been followed until then.
-
-    Where the grid exchange has been measured, the peaks come from that instead of the plan.
-    """
+def state_at(microgrid: Microgrid, state: State, time: pd.Timestamp) -> State:
+    """Return a saved state as of a time, supposing that its plan has been followed until then."""
     plan = state.plan
     if plan is None:
         return state
@@ -68,33 +65,26 @@ def state_at(
             f"The state's plan starts at {plan.start:%Y-%m-%d %H:%M}, after {time:%Y-%m-%d %H:%M}. "
             "Use an earlier state file, or plan from a later time."
         )
-    if steps < plan.steps:
-        return _within(microgrid, plan, steps, measured_grid_kw)
-    if measured_grid_kw is None:
-        return state
-    # What the file says of the plan's end may have been corrected by hand, so only the peaks are redone.
-    return state.model_copy(update={"peaks": _peaks(microgrid, plan, plan.steps, measured_grid_kw)})
+    return _within(microgrid, plan, steps, state.measured) if steps < plan.steps else state
 
 
-def _within(
-    microgrid: Microgrid, plan: PlanInForce, steps: int, measured: "pd.Series[float] | None"
-) -> State:
+def _within(microgrid: Microgrid, plan: PlanInForce, steps: int, measured: Measured) -> State:
     state = plan.before
     if steps:
         table = {name: np.array(column[:steps]) for name, column in plan.columns.items()}
         first_step = StepTimeline.of(_index(microgrid, plan, 1), microgrid.timezone, microgrid.calendar)
         timeline = replace(first_step, steps=steps)
         try:
-            state = advance(microgrid, table, timeline, state, _peaks(microgrid, plan, steps, measured))
+            state = advance(microgrid, table, timeline, state, _peaks(microgrid, plan, steps))
         except KeyError as error:
             raise UserError(
                 f"The state's plan has no column {error}: the site's devices have changed since. "
                 "Remove 'plan' from the state file, or plan without it."
             ) from None
-    return state.model_copy(update={"plan": plan})
+    return state.model_copy(update={"plan": plan, "measured": measured})
 
 
-def _peaks(microgrid: Microgrid, plan: PlanInForce, steps: int, measured: "pd.Series[float] | None") -> Peaks:
+def _peaks(microgrid: Microgrid, plan: PlanInForce, steps: int) -> Peaks:
     tariff, peaks = (
         microgrid.required_tariff(),
         {name: dict(months) for name, months in plan.before.peaks.items()},
@@ -102,10 +92,6 @@ def _peaks(microgrid: Microgrid, plan: PlanInForce, steps: int, measured: "pd.Se
     if not tariff.has_demand_charge or "grid_kw" not in plan.columns:
         return peaks
     planned = pd.Series(plan.columns["grid_kw"][:steps], _index(microgrid, plan, steps))
-    if measured is not None:
-        planned = measured.reindex(
-            planned.index, method="ffill", tolerance=step_of(measured.index) * 0.999
-        ).fillna(planned)
     for name, months in tariff.peaks_from(planned).items():
         for month, peak_kw in months.items():
             known = peaks.setdefault(name, {})

@@ -14,9 +14,10 @@ from gridcast_core.files import json_text, read_text
 from gridcast_core.settings import Settings
 from gridcast_scheduler.assets.base import Asset
 from gridcast_scheduler.assets.states import BatteryState, DeviceStates
+from gridcast_scheduler.measured import Measured
 from gridcast_scheduler.microgrid import Microgrid
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 KEPT_ORDERS = ("reserve_soc", "ceiling_soc", "refill_soc", "import_cap_kw")
 
 
@@ -56,7 +57,12 @@ class State(DeviceStates):
     at: AwareDatetime | None = None
     """The time that it describes. By default the start of the plan that it is given to."""
     peaks: dict[str, dict[str, Annotated[float, Field(ge=0)]]] = Field(default_factory=dict)
-    """The highest import so far in kW, by demand charge and then by billing month."""
+    """The highest import so far in kW, by demand charge and then by billing month.
+
+    In a month in which the meter has been read, it leaves out what the plan only expects.
+    """
+    measured: Measured = Measured()
+    """Whose state it is, and what the meters have shown."""
     plan: PlanInForce | None = None
     """The plan in force."""
 
@@ -76,8 +82,16 @@ class State(DeviceStates):
             )
         return cls.parse(content, path)
 
+    @property
+    def is_first(self) -> bool:
+        """Whether it comes from a plan that carried on from no earlier state, and so holds no past."""
+        before = self.plan and self.plan.before
+        return (
+            before is not None and before.at is None and not any(b.ageing for b in before.batteries.values())
+        )
+
     def text(self) -> str:
-        return json_text(self.model_dump(mode="json", exclude_none=True))
+        return json_text(self.model_dump(mode="json", exclude_none=True) | {"format_version": FORMAT_VERSION})
 
     def with_soc(self, microgrid: Microgrid, soc: float) -> Self:
         """Return the state with a fresh reading of the charge of the site's one battery."""

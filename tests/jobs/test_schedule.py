@@ -2,10 +2,12 @@ import json
 import subprocess
 import sys
 
+import numpy as np
 import pandas as pd
 import pytest
 
 import gridcast
+from gridcast.runtime.given_forecast import central_and_scenarios
 from gridcast_core.days import day_steps
 from gridcast_core.files import csv_text
 from tests.jobs.office import run
@@ -96,3 +98,24 @@ def test_help_and_schedule_never_import_torch(tmp_path):
     arguments = ["schedule", site, outlook, "--soc", "0", "--out", tmp_path]
     subprocess.run([sys.executable, "-c", program, *arguments], check=True, capture_output=True)
     assert (tmp_path / "plan.csv").exists()
+
+
+def test_an_outlook_of_quantiles_is_planned_on_its_median_and_over_its_band(tmp_path):
+    band = {
+        f"load_kw_q{level}": [load_kw, 2 * load_kw] for level, load_kw in ((10, 3.0), (50, 4.0), (90, 6.0))
+    }
+    outlook = rows(60, **band, pv_kw_q10=[0, 0], pv_kw_q50=[1, 1], pv_kw_q90=[2, 2])
+    site, path = write(tmp_path, f"[tariff]\nimport_price = 0.2\n{LOSSLESS}", outlook=outlook)
+    planned = gridcast.schedule(gridcast.load_site(site), path, soc=0)
+    assert planned.cost.total == pytest.approx(0.2 * (3 + 7))
+    assert planned.plan.risk.best < planned.cost.total < planned.plan.risk.worst
+
+
+def test_scenarios_have_the_quantiles_that_they_were_given():
+    given = rows(60, load_kw=[4.0, 8.0], load_kw_q10=[3.0, 6.0], load_kw_q90=[6.0, 12.0])
+    paths = central_and_scenarios(given, 20_000)[1]["load_kw"]
+    np.testing.assert_allclose(
+        np.quantile(paths, [0.1, 0.5, 0.9], axis=0), [[3, 6], [4, 8], [6, 12]], rtol=0.02
+    )
+    with pytest.raises(gridcast.UserError, match="out of order at 2025-06-18 08:00"):
+        central_and_scenarios(given.assign(load_kw_q90=[6.0, 7.0]), 20)

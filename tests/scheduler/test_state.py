@@ -52,15 +52,6 @@ def test_a_job_that_is_done_runs_again_only_the_next_day():
     assert (rest.iloc[:12].sum(), rest.iloc[12:].sum()) == approx((0, 2))
 
 
-def test_a_measured_peak_replaces_one_that_the_plan_only_expected():
-    microgrid, outlook = site({"demand_charge_per_kw": 10}), frame(load_kw=[10, 50, 10])
-    expected = plan(microgrid, outlook, state(peak_kw=20)).next_state
-    assert expected.peaks["all_hours"]["2025-06"] == approx(50)
-    measured = pd.Series([10.0, 30, 10], outlook.index)
-    for time in (outlook.index[2], outlook.index[2] + pd.Timedelta(hours=5)):
-        assert state_at(microgrid, expected, time, measured).peaks["all_hours"]["2025-06"] == approx(30)
-
-
 def test_a_fresh_charge_keeps_the_batterys_age():
     microgrid = site(battery=[ideal_battery(cell="lfp_naumann")])
     aged = plan(microgrid, frame(load_kw=[5, 5]), state(soc=1)).next_state
@@ -77,7 +68,7 @@ def test_a_name_that_the_site_lacks_is_pointed_out():
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ('{"format_version": 2, "novel": 1}', "Upgrade gridcast"),
+        ('{"format_version": 3, "novel": 1}', "Upgrade gridcast"),
         ('{"batteries": ', "not valid JSON"),
         ('{"batteries": {"store": {"soc": 55}}}', "batteries.store.soc"),
         ('{"peeks": {}}', "Did you mean 'peaks'"),

@@ -70,7 +70,7 @@ class WearSettings(Settings):
         """Return the present capacity as a share of the nameplate's."""
         return ageing.health(self.cell_model)
 
-    def aged(self, ageing: Ageing, soc: ArrayLike, hours: float, temp_c: ArrayLike) -> Ageing:
+    def aged(self, ageing: Ageing, soc: ArrayLike, hours: ArrayLike, temp_c: ArrayLike) -> Ageing:
         """Return the state after a path of charge, which begins with the charge before the first step."""
         return ageing.after(self.cell_model, soc, hours, temp_c) if self.fades else ageing
 

@@ -1,0 +1,149 @@
+"""Telling the building's load from its battery, and finding the exchange at the grid meter."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from gridcast.site import FLOWS, Site
+from gridcast.times import METER_LAG
+from gridcast_core.days import HOUR, step_of
+from gridcast_core.errors import UserError
+from gridcast_core.names import column_name
+from gridcast_scheduler.assets.battery import Battery
+from gridcast_scheduler.assets.thermal import Thermal
+
+WITHIN, BESIDE = 0.5, 0.25
+"""The load follows a battery's charging with a slope near 1 where it includes it, and else near 0."""
+FEW_STEPS = 24
+"""With no more steps of running than this, a slope between the two is put down to chance."""
+ADD_BATTERY = (
+    "Add the battery's power to the history as battery_kw, or its charge as soc, so that it can be taken "
+    "out of the load."
+)
+
+
+@dataclass(frozen=True)
+class Metered:
+    frame: pd.DataFrame
+    """The history, with a `load_kw` that is free of the battery."""
+    grid_kw: "pd.Series[float]"
+    """As measured, or else from the load, the generation and the battery."""
+    battery_kw: "pd.Series[float] | None" = None
+    """Positive on discharge. None where the history has neither the battery's power nor its charge."""
+    notes: tuple[str, ...] = ()
+
+
+class Slope(NamedTuple):
+    value: float
+    standard_error: float
+
+
+def metered(site: Site, frame: pd.DataFrame) -> Metered:
+    """Once a battery runs, a grid meter shows it. Forecast as load, it would be planned for twice."""
+    if "load_kw" not in frame:
+        return Metered(frame, pd.Series(np.nan, frame.index))
+    net_kw = frame["load_kw"] - frame.filter(items=FLOWS[1:]).sum(axis=1)
+    battery_kw, notes = _battery_kw(site, frame, net_kw), list[str]()
+    if battery_kw is None and site.data.load_includes_battery:
+        raise UserError(f"data.load_includes_battery is true. {ADD_BATTERY}")
+    grid_kw = net_kw
+    if battery_kw is not None and _includes_battery(site, frame, net_kw, battery_kw):
+        frame = _without_battery(frame, battery_kw)
+        notes.append("The metered load includes the battery, which was taken out of it.")
+    elif battery_kw is not None:
+        grid_kw = net_kw - battery_kw.fillna(0)
+    for name in ("import_kw", "grid_kw"):
+        grid_kw = frame[name].fillna(grid_kw) if name in frame else grid_kw
+    return Metered(frame, grid_kw, battery_kw, tuple(notes))
+
+
+def soc_columns(site: Site, battery: Battery) -> list[str]:
+    """Return the names under which the history may hold a battery's charge, the best first."""
+    return [column_name(f"{battery.name}_soc"), *(["soc"] if len(site.battery) == 1 else [])]
+
+
+def temperature_columns(store: Thermal) -> list[str]:
+    return [column_name(f"{store.name}_{suffix}") for suffix in ("c", "temp_c", "temperature")]
+
+
+def charging_slope(net_kw: "pd.Series[float]", battery_kw: "pd.Series[float]") -> Slope:
+    """Regress the load's changes on those of the charging power, by least squares.
+
+    Discharge is left out: it answers the load, and so goes with it whichever side of the meter it is on.
+    """
+    changes = pd.concat([net_kw, -battery_kw.clip(upper=0)], axis=1).diff().dropna()
+    load, charging = changes.to_numpy().T
+    if len(changes) < 3 or not (spread := charging @ charging):
+        return Slope(0.0, np.inf)
+    slope = load @ charging / spread
+    return Slope(slope, float(np.std(load - slope * charging) / np.sqrt(spread)))
+
+
+def _battery_kw(site: Site, frame: pd.DataFrame, net_kw: "pd.Series[float]") -> "pd.Series[float] | None":
+    if "battery_kw" in frame:
+        return frame["battery_kw"]
+    if len((both := frame.filter(items=["battery_discharge_kw", "battery_charge_kw"])).columns) == 2:
+        return both["battery_discharge_kw"] - both["battery_charge_kw"]
+    charges = [frame.filter(items=[*soc_columns(site, battery), "soc"]) for battery in site.battery]
+    powers = [
+        _power_from(charge.iloc[:, 0], battery)
+        for battery, charge in zip(site.battery, charges, strict=True)
+        if not charge.empty
+    ]
+    if not powers:
+        return None
+    # A charge may be logged at its step's end or at its start, or be the step's mean.
+    at_end = pd.concat(powers, axis=1).sum(axis=1, skipna=False)
+    timings = [at_end, at_end.shift(-1), (at_end + at_end.shift(-1)) / 2]
+    slopes = [charging_slope(net_kw, power_kw) for power_kw in timings]
+    evidence = [slope.value / (slope.standard_error + 1e-9) for slope in slopes]
+    return timings[int(np.argmax(evidence))] if max(evidence) > 3 else at_end
+
+
+def _power_from(soc: "pd.Series[float]", battery: Battery) -> "pd.Series[float]":
+    step = step_of(soc.index)
+    soc = soc.where(soc.between(0, 1)).interpolate(limit=max(HOUR // step, 1), limit_area="inside")
+    drained_kw = -soc.diff() * battery.capacity_kwh * battery.initial_health / (step / HOUR)
+    efficiency = np.where(drained_kw > 0, battery.discharge_efficiency, 1 / battery.charge_efficiency)
+    return (drained_kw * efficiency).clip(-battery.charge_kw, battery.discharge_kw)
+
+
+def _includes_battery(
+    site: Site, frame: pd.DataFrame, net_kw: "pd.Series[float]", battery_kw: "pd.Series[float]"
+) -> bool:
+    if site.data.load_includes_battery is not None:
+        return site.data.load_includes_battery
+    running = battery_kw.abs() > 0.02 * frame["load_kw"].abs().mean()
+    if not running.any():
+        return False
+    if {"grid_kw", "import_kw"} & set(frame):
+        exported_kw = frame.filter(items=["export_kw"]).sum(axis=1)
+        grid_kw = frame["grid_kw"] if "grid_kw" in frame else frame["import_kw"] - exported_kw
+        if (rest_kw := (net_kw - grid_kw)[running].dropna()).size:
+            return bool(rest_kw.abs().mean() < (rest_kw - battery_kw).abs().mean())
+    slope = charging_slope(net_kw, battery_kw)
+    if slope.value - 2 * slope.standard_error < BESIDE / 2 or slope.value < BESIDE:
+        return False
+    if slope.value < WITHIN and running.sum() > FEW_STEPS:
+        raise UserError(
+            "The history leaves doubt whether load_kw includes the battery's charging. Under [data], set "
+            "load_includes_battery = true if the load is the grid meter's, and else false."
+        )
+    return slope.value >= WITHIN
+
+
+def _without_battery(frame: pd.DataFrame, battery_kw: "pd.Series[float]") -> pd.DataFrame:
+    """Before its first reading there was no battery. Where one is missing later, the load is not known."""
+    last_kw, last_load = battery_kw.dropna().index[-1], frame["load_kw"].dropna().index[-1]
+    if last_load - last_kw > METER_LAG:
+        raise UserError(
+            f"The load includes the battery, whose readings end on {last_kw:%Y-%m-%d}. {ADD_BATTERY}"
+        )
+    load_kw = frame["load_kw"] + battery_kw.mask(battery_kw.notna().cumsum() == 0, 0.0)
+    fed_in_kw = frame["export_kw"] if "export_kw" in frame else -frame.filter(items=["grid_kw"]).sum(axis=1)
+    if "pv_kw" in frame and not ((frame["pv_kw"] - fed_in_kw.clip(lower=0)).abs() > 1e-6).any():
+        net_kw = load_kw - frame["pv_kw"]  # no generation is metered, and pv_kw is only the surplus
+        return frame.assign(load_kw=net_kw.clip(lower=0), pv_kw=(-net_kw).clip(lower=0))
+    return frame.assign(load_kw=load_kw.clip(lower=0))

@@ -1,0 +1,67 @@
+"""Which saved state a plan carries on from, and which one it may replace."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from gridcast.runtime.identity import is_own
+from gridcast.site import Site
+from gridcast_core.days import HOUR
+from gridcast_core.errors import UserError
+from gridcast_scheduler.state import State
+
+STATE_FILE = "state.json"
+START_ANEW = "To start anew, choose another folder with --out, or give up that state with --fresh."
+
+
+def saved_state(
+    site: Site, source: State | Path | str | None, time: pd.Timestamp, load_kw: "pd.Series[float] | None"
+) -> State | None:
+    """Return the state in a file, or that of a folder if it has one. It must be the site's, and not later."""
+    if source is None:
+        return None
+    in_folder = not isinstance(source, State) and Path(source).is_dir()
+    if isinstance(source, State):
+        state, where = source, "The state"
+    elif (path := Path(source, STATE_FILE) if in_folder else Path(source)).exists() or not in_folder:
+        state, where = State.read(path), str(path)
+    else:
+        return None
+    # Trying out other days, or sites that have no meter, in one folder loses nothing.
+    replaceable = in_folder and state.is_first
+    if (owner := state.measured.site) and not is_own(owner, site, load_kw):
+        if replaceable and not (owner.load_kw or site.data.history):
+            return None
+        raise UserError(
+            f"{where} belongs to another site: {owner.name}{f' in {owner.file}' if owner.file else ''}. "
+            f"{START_ANEW} If it is this site's after all, remove 'site' from its 'measured' table."
+        )
+    begins = state.plan.start if state.plan else state.at and state.at - HOUR
+    if begins and begins > time:
+        if replaceable:
+            return None
+        raise UserError(
+            f"{where} is of {state.plan.start if state.plan else state.at:%Y-%m-%d %H:%M}, after the plan's "
+            f"start at {time:%Y-%m-%d %H:%M}. Plan from a later time, or give an earlier state. {START_ANEW}"
+        )
+    return state
+
+
+def state_source(out: Path, state: Path | None, fresh: bool) -> Path | None:
+    """Return what a command carries on from: `state`, or else its own folder, which may be empty so far."""
+    if state and (fresh or state.resolve() not in (out.resolve(), (out / STATE_FILE).resolve())):
+        return state
+    return out if out.is_dir() and not fresh else None
+
+
+def require_replaceable(site: Site, folder: Path, state: State) -> None:
+    """Refuse to write a state over one that has a past which it lacks."""
+    if not (path := folder / STATE_FILE).exists() or (old := State.read(path)).is_first:
+        return
+    owner, own = old.measured.site, state.measured.site
+    load_kw = pd.Series(own.load_kw, dtype=float) if own and own.load_kw else None
+    if state.is_first or (owner and not is_own(owner, site, load_kw)):
+        raise UserError(
+            f"{path} holds a battery's age or peaks that this plan does not carry on. Plan with "
+            f"state={str(folder)!r}, save to another folder, or give up that state with fresh=True (--fresh)."
+        )

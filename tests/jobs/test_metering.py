@@ -1,0 +1,62 @@
+"""A battery behind the meter is no part of the building's load."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from pytest import approx
+
+from gridcast import UserError
+from gridcast.inputs import load_inputs
+from gridcast.runtime.present import present_state
+from tests.jobs.office import at, history, office, settings
+from tests.jobs.test_present import planned
+
+LOSSLESS = settings()["battery"][0] | {"charge_efficiency": 1, "discharge_efficiency": 1}
+
+
+def after_go_live():
+    """From June the battery takes 50 kW from 01:00 to 04:00, and gives 25 kW from 16:00 to 22:00."""
+    frame = history()[["load_kw", "pv_kw"]]
+    hour, is_live = frame.index.hour, frame.index >= at("2025-06-01")
+    battery_kw = is_live * (25 * ((hour >= 16) & (hour < 22)) - 50 * ((hour >= 1) & (hour < 4)))
+    soc = pd.Series(0.1 - np.cumsum(battery_kw) / 200, frame.index)
+    return frame.assign(battery_kw=battery_kw, soc=soc.where(frame.index >= at("2025-05-31")))
+
+
+EXPORTS = {
+    "a load and a charge": lambda f: f[["pv_kw", "soc"]].assign(load_kw=f.load_kw - f.battery_kw),
+    "a charge at each step's start": lambda f: f[["pv_kw"]].assign(
+        load_kw=f.load_kw - f.battery_kw, soc=f.soc.shift()
+    ),
+    "a grid meter and a charge": lambda f: f[["pv_kw", "soc"]].assign(
+        grid_kw=f.load_kw - f.pv_kw - f.battery_kw
+    ),
+    "a load and a power": lambda f: f[["pv_kw", "battery_kw"]].assign(load_kw=f.load_kw - f.battery_kw),
+    "the true load and a charge": lambda f: f[["load_kw", "pv_kw", "soc"]],
+    "the true load and a power": lambda f: f[["load_kw", "pv_kw", "battery_kw"]],
+}
+
+
+@pytest.mark.parametrize("export", EXPORTS.values(), ids=EXPORTS)
+def test_the_load_and_the_exchange_are_the_same_however_they_were_metered(tmp_path, export):
+    true = after_go_live()
+    inputs = load_inputs(office(tmp_path, battery=[LOSSLESS]), export(true))
+    assert inputs.history.load_kw.iloc[:-1].tolist() == approx(true.load_kw.iloc[:-1].tolist())
+    assert inputs.meter.grid_kw.tolist() == approx((true.load_kw - true.pv_kw - true.battery_kw).tolist())
+
+
+def test_a_load_that_half_follows_the_battery_is_asked_about(tmp_path):
+    frame = after_go_live().assign(load_kw=lambda f: f.load_kw - 0.4 * f.battery_kw)
+    with pytest.raises(UserError, match="load_includes_battery"):
+        load_inputs(office(tmp_path), frame).before(at("2025-06-18"))
+    told = load_inputs(office(tmp_path, data={"load_includes_battery": False}), frame)
+    assert told.history.load_kw.tolist() == approx(frame.load_kw.tolist())
+
+
+def test_a_meter_that_shows_the_plans_and_nothing_of_the_battery_is_asked_about(tmp_path):
+    site, frame = office(tmp_path, tariff={"import_price": "price_per_kwh"}), history()[["load_kw"]]
+    state = planned(site, frame, price=np.resize(np.repeat([0.1, 0.5], [4, 20]), 48), soc=0.1)
+    assert present_state(site, at("2025-06-20"), load_inputs(site, frame), state).warnings == []
+    frame.loc["2025-06-18":"2025-06-19", "load_kw"] -= state.plan.columns["store_kw"]
+    with pytest.raises(UserError, match="includes the battery"):
+        present_state(site, at("2025-06-20"), load_inputs(site, frame), state)
