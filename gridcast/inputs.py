@@ -230,9 +230,9 @@ def read_source(
     """Read a caller's table, or else the site's files of that name, if it has any."""
     wanted = (*site.columns, *(column for store in site.thermal for column in temperature_columns(store)))
     if table is not None:
-        return tidy(table, site.timezone, name=name, wanted=wanted)
+        return tidy(table, site.timezone, name=name, wanted=wanted, sub_meters=site.sub_meters)
     sources = getattr(site.data, name)
-    return read_files(sources, site.timezone, wanted=wanted) if sources else None
+    return read_files(sources, site.timezone, wanted=wanted, sub_meters=site.sub_meters) if sources else None
 
 
 def _is_urgent(finding: Finding) -> bool:

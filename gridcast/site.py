@@ -10,6 +10,7 @@ from gridcast.life_settings import LifeSettings
 from gridcast_core.files import read_toml
 from gridcast_core.workdays import WorkCalendar
 from gridcast_datasets.settings import DataSettings, WeatherSettings
+from gridcast_scheduler.assets.base import Load
 from gridcast_scheduler.assets.renewables import Pv
 from gridcast_scheduler.microgrid import Microgrid
 
@@ -92,6 +93,11 @@ class Site(Microgrid):
         """The files that no output may replace."""
         data = (source.path for source in (*self.data.history, *self.data.future))
         return (self._file, *data) if self._file else tuple(data)
+
+    @property
+    def sub_meters(self) -> tuple[str, ...]:
+        """The history's columns that hold a managed device's own power."""
+        return tuple(load.metered_as for load in self.assets if isinstance(load, Load) and load.metered_as)
 
 
 def load_site(path: Path | str) -> Site:

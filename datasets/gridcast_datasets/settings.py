@@ -32,7 +32,7 @@ ROLES = {
 
 
 def _known_unit(unit: str | None) -> str | None:
-    if unit is not None and parse_unit(unit) is None:
+    if unit is not None and ((parsed := parse_unit(unit)) is None or parsed.is_in_doubt):
         raise ValueError(
             f"'{unit}' is not a unit that gridcast reads. "
             "Use one such as W, kW, MW, Wh, kWh, MWh, EUR/MWh, ct/kWh, C, F, W/m2 or %."
@@ -182,18 +182,25 @@ class DataSettings(Settings):
         return tuple(map(column_name, names))
 
 
-class WeatherSettings(Settings):
-    """Weather from a service. A request reveals the site's coordinates, so only this table causes one."""
+class ServiceSettings(Settings):
+    """How to reach a web service."""
 
-    source: Annotated[Literal["open_meteo"], AnyCase] = "open_meteo"
-    """The service. Its free tier is for non-commercial use."""
     api_key_env: str | None = None
-    """The environment variable that holds a paying customer's key."""
+    """The environment variable that holds your key for the service."""
     url: str | None = Field(default=None, pattern=r"^https?://[^\s/]+")
-    """The address of your own Open-Meteo server, instead of the public ones."""
-    cache: SitePath = Field(default=Path("weather-cache"), validate_default=True)
+    """The address of a server of your own, instead of the public one."""
+    cache: SitePath
     """The folder that keeps replies."""
     timeout_seconds: float = Field(default=10, gt=0, le=300)
     """How long one request may take."""
     retries: int = Field(default=2, ge=0, le=8)
     """How often a request is repeated after a time-out, a rate limit or a server fault."""
+
+
+class WeatherSettings(ServiceSettings):
+    """Weather from a service. A request reveals the site's coordinates, so only this table causes one."""
+
+    source: Annotated[Literal["open_meteo"], AnyCase] = "open_meteo"
+    """The service. Its free tier is for non-commercial use, and needs no key."""
+    cache: SitePath = Field(default=Path("weather-cache"), validate_default=True)
+    """The folder that keeps replies."""

@@ -1,9 +1,12 @@
 """Units as headers spell them, and their conversion to kW, kWh, a price per kWh, °C and W/m²."""
 
+import math
 import re
 import unicodedata
 from dataclasses import dataclass
 from typing import Literal
+
+from gridcast_datasets.currencies import HUNDREDTHS, WHOLE, is_hundredth
 
 Kind = Literal["power", "energy", "price", "temperature", "irradiance", "irradiation", "share"]
 
@@ -16,6 +19,11 @@ class Unit:
     kind: Kind
     factor: float = 1.0
     offset: float = 0.0
+
+    @property
+    def is_in_doubt(self) -> bool:
+        """Whether it is a price in money that may be a currency or a part of one. Its factor is NaN."""
+        return math.isnan(self.factor)
 
 
 _PREFIXES = {"": 1e-3, "k": 1.0, "M": 1e3, "G": 1e6}
@@ -52,19 +60,23 @@ _SPELT_OUT = {
     r"(wh?|j) ?(/|per)? ?(c?m) ?[\^-]?2": r"\1/\3²",
     "²": "2",
 }
-_HUNDREDTHS = r"ct|cts|cents?|c|¢|p|pence|rp|rappen|øre|öre|ore|snt|gr|eurocents?|ceur|c€"
-_MONEY = r"eur|euros?|usd|gbp|chf|nok|sek|dkk|pln|czk|huf|ron|aud|cad|nzd|inr|jpy|zar|brl|kr|[€$£]"
-_PRICE = re.compile(
-    rf"(?<![a-z])(?:(?P<money>{_HUNDREDTHS}|{_MONEY})\.? ?(?:/|per |pro |je | )|/|per )"
-    r" ?(?P<per>[km])wh(?![a-z])"
-)
 _PRICE_WORD = re.compile(r"price|preis|prix|prijs|pris|prezzo|precio|spot|\blmp\b")
+_UNKNOWN_MONEY = rf"rp|fils|mills?|(?<=[(\[])(?!{_PRICE_WORD.pattern}|cost|rate|net|gross)[^\W\d]+"
+_PRICE = re.compile(
+    rf"(?:(?<![a-z])(?P<money>{HUNDREDTHS}|{WHOLE})\.? ?(?:/|per |pro |je |(?<!\br) )"
+    rf"|(?<![a-z])(?P<unknown>{_UNKNOWN_MONEY})\.? ?(?:/|per )"
+    r"|/|(?<![a-z])per ) ?(?P<per>[km])wh(?![a-z])"
+)
 _EMISSION_WORD = re.compile(r"co2|carbon|emis|(?<![a-z])(k?g|lbs?|t) ?(/|per )")
 _SYMBOL = re.compile(r"(?<![a-z0-9])((?:[km]?(?:wh?|j))/c?m2|[kmg]?wh?|[cfk])(?![a-z0-9])|%")
+_RUN_TOGETHER = re.compile(
+    r"(?<=[a-z]{2})(?=(?:[kKM]Wh?|[KM]wh?)(?![a-z])|(?:Wh?|kwh)$)|(?<=[A-Z]{2})(?=KWH$)"
+)
+"""Where a unit follows a word without a space, as in PowerkW or UsageKwh."""
 
 
 def _plain(text: str) -> str:
-    text = re.sub(r"(?<=[a-z]{2})(?=(?:[kKM]Wh?|Wh?)$)", " ", text.replace("º", "°"))  # PowerkW
+    text = _RUN_TOGETHER.sub(" ", text.replace("º", "°").replace("GBp", "pence"))
     text = unicodedata.normalize("NFKC", text).lower().replace("_", " ")
     for pattern, symbol in _SPELT_OUT.items():
         text = re.sub(pattern, symbol, text)
@@ -72,15 +84,17 @@ def _plain(text: str) -> str:
 
 
 def _price_unit(match: re.Match[str]) -> Unit:
-    hundredths = re.fullmatch(_HUNDREDTHS, match["money"] or "") is not None
-    factor = (0.01 if hundredths else 1) / (1000 if match["per"] == "m" else 1)
-    per = "MWh" if match["per"] == "m" else "kWh"
-    return Unit(f"{'cents' if hundredths else 'a price'} per {per}", "price", factor)
+    per, kwh = ("MWh", 1000) if match["per"] == "m" else ("kWh", 1)
+    if match["unknown"]:
+        return Unit(f"{match['unknown']}/{per}", "price", math.nan)
+    if is_hundredth(match["money"] or ""):
+        return Unit(f"cents per {per}", "price", 0.01 / kwh)
+    return Unit(f"a price per {per}", "price", 1 / kwh)
 
 
 def parse_unit(text: str) -> Unit | None:
     """Return the unit that `text` spells, with or without brackets, if it is nothing else."""
-    plain = _plain(text).strip("[]() ")
+    plain = _plain(text).strip("[](). ")
     price = _PRICE.fullmatch(plain)
     return _price_unit(price) if price else _UNITS.get(plain)
 
@@ -92,7 +106,7 @@ def split_unit(header: str) -> tuple[str, Unit | None]:
         if not price["money"] and _EMISSION_WORD.search(plain):
             return plain, None
         unit = _price_unit(price)
-        if not price["money"] and re.search(rf"\b({_HUNDREDTHS})\b", plain):  # "Price in cents (per kWh)"
+        if not price["money"] and re.search(rf"\b({HUNDREDTHS})\b", plain):  # "Price in cents (per kWh)"
             unit = Unit(f"cents per {price['per']}Wh", "price", unit.factor / 100)
         return plain[: price.start()] + plain[price.end() :], unit
     found = [match for match in _SYMBOL.finditer(plain) if match[0] in _UNITS]

@@ -1,39 +1,33 @@
 """Weather from Open-Meteo: forecasts, the past, and the forecasts that were made in the past."""
 
-import hashlib
 import json
 import math
-import os
 import time
-from contextlib import suppress
 from datetime import date, timedelta
 from typing import Any
 
-import httpx
 import numpy as np
 import pandas as pd
 
 from gridcast_core.days import HOUR, step_of
 from gridcast_core.errors import UserError
-from gridcast_core.files import write_files
 from gridcast_datasets.settings import WeatherSettings
 from gridcast_datasets.steps import microseconds, onto
 from gridcast_datasets.sun import clear_sky_wm2
+from gridcast_datasets.web import Request, ServiceError, ask
 
 CREDIT = "Weather data by Open-Meteo.com (CC BY 4.0)."
 VARIABLES = {"temp_c": "temperature_2m", "ghi_wm2": "shortwave_radiation", "wind_speed_ms": "wind_speed_10m"}
 
 FORECAST_HOST, PAST_HOST, ARCHIVE_HOST = "api", "historical-forecast-api", "previous-runs-api"
 FIRST_DAY = {PAST_HOST: date(2022, 1, 1), ARCHIVE_HOST: date(2024, 1, 1)}
-FORECAST_DAYS = 16
+FORECAST_DAYS, RECENT_DAYS = 16, 92
+"""How far the forecast host reaches ahead, and back."""
 PUBLISHING_DELAY = pd.Timedelta(hours=6)
 
 FRESH_SECONDS = 3600
 STANDBY_SECONDS = 12 * 3600
 """When the service fails, a kept forecast up to this age is still used, and kept past weather of any age."""
-FIRST_PAUSE_SECONDS = 0.5
-LONGEST_PAUSE_SECONDS = 30
-LARGEST_REPLY_BYTES = 5_000_000
 
 
 class WeatherUnavailable(UserError):
@@ -57,8 +51,16 @@ class Weather:
         return self._on(index, self._hourly(FORECAST_HOST, query))
 
     def past(self, index: pd.DatetimeIndex) -> pd.DataFrame:
-        """Return nearly observed weather, for training. It begins in 2022."""
-        return self._on(index, self._by_month(PAST_HOST, index))
+        """Return nearly observed weather, for training. It begins in 2022.
+
+        Where its host refuses, as on the Standard plan, the forecast host's last 92 days stand in.
+        """
+        try:
+            return self._on(index, self._by_month(PAST_HOST, index))
+        except WeatherUnavailable:
+            if (_today() - _last_day(index)).days > RECENT_DAYS:
+                raise
+        return self._on(index, self._hourly(FORECAST_HOST, {"past_days": RECENT_DAYS, "forecast_days": 2}))
 
     def archived(self, index: pd.DatetimeIndex, issued_at: pd.Timestamp) -> pd.DataFrame:
         """Return a forecast that had been published by `issued_at`, for backtests. They begin in 2024."""
@@ -101,26 +103,20 @@ class Weather:
             "timezone": "GMT",
             "timeformat": "unixtime",
         }
-        name = (
-            hashlib.sha256(json.dumps([self.settings.url, host, query]).encode()).hexdigest()[:24] + ".json"
-        )
-        path, kept, age = self.settings.cache / name, None, math.inf
-        with suppress(OSError, WeatherUnavailable):
-            kept, fetched = _table(path.read_bytes(), suffix), path.stat().st_mtime
-            settled = end is not None and date.fromtimestamp(fetched) > end + timedelta(days=3)
-            age = 0 if settled and kept.notna().any(axis=None) else time.time() - fetched
-        if kept is not None and age < FRESH_SECONDS:
-            return kept
+
+        def is_fresh(kept: pd.DataFrame, fetched_at: float) -> bool:
+            settled = end is not None and date.fromtimestamp(fetched_at) > end + timedelta(days=3)
+            return (settled and bool(kept.notna().any(axis=None))) or time.time() - fetched_at < FRESH_SECONDS
+
+        public = f"https://{'customer-' * bool(self.settings.api_key_env)}{host}.open-meteo.com"
+        address = (self.settings.url or public).rstrip("/").removesuffix("/v1/forecast") + "/v1/forecast"
+        until = {"end_date": end.isoformat()} if end else {}
+        request = Request(address, query | until, key_parameter="apikey")
+        standby = math.inf if end else STANDBY_SECONDS
         try:
-            reply = _request(self.settings, host, query | ({"end_date": end.isoformat()} if end else {}))
-            table = _table(reply, suffix)
-        except WeatherUnavailable:
-            if kept is not None and (end or age < STANDBY_SECONDS):
-                return kept
-            raise
-        with suppress(UserError):  # a read-only folder costs only speed
-            write_files(self.settings.cache, {name: reply})
-        return table
+            return ask(self.settings, request, lambda reply: _table(reply, suffix), is_fresh, standby, query)
+        except ServiceError as error:
+            raise WeatherUnavailable(f"Open-Meteo gave no weather: {error}.") from None
 
     def _on(self, index: pd.DatetimeIndex, hourly: pd.DataFrame) -> pd.DataFrame:
         """Turn instants, and radiation that is stamped at its hour's end, into interval means."""
@@ -171,51 +167,5 @@ def _table(reply: bytes, suffix: str) -> pd.DataFrame:
         if content.get("hourly_units", {}).get(VARIABLES["wind_speed_ms"] + suffix) == "km/h":
             table["wind_speed_ms"] /= 3.6
     except (ValueError, LookupError, TypeError, AttributeError) as error:
-        raise WeatherUnavailable("Open-Meteo's reply is not a table of hourly weather.") from error
+        raise ServiceError("its reply is not a table of hourly weather") from error
     return table[~table.index.duplicated()]
-
-
-def _request(settings: WeatherSettings, host: str, query: dict[str, Any]) -> bytes:
-    """Return a reply's body. Messages never hold the address, since that may hold the key."""
-    if settings.api_key_env:
-        if not (key := os.environ.get(settings.api_key_env)):
-            raise WeatherUnavailable(
-                "The variable that weather.api_key_env names is not set. Set it to the key."
-            )
-        host, query = f"customer-{host}", query | {"apikey": key}
-    address = (settings.url or f"https://{host}.open-meteo.com").rstrip("/").removesuffix("/v1/forecast")
-    for attempt in range(settings.retries + 1):
-        pause = FIRST_PAUSE_SECONDS * 2**attempt
-        try:
-            response, body = _get(f"{address}/v1/forecast", query, settings.timeout_seconds)
-        except httpx.TimeoutException:
-            cause = f"it did not answer within {settings.timeout_seconds:g} s"
-        except (httpx.HTTPError, httpx.InvalidURL) as error:
-            cause = f"it could not be reached ({type(error).__name__})"
-        else:
-            if response.status_code == 200:
-                return body
-            cause = f"it answered HTTP {response.status_code}"
-            with suppress(ValueError, LookupError, TypeError):
-                reason = str(json.loads(body)["reason"])
-                cause += f" ({reason.replace(query.get('apikey', '***'), '***')[:200]})"
-            if (asked := response.headers.get("Retry-After", "")).isdigit():
-                pause = int(asked)
-            if (response.status_code != 429 and response.status_code < 500) or pause > LONGEST_PAUSE_SECONDS:
-                break
-        if attempt < settings.retries:
-            time.sleep(min(pause, LONGEST_PAUSE_SECONDS))
-    raise WeatherUnavailable(f"Open-Meteo gave no weather: {cause}.")
-
-
-def _get(address: str, query: dict[str, Any], seconds: float) -> tuple[httpx.Response, bytes]:
-    """Bound the whole exchange: httpx's time-out alone lets a server drip bytes for ever."""
-    deadline, body = time.monotonic() + seconds, bytearray()
-    with httpx.stream("GET", address, params=query, timeout=seconds) as response:
-        for chunk in response.iter_bytes():
-            body += chunk
-            if time.monotonic() > deadline:
-                raise httpx.ReadTimeout("too slow")
-            if len(body) > LARGEST_REPLY_BYTES:
-                raise WeatherUnavailable("Open-Meteo's reply is far too large to be weather.")
-    return response, bytes(body)

@@ -64,12 +64,16 @@ def init(
     also: Also = None,
     latitude: Latitude = None,
     longitude: Longitude = None,
+    name: Annotated[str | None, Option(help="Shown in reports.", rich_help_panel=SITE)] = None,
     country: Annotated[str | None, Option(help="For holidays: DE, or DE-HE.", rich_help_panel=SITE)] = None,
-    currency: Annotated[str | None, Option(help="Shown beside money.", rich_help_panel=SITE)] = None,
+    currency: Annotated[str | None, Option(help="Its code, such as EUR.", rich_help_panel=SITE)] = None,
     import_price: Annotated[float | None, Option(help="Of a kWh bought.", rich_help_panel=SITE)] = None,
     export_price: Annotated[float | None, Option(help="Of a kWh sold.", rich_help_panel=SITE)] = None,
     battery_kwh: Annotated[float | None, Option(help="The battery's capacity.", rich_help_panel=SITE)] = None,
     battery_kw: Annotated[float | None, Option(help="The battery's power.", rich_help_panel=SITE)] = None,
+    battery_cost_per_kwh: Annotated[
+        float | None, Option(help="Of a new battery.", rich_help_panel=SITE)
+    ] = None,
     out: Out = Path(),
     **options: Any,
 ) -> None:
@@ -81,6 +85,7 @@ def init(
         timezone,
         out,
         also=also or (),
+        name=name,
         country=country,
         latitude=latitude,
         longitude=longitude,
@@ -89,6 +94,7 @@ def init(
         export_price=export_price,
         battery_kwh=battery_kwh,
         battery_kw=battery_kw,
+        battery_cost_per_kwh=battery_cost_per_kwh,
         **options,
     )
     if timezone:
@@ -140,7 +146,7 @@ def _show(history: "History") -> None:
     table = history.summary.rename(columns={"kwh": "kWh"})
     say(
         table.to_string(float_format=lambda value: f"{value:,.{6 if 0 < abs(value) < 1 else 2}f}", na_rep=""),
-        end="\n\n",
+        "",
     )
     for line in summarise(history.findings):
         say(line)

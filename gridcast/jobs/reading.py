@@ -26,6 +26,8 @@ from gridcast_datasets.settings import ROLES, Source
 Paths = Path | str | Sequence[Path | str]
 PINNED = ("stamp", "day_first", "decimal", "counter", "sheet")
 """What one export may show and the next, shorter one may not."""
+HIGHEST_EURO_PRICE = 1.0
+"""No usual price of a kWh, in euros, dollars, pounds or francs, is above this."""
 
 
 @dataclass(frozen=True)
@@ -98,6 +100,7 @@ def init_site(
     folder: Path | str = ".",
     *,
     also: Paths = (),
+    name: str | None = None,
     country: str | None = None,
     latitude: float | None = None,
     longitude: float | None = None,
@@ -106,6 +109,7 @@ def init_site(
     export_price: float | None = None,
     battery_kwh: float | None = None,
     battery_kw: float | None = None,
+    battery_cost_per_kwh: float | None = None,
     **options: Any,
 ) -> NewSite:
     """Write a commented site.toml for meter exports. An existing one is never overwritten.
@@ -126,16 +130,22 @@ def init_site(
     first = Path(listed(paths)[0])
     if "load_kw" not in history.frame or history.frame["load_kw"].isna().all():
         raise _no_load(first, history.frame, history.others)
-    load_kw = history.frame["load_kw"].dropna()
+    load_kw, has_prices = history.frame["load_kw"].dropna(), "price_per_kwh" in history.frame
+    usual_price = import_price or (history.frame["price_per_kwh"].median() if has_prices else 0)
+    if currency is None and usual_price > HIGHEST_EURO_PRICE:
+        raise UserError(
+            f"A kWh costs about {usual_price:g}, so examples in euros or dollars would not "
+            "fit. Name the currency with --currency. If that price is in cents, give it in whole units."
+        )
     pinned = {key: history.inferred[key] for key in PINNED if key in history.inferred}
     sources = _sources(paths, also, pinned | _given(options))
     zone = timezone and zone_name(timezone)
     text = SiteDraft(
-        name=first.name.split(".")[0],
+        name=name or f"{Path(folder).resolve().name}: {first.name.split('.')[0]}",
         timezone=zone,
         history=[source | {"path": _from_folder(source["path"], Path(folder))} for source in sources],
         example_battery_kwh=float(f"{max(2 * load_kw.quantile(0.95), 1):.1g}"),
-        has_prices="price_per_kwh" in history.frame,
+        has_prices=has_prices,
         country=country or _country_of(zone),
         latitude=latitude,
         longitude=longitude,
@@ -144,6 +154,7 @@ def init_site(
         export_price=export_price,
         battery_kwh=battery_kwh,
         battery_kw=battery_kw,
+        battery_cost_per_kwh=battery_cost_per_kwh,
         comments=history.notes if zone else (),
     ).text()
     Site.parse({"timezone": "UTC"} | tomllib.loads(text), "The options")

@@ -9,6 +9,8 @@ from typing import Any
 import tomli_w
 
 from gridcast.site import FORMAT_VERSION
+from gridcast_core.errors import UserError
+from gridcast_datasets.currencies import PER_EURO, currency_code
 
 EXAMPLE = "# an example: enter yours"
 EXAMPLE_REMARK = """\
@@ -34,16 +36,28 @@ class SiteDraft:
     export_price: float | None = None
     battery_kwh: float | None = None
     battery_kw: float | None = None
+    battery_cost_per_kwh: float | None = None
     comments: Sequence[str] = field(default=())
 
     def text(self) -> str:
-        parts = (self._place(), self._data(), _OPTIONAL, self._tariff(), self._battery())
+        parts = (self._place(), self._data(), _OPTIONAL, self._tariff(), self._battery(), _DEVICE)
         return "".join(map(_comment, self.comments)) + "\n".join(parts)
+
+    def _money(self, key: str, given: float | None, euros: float) -> str:
+        """Return the line for an amount. An example is sized for the currency, or else asked for."""
+        if given is not None:
+            return f"{key} = {_toml(given)}"
+        if (per_euro := PER_EURO.get(currency_code(self.currency or "EUR"))) is None:
+            raise UserError(
+                f"gridcast has no example prices in '{self.currency}'. Give its ISO code, such as INR, "
+                "or give --import-price, --export-price and --battery-cost-per-kwh."
+            )
+        return _given_or_example(key, None, float(f"{euros * per_euro:.2g}"))
 
     def _place(self) -> str:
         return f"""
 format_version = {FORMAT_VERSION}
-name = {_toml(self.name)}
+name = {_toml(self.name)}  # shown in reports; give each of your sites its own
 {_line("timezone", self.timezone, "Europe/Berlin")}  # required: the site's own clock
 {_line("country", self.country, "DE")}  # for public holidays; a region may follow, as in "DE-HE"
 {_line("latitude", self.latitude, 50.09)}  # for the sun and the weather
@@ -64,22 +78,25 @@ history = [
 
     def _tariff(self) -> str:
         if self.import_price is None and self.has_prices:
-            fees = _given_or_example("import_adder_per_kwh", None, 0.12)
+            fees = self._money("import_adder_per_kwh", None, 0.12)
             buying = f'import_price = "price_per_kwh"  # the column of that name, plus these fees\n{fees}'
         else:
-            buying = _given_or_example("import_price", self.import_price, 0.16)
+            buying = self._money("import_price", self.import_price, 0.16)
         example_hours = self.import_price is None and not self.has_prices
-        period = (
-            'days = ["mon", "tue", "wed", "thu", "fri"]\nstart = "07:00"\nend = "20:00"\nimport_price = 0.30'
+        peak_price = self._money("import_price", self.import_price and round(2 * self.import_price, 6), 0.30)
+        period = f'[[tariff.period]]\ndays = "mon-fri"\nstart = "07:00"\nend = "20:00"\n{peak_price}\n'
+        stated = None not in (
+            self.import_price,
+            self.export_price,
+            self.battery_kwh,
+            self.battery_cost_per_kwh,
         )
-        period = f"[[tariff.period]]  {EXAMPLE}\n{period}\n"
-        stated = None not in (self.import_price, self.export_price, self.battery_kwh)
         remark = "" if stated else EXAMPLE_REMARK
         return f"""\
 [tariff]
 {_line("currency", self.currency, "EUR")}
 {buying}
-{_given_or_example("export_price", self.export_price, 0.06)}
+{self._money("export_price", self.export_price, 0.06)}
 # demand_charge_per_kw = 12  # on each calendar month's peak
 {remark}
 # Time of use: this price replaces import_price in these hours.
@@ -99,7 +116,8 @@ discharge_efficiency = 0.95
 soc_min = 0.1
 soc_max = 0.9
 cell = "lfp_naumann"
-replacement_cost_per_kwh = 300  # in the tariff's currency
+# The price of a new battery, in the tariff's currency, sets the price of wear.
+{self._money("replacement_cost_per_kwh", self.battery_cost_per_kwh, 300)}
 """
 
 
@@ -115,6 +133,16 @@ _OPTIONAL = """\
 # size_kwp = 100  # with tilt and azimuth, only for a new array that has no history
 # tilt_deg = 30
 # azimuth_deg = 180
+"""
+
+_DEVICE = """\
+# [[ev]]  # a vehicle whose charging the plan may move
+# name = "van"
+# max_kw = 11
+# arrive = "08:00"
+# depart = "17:00"
+# energy_kwh = 30
+# days = "workdays"  # leaves out weekends, public holidays and closures
 """
 
 

@@ -1,5 +1,6 @@
 """read, init and datasets, as an operator types them."""
 
+import re
 from datetime import date
 from functools import partial
 from http.server import SimpleHTTPRequestHandler
@@ -62,6 +63,33 @@ def test_the_site_file_reads_later_exports_as_it_did_the_first(meter, tmp_path):
     later = load("2025-11-03")[7:50]  # with no clock change to show that its stamps are ends
     write_export(tmp_path / "my meter.csv", later)
     assert_same(load_inputs(site).history["load_kw"].dropna(), later)
+
+
+@pytest.mark.parametrize(("currency", "low", "high"), [("IDR", 2e6, 1e7), ("jpy", 2e4, 1e5), ("€", 300, 300)])
+def test_examples_are_marked_and_sized_for_the_currency(meter, tmp_path, currency, low, high):
+    run("init", *meter, "--currency", currency)
+    site = load_site("site.toml")
+    cost = site.battery[0].replacement_cost_per_kwh
+    assert low <= cost <= high and 1000 < cost / site.tariff.import_price < 3000
+    assert re.search("replacement_cost_per_kwh = .*an example", (tmp_path / "site.toml").read_text())
+
+
+@pytest.mark.parametrize(
+    ("given", "asked"),
+    [(("--currency", "MNT"), "--battery-cost-per-kwh"), (("--import-price", 1450), "--currency")],
+)
+def test_money_of_unknown_worth_is_asked_about(meter, given, asked):
+    with pytest.raises(UserError, match=asked):
+        run("init", *meter, *given)
+
+
+def test_init_names_the_site_and_its_example_device_rests_on_holidays(meter, tmp_path):
+    run("init", *meter, "--out", "depot")
+    text = (path := tmp_path / "depot" / "site.toml").read_text()
+    start = text.index("# [[ev]]")
+    path.write_text(text[:start] + re.sub("(?m)^# ", "", text[start:]))
+    site = load_site(path)
+    assert (site.name, site.ev[0].days) == ("depot: my meter", ("workdays",))
 
 
 def test_init_never_overwrites(meter, tmp_path):

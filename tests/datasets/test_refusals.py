@@ -8,7 +8,7 @@ import pytest
 
 from gridcast_core.errors import UserError
 from gridcast_datasets.reader import files, read_table
-from tests.datasets.helpers import BERLIN, load, read, rows
+from tests.datasets.helpers import BERLIN, assert_same, load, read, rows
 
 CLEAN = "timestamp,load_kw\n" + rows(load(), lambda t, kw: f"{t:%Y-%m-%d %H:%M},{kw}")
 LINES = CLEAN.splitlines()
@@ -31,18 +31,9 @@ BROKEN = {
     "cut parquet": (b"PAR1" + bytes(99), "cut short"),
     "cut line": (CLEAN[:-12], "line 289: the file is truncated"),
     "open quote": (with_line(280, '2025-06-15 21:30,"4'), "line 280: a quotation mark"),
-    "year 9999": (with_line(9, "9999-12-31 23:45,4"), "line 9: the time '9999-12-31 23:45'"),
-    "year 1970": (with_line(2, "1970-01-01 00:00,4"), "line 2: the time '1970"),
-    "stray year": (with_line(9, "2052-06-13 01:45,4"), "line 9: the time 2052"),
-    "no such day": (with_line(9, "2025-06-31 01:45,4"), "line 9: '2025-06-31 01:45' is not a date"),
-    "no time": (with_line(9, ",4"), "line 9: it has values but no time"),
     "slip in a number": (with_line(9, "2025-06-13 01:45,1O"), "line 9: '1O' in 'load_kw' is not a number"),
     "infinity": (with_line(9, "2025-06-13 01:45,inf"), "line 9: 'inf'"),
     "split number": (with_line(9, "2025-06-13 01:45,4,5"), "line 9: this line has more values"),
-    "two values for a time": (
-        with_line(9, "2025-06-13 01:30,99"),
-        "lines 8 and 9 are both for 2025-06-13 01:30",
-    ),
     "daily totals": ("Time,Energy (Wh)\n13.06.2025,5\n14.06.2025,7\n15.06.2025,6\n", "too coarse"),
     "no numbers": ("time,state\n2025-06-13 00:00,on\n", "holds numbers"),
     "share for load": (CLEAN.replace("load_kw", "Load (%)"), "does not fit"),
@@ -58,6 +49,55 @@ def test_a_broken_file_is_refused_with_the_cause(tmp_path, case):
     content, cause = BROKEN[case]
     with pytest.raises(UserError, match=f"^export.csv.*{cause}"):
         read(tmp_path, content, **({"load": "Load"} if case == "share for load" else {}))
+
+
+ODD_ROWS = {
+    "9999-12-31 23:45,4": "the time '9999-12-31 23:45'",
+    "1970-01-01 00:00,4": "the time '1970",
+    "2052-06-13 01:45,4": "the time '2052",
+    "2025-06-31 01:45,4": "'2025-06-31 01:45' is not a date",
+    ",4": "it has values but no time",
+    "2025-06-13 01:30,99": "lines 8 and 9 are both for 2025-06-13 01:30",
+}
+
+
+@pytest.mark.parametrize("row", ODD_ROWS)
+def test_an_odd_row_is_a_gap_in_a_long_file_and_refuses_a_short_one(tmp_path, row):
+    parsed = read(tmp_path, text := with_line(9, row))
+    lost = [6, 7] if row.endswith("99") else [7]
+    assert_same(parsed.frame["load_kw"], load().mask(np.isin(np.arange(288), lost)))
+    assert any(ODD_ROWS[row] in note for note in parsed.notes)
+    with pytest.raises(UserError, match=ODD_ROWS[row]) as refusal:
+        read(tmp_path, "\n".join(text.splitlines()[:25]) + "\n")
+    assert "delete" not in str(refusal.value).lower()
+
+
+def test_a_word_among_the_numbers_is_a_gap(tmp_path):
+    found = read(tmp_path, with_line(9, "2025-06-13 01:45,Fehler")).frame["load_kw"]
+    assert_same(found, load().mask(np.arange(288) == 7))
+
+
+def test_an_hour_that_repeats_under_the_wrong_zone_is_no_odd_row(tmp_path):
+    text = "time,kW\n" + rows(load("2025-10-20", days=9), lambda t, kw: f"{t:%F %R},{kw}")
+    with pytest.raises(UserError, match="check the site's time zone"):
+        read(tmp_path, text, "UTC")
+
+
+@pytest.mark.parametrize(
+    ("filler", "count", "cause"),
+    [
+        ("\n", 50_000_000, "lines are empty"),
+        ("\r", 50_000_000, "lines are empty"),
+        (",\n", 40_000_000, "too large"),
+    ],
+)
+def test_a_small_archive_of_endless_empty_lines_is_refused(tmp_path, filler, count, cause):
+    with pytest.raises(UserError, match=cause):
+        read(tmp_path, gzip.compress((CLEAN + filler * count).encode(), 4))
+
+
+def test_the_empty_rows_that_a_spreadsheet_saves_do_no_harm(tmp_path):
+    assert_same(read(tmp_path, CLEAN + ",\n" * 2**20).frame["load_kw"], load())
 
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])

@@ -171,6 +171,18 @@ LAYOUTS = {
         "time,Load L1 (W),Load L2 (W),Load L3 (W)",
         lambda t, kw: f"{t.isoformat()},1000,{kw * 1000 - 1500:.0f},500",
     ),
+    "exponents beside a decimal comma": (
+        "time;Load (W);Temp (C)",
+        lambda t, kw: f"{t.isoformat()};{kw * 1000:.3E};1,5",
+    ),
+    "quoted below a dated title": (
+        "Exported 2025-11-01 10:00\ntime,kW",
+        lambda t, kw: f'"{t.isoformat()}","{kw}"',
+    ),
+    "labels in any letter case": (
+        "time,Type,kW",
+        lambda t, kw: f"{t.isoformat()},{'LOAD' if t.hour else 'Load'},{kw}\n{t.isoformat()},Solar,0",
+    ),
     "reactive beside it": (
         "time;Wirkleistung Bezug (kW);Blindleistung Bezug (kvar)",
         lambda t, kw: f"{t.isoformat()};{comma(kw)};1,5",

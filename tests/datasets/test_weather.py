@@ -1,6 +1,7 @@
 """Open-Meteo, played by a server on loopback."""
 
 import json
+import logging
 import os
 import threading
 from contextlib import suppress
@@ -12,10 +13,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import gridcast
 from gridcast.inputs import load_inputs
 from gridcast.site import Site
 from gridcast_core.days import day_steps
-from gridcast_datasets import weather
+from gridcast_datasets import web
 from gridcast_datasets.settings import WeatherSettings
 from gridcast_datasets.weather import Weather, WeatherUnavailable
 from tests.datasets.helpers import BERLIN, HOUR, QUARTER, load, serving
@@ -45,21 +47,26 @@ def reply_to(query):
 @pytest.fixture
 def service(tmp_path, monkeypatch):
     """`script` holds what the next requests get instead of a good reply."""
-    state = SimpleNamespace(queries=[], script=[], done=threading.Event())
+    state = SimpleNamespace(
+        queries=[], script=[], done=threading.Event(), standard_plan=False, reply_to=reply_to
+    )
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             state.queries.append(query := dict(parse_qsl(urlsplit(self.path).query)))
             action = state.script.pop(0) if state.script else None
+            if state.standard_plan and "start_date" in query:
+                action = 403
             if action == "hang":
                 state.done.wait(10)
                 return
-            content = reply_to(query)
+            content = state.reply_to(query)
             if callable(action):
                 action(content["hourly"])
             if isinstance(action, int):
                 content = {"error": True, "reason": f"No good: {query.get('apikey')}"}
             self.send_response(action if isinstance(action, int) else 200)
+            self.send_header("Content-Location", self.path)
             self.end_headers()
             while action == "drip" and not state.done.wait(0.02):
                 with suppress(OSError):
@@ -70,7 +77,7 @@ def service(tmp_path, monkeypatch):
         def log_message(self, *_):
             pass
 
-    monkeypatch.setattr(weather, "FIRST_PAUSE_SECONDS", 0)
+    monkeypatch.setattr(web, "FIRST_PAUSE_SECONDS", 0)
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
     with serving(Handler) as url:
         state.settings = {"url": url, "cache": tmp_path / "cache"}
@@ -172,13 +179,25 @@ def test_a_recent_forecast_stands_by_for_a_failure_but_an_old_one_does_not(servi
         service.open().forecast(TOMORROW)
 
 
-def test_the_key_is_sent_but_never_shown(service, monkeypatch):
+def test_the_key_is_sent_but_never_shown_or_logged(service, monkeypatch, caplog):
+    caplog.set_level(logging.DEBUG)
     monkeypatch.setenv("WEATHER_KEY", "s3cret")
     service.script = [400]
     with pytest.raises(WeatherUnavailable) as failure:
         service.open(api_key_env="WEATHER_KEY").forecast(TOMORROW)
     assert service.queries[0]["apikey"] == "s3cret"
-    assert "s3cret" not in str(failure.value)
+    assert "s3cret" not in str(failure.value) + caplog.text
+
+
+def test_the_forecast_hosts_recent_days_stand_in_for_refused_past_weather(service):
+    service.standard_plan = True
+    half_a_year = pd.date_range(end=TOMORROW[0] - 48 * HOUR, periods=180 * 24, freq="h")
+    ghi = service.open().past(half_a_year)["ghi_wm2"]
+    assert service.queries[-1]["past_days"] == "92"
+    assert ghi[: -93 * 24].isna().all()
+    assert ghi[-88 * 24 :].tolist() == [
+        10 * ((t.hour + 1) % 24) for t in ghi.index[-88 * 24 :].tz_convert("UTC")
+    ]
 
 
 def test_a_site_goes_on_without_weather_and_says_so(service):
@@ -189,6 +208,36 @@ def test_a_site_goes_on_without_weather_and_says_so(service):
     known = load_inputs(site, load(step=HOUR).to_frame()).known_at(JUNE[0] + 72 * HOUR, JUNE[0] + 96 * HOUR)
     assert known.ahead.isna().all(axis=None)
     assert any("HTTP 400" in note for note in known.notes)
+
+
+def test_pv_follows_the_fetched_forecast_when_past_weather_is_refused(service, tmp_path):
+    """The array gives 0.1 kW for each W/m2, under skies that change from day to day."""
+    hours = pd.date_range(end=TOMORROW[-1].tz_convert("UTC") + 480 * HOUR, periods=200 * 24, freq="h")
+    clear = pd.Series(800 * np.sin((hours.hour - 7) / 9 * np.pi).to_numpy().clip(0), hours)
+    clear[(hours.hour < 7) | (hours.hour > 16)] = 0
+    ghi = (
+        clear * np.random.default_rng(0).uniform(0.1, 1, 201)[(hours.normalize() - hours[0].normalize()).days]
+    )
+
+    def sunny(query):
+        hourly = (content := reply_to(query))["hourly"]
+        starts = pd.to_datetime(hourly["time"], unit="s", utc=True) - HOUR
+        hourly["shortwave_radiation"] = ghi.reindex(starts).tolist()
+        return content
+
+    service.standard_plan, service.reply_to = True, sunny
+    history = pd.DataFrame({"load_kw": 50.0 + hours.hour, "pv_kw": ghi / 10})[
+        : pd.Timestamp.now("UTC") - HOUR
+    ]
+    for share in (0.15, 0.95):
+        ghi[TOMORROW] = share * clear[TOMORROW]
+        settings = {
+            "weather": service.settings | {"cache": tmp_path / str(share)},
+            "forecast": {"folder": tmp_path / "models", "model": "lightgbm"},
+        }
+        site = Site.parse({"timezone": BERLIN, "latitude": 20, "longitude": 0} | settings, "test")
+        pv = gridcast.forecast_day(site, history=history).quantiles["pv_kw"]["q50"]
+        assert pv[TOMORROW].sum() == pytest.approx(ghi[TOMORROW].sum() / 10, rel=0.25)
 
 
 @pytest.mark.real_data

@@ -45,8 +45,8 @@ class ParsedTable:
     """The columns whose own step is finer than the frame's, at that step."""
     inferred: dict[str, Any] = field(default_factory=dict)
     """The read options that state what was inferred about the first file."""
-    unplaced: tuple[str, ...] = ()
-    """Headers in a unit of power or energy that are none of gridcast's flows."""
+    unplaced: dict[str, str] = field(default_factory=dict)
+    """The columns of power or energy that are none of gridcast's flows, and their headers."""
     others: tuple[str, ...] = ()
     """The headers, as the file spells them, of the columns that have no role."""
 
@@ -66,26 +66,32 @@ def tidy(
     name: str = "The table",
     *,
     wanted: Sequence[str] = (),
+    sub_meters: Sequence[str] = (),
 ) -> ParsedTable:
     """Read a DataFrame as if it were a file. The time is its index or a column."""
-    context = Context(name, timezone, options or ReadOptions(), wanted)
+    context = Context(name, timezone, options or ReadOptions(), wanted, sub_meters)
     return _finish(_understand(frame_table(frame, context), context), name, [context.options])
 
 
-def read_files(sources: Sequence[Source], timezone: str, *, wanted: Sequence[str] = ()) -> ParsedTable:
+def read_files(
+    sources: Sequence[Source], timezone: str, *, wanted: Sequence[str] = (), sub_meters: Sequence[str] = ()
+) -> ParsedTable:
     """Read a site's files onto the step of its meter, so that energy is conserved.
 
     Files that hold the same column continue each other. Where they overlap, the later one wins.
+    The `wanted` columns keep their names, and so do the `sub_meters`, which are brought to kW.
     """
     files = [(path, source) for source in sources for path in _matching(source.path)]
     if not files:
         raise UserError("No file is named. Add its path under [data] in the site file.")
-    readings = [_read_file(path, timezone, source, wanted) for path, source in files]
+    readings = [_read_file(path, timezone, source, wanted, sub_meters) for path, source in files]
     # Only one of a meter's exports may hold the clock change that shows its stamps to be ends.
     ending = [list(reading.frame) for reading in readings if reading.inferred.get("stamp") == "end"]
     for number, (path, source) in enumerate(files):
         if list(readings[number].frame) in ending and readings[number].inferred.get("stamp") == "assumed":
-            readings[number] = _read_file(path, timezone, source.model_copy(update={"stamp": "end"}), wanted)
+            readings[number] = _read_file(
+                path, timezone, source.model_copy(update={"stamp": "end"}), wanted, sub_meters
+            )
     names = [path.name for path, _ in files]
     return _finish(readings[0] if len(readings) == 1 else _align(readings, names), ", ".join(names), sources)
 
@@ -102,8 +108,10 @@ def _matching(path: Path) -> list[Path]:
     return paths
 
 
-def _read_file(path: Path, timezone: str, options: ReadOptions, wanted: Sequence[str]) -> ParsedTable:
-    context = Context(path.name, timezone, options, wanted)
+def _read_file(
+    path: Path, timezone: str, options: ReadOptions, wanted: Sequence[str], sub_meters: Sequence[str] = ()
+) -> ParsedTable:
+    context = Context(path.name, timezone, options, wanted, sub_meters)
     return _understand(load_table(path, context), context)
 
 
@@ -134,7 +142,7 @@ def _understand(table: Table, context: Context) -> ParsedTable:
             stamp="assumed",
         )
     others = tuple(parts[0].header for name, parts in tracks.items() if name not in OPTIONS)
-    return ParsedTable(frame, tuple(context.notes), {}, context.inferred, tuple(context.unplaced), others)
+    return ParsedTable(frame, tuple(context.notes), {}, context.inferred, context.unplaced, others)
 
 
 def _check_rests_at_night(pv: "pd.Series[float]", header: str, context: Context) -> None:
@@ -187,7 +195,7 @@ def _align(readings: list[ParsedTable], names: list[str]) -> ParsedTable:
         columns[name] = onto(joined, index)[name]
         if step_of(joined.index) < step:
             finer[name] = joined[name]
-    unplaced = tuple(header for reading in readings for header in reading.unplaced)
+    unplaced = {name: header for reading in readings for name, header in reading.unplaced.items()}
     return replace(
         readings[0], frame=pd.DataFrame(columns, index), notes=tuple(notes), finer=finer, unplaced=unplaced
     )

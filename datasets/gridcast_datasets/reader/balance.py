@@ -1,6 +1,6 @@
 """The load of a site that meters only its grid connection, its generation and its battery."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
@@ -17,7 +17,7 @@ SURPLUS = (
 
 
 def with_load(
-    frame: pd.DataFrame, source: str, unplaced: Sequence[str], options: Sequence[ReadOptions]
+    frame: pd.DataFrame, source: str, unplaced: Mapping[str, str], options: Sequence[ReadOptions]
 ) -> tuple[pd.DataFrame, list[str]]:
     """Add load_kw = grid + generation + battery where there is none, and say how."""
     notes = []
@@ -32,14 +32,23 @@ def with_load(
     if not named and _load_is_import(frame):
         frame = frame.rename(columns={"load_kw": "import_kw"})
         notes.append("The consumption is nil whenever the site exports, so it is what the grid supplied.")
+    # What runs while the load rests is no part of it, whatever language its header is in.
+    beside_load = [name for name in unplaced if name in frame and "load_kw" in frame]
+    if apart := [unplaced[name] for name in beside_load if _rests_during(frame, name)]:
+        raise UserError(
+            f"{source}: {listed(apart)} is high while the load is nil, as a feed-in or a second register is. "
+            f"Name its role, as with {option('grid_export', 'COLUMN')}, list it beside the other under "
+            f"{option('load', 'COLUMN')}, or set {option('ignore', 'COLUMN')}."
+        )
     if "load_kw" in frame or not {"grid_kw", "import_kw"} & set(frame):
         return frame, notes
     if unplaced and not any(given.grid or given.grid_import for given in options):
         raise UserError(
-            f"{source}: no column is plainly the load, and to derive it the role of {listed(unplaced)} must "
-            f"be known. Set {option('load', 'COLUMN')}, or name each flow, as with "
-            f"{option('grid', 'COLUMN')} and {option('other_generation', 'COLUMN')}, or set "
-            f"{option('ignore', 'COLUMN')}."
+            f"{source}: no column is plainly the load, and to derive it the role of "
+            f"{listed(unplaced.values())} must be known. Set {option('load', 'COLUMN')}, or name each flow, "
+            f"as with {option('grid_export', 'COLUMN')} or {option('other_generation', 'COLUMN')}. If it is "
+            f"a device within the load, name only the grid's meter, with {option('grid', 'COLUMN')} or "
+            f"{option('grid_import', 'COLUMN')}, and the device's column is kept beside it."
         )
     terms, formula = _terms(frame)
     load = terms.sum(axis=1, skipna=False)
@@ -65,8 +74,15 @@ def _load_is_import(frame: pd.DataFrame) -> bool:
     """A utility's "consumption" is what it sold, while a building uses power even as it exports."""
     if not {"load_kw", "export_kw"} <= set(frame) or {"grid_kw", "import_kw"} & set(frame):
         return False
-    exporting = frame["export_kw"] > 0.5 * frame["export_kw"].max()
-    return bool(frame["load_kw"][exporting].median() < 0.02 * frame["load_kw"].mean())
+    return _rests_during(frame, "export_kw", least_rows=0)
+
+
+def _rests_during(frame: pd.DataFrame, other: str, least_rows: int = 24) -> bool:
+    """Whether the load is nil or empty when another column is at over half its peak."""
+    load, size = frame["load_kw"], frame[other].abs()
+    metered = load.ffill().notna() & load.bfill().notna()
+    during = load.fillna(0)[metered & (size > 0.5 * size.max())]
+    return bool(load.count() >= least_rows and len(during) and during.median() < 0.02 * load.mean())
 
 
 def _terms(frame: pd.DataFrame) -> tuple[pd.DataFrame, str]:

@@ -66,7 +66,7 @@ def to_instants(stamps: "Stamps", values: list[Values], context: Context) -> tup
                 context.note(
                     "Its clock change shows that stamps mark the end of their interval.", stamp="end"
                 )
-        resolved = _resolve(wall, *readings, values, stamps.lines[local], context)
+        resolved = _resolve(wall, *readings, values, stamps.lines[local], zone, context)
         instants[local] = np.where(resolved == ABSENT, ABSENT, resolved + shift)
         context.note(f"Times have no UTC offset and were read as {zone}.")
     # Whole UTC days also run from one to midnight on a clock that is an hour ahead.
@@ -121,22 +121,12 @@ def _fit(wall: Times, early: Times, late: Times, values: list[Values]) -> int:
 
 
 def _resolve(
-    wall: Times, early: Times, late: Times, values: list[Values], lines: Times, context: Context
+    wall: Times, early: Times, late: Times, values: list[Values], lines: Times, zone: tzinfo, context: Context
 ) -> Times:
-    skipped = early == ABSENT
-    filled = np.any([np.nan_to_num(column[skipped]) != 0 for column in values], axis=0)  # zeros are padding
-    if filled.any():
-        row = np.flatnonzero(skipped)[filled][0]
-        raise context.error(
-            f"it has a value at {shown(wall[row])}, which the local clock skipped. If the file keeps UTC or "
-            f'standard time all year, set {option("clock", "UTC")} or an offset such as "+01:00". If stamps '
-            f"mark interval ends, set {option('stamp', 'end')}. Otherwise delete the rows of that hour.",
-            lines[row],
-        )
     instants = early.copy()
     doubled = np.flatnonzero(early != late)
-    if len(doubled) and np.sign(np.diff(wall)).sum() < 0:  # newest first
-        doubled = doubled[::-1]
+    direction = -1 if len(doubled) and np.sign(np.diff(wall)).sum() < 0 else 1  # -1 is newest first
+    doubled, repeats_an_hour = doubled[::direction], False
     for day in np.unique(early[doubled] // (7 * DAY)):
         rows = doubled[early[doubled] // (7 * DAY) == day]
         before = wall[wall < wall[rows].min()]
@@ -145,10 +135,37 @@ def _resolve(
             wall[rows], [tuple(np.nan_to_num([column[row] for column in values])) for row in rows], copies
         )
         instants[rows[second]] = late[rows[second]]
-        if not second.any():
+        # The moment of the change may be written on the old clock: 02:00 for the second 01:00.
+        opening = rows[wall[rows].argmin()]
+        closing = np.flatnonzero(wall == wall[opening] + late[opening] - early[opening])[::direction]
+        on_old_clock = len(closing) == 2 * copies == 2 * np.sum(wall == wall[opening])
+        if on_old_clock:
+            instants[closing[:copies]] = late[opening]
+        repeats_an_hour |= on_old_clock or bool(second.any())
+        if not (second.any() or on_old_clock):
             context.note(
                 f"The hour that the clock repeated on {shown(wall[rows[0]])[:10]} is there only once. If the "
                 f"file keeps UTC or standard time all year, set {option('clock', 'UTC')} or its offset."
+            )
+    # Zeros in the skipped hour are padding.
+    skipped = np.flatnonzero(early == ABSENT)
+    filled = skipped[np.any([np.nan_to_num(column[skipped]) != 0 for column in values], axis=0)]
+    for day in np.unique(wall[filled] // DAY):
+        rows = filled[wall[filled] // DAY == day]
+        hour = wall[rows[0]] // HOUR
+        within, after = (len(np.unique(wall[wall // HOUR == each])) for each in (hour, hour + 1))
+        problem = f"a value at {shown(wall[rows[0]])}, which the local clock skipped"
+        if 2 * within <= after or not after:  # on the old clock again: 02:00 for 03:00
+            instants[rows] = _readings(wall[rows] + HOUR, zone)[0]
+            context.note(f"It has {problem}. That was taken for an hour later.")
+        elif repeats_an_hour or context.options.clock:
+            context.note(f"It has {problem}. That hour's {len(rows)} row(s) were left out as filler.")
+        else:
+            raise context.error(
+                f"it has {problem}, and goes on as if the clock had not changed. If the file keeps UTC or "
+                f'standard time all year, set {option("clock", "UTC")} or an offset such as "+01:00". If it '
+                f"follows the local clock and only fills that hour in, set {option('clock', str(zone))}.",
+                lines[rows[0]],
             )
     return instants
 

@@ -61,7 +61,11 @@ def _column(name: str, tracks: list[Track], edges: Times, context: Context) -> V
             for track, part in zip(tracks, parts, strict=True)
         ]
         total = np.where(known.any(axis=0) & known[needed].all(axis=0), np.nansum(parts, axis=0), np.nan)
-    if name in ONE_WAY and all(track.part.sign == 1 for track in tracks) and _is_written_negative(total):
+    if (
+        name in ONE_WAY
+        and all(track.part.sign == 1 for track in tracks)
+        and _is_written_negative(name, total, edges)
+    ):
         context.note(f"{name} is written with a minus sign, which was reversed.")
         return 0.0 - total
     return total
@@ -72,10 +76,16 @@ def _is_silent_at_rest(track: Track, values: Values, edges: Times) -> bool:
     empty = pd.Series(np.isnan(values)).groupby(edges[:-1] // DAY).mean()
     in_use = empty[empty < 1]
     daily = len(empty) > 2 and 2 * (in_use > 0.1).sum() >= len(in_use) and not (values == 0).any()
-    return bool(daily or (track.counter and track.times.rhythm == "irregular"))
+    silences = np.diff(edges[:-1][~np.isnan(values)])
+    only_whole_days = (silences > DAY).any() and not (
+        (silences > edges[1] - edges[0]) & (silences <= DAY)
+    ).any()
+    return bool((daily and not only_whole_days) or (track.counter and track.times.rhythm == "irregular"))
 
 
-def _is_written_negative(values: Values) -> bool:
+def _is_written_negative(name: str, values: Values, edges: Times) -> bool:
     """Standby draw is negative too, and so is a net load at noon, but neither for days on end."""
     lowest, highest = np.fmin.reduce(values), np.fmax.reduce(values)
-    return bool(lowest < 0 and highest <= -0.02 * lowest and np.sum(~np.isnan(values)) >= 168)
+    count = np.sum(~np.isnan(values))
+    lasts = name not in ("load_kw", "pv_kw") or count >= 168 or count * (edges[1] - edges[0]) > 2 * DAY
+    return bool(lowest < 0 and highest <= -0.02 * lowest and lasts)

@@ -13,6 +13,8 @@ from gridcast_core.names import column_name
 from gridcast_datasets.settings import ReadOptions
 
 Rows = TypeVar("Rows", pd.DataFrame, "pd.Series[Any]")
+MOST_ODD_ROWS = 100
+"""About a day of quarter-hours."""
 
 
 @dataclass(frozen=True)
@@ -33,10 +35,12 @@ class Context:
     options: ReadOptions
     wanted: Sequence[str] = ()
     """Columns that the site file names, such as a tariff's prices. They keep their names."""
+    sub_meters: Sequence[str] = ()
+    """Columns that the site file names as a device's power. They keep their names, and become kW."""
     notes: list[str] = field(default_factory=list)
     inferred: dict[str, Any] = field(default_factory=dict)
-    unplaced: list[str] = field(default_factory=list)
-    """Headers in a unit of power or energy that were not recognised."""
+    unplaced: dict[str, str] = field(default_factory=dict)
+    """The columns of power or energy that were not recognised, and their headers."""
 
     def note(self, sentence: str, **inferred: Any) -> None:
         """Say what was inferred, and keep the options that would state it."""
@@ -46,6 +50,13 @@ class Context:
 
     def error(self, message: str, line: object = None) -> UserError:
         return UserError(f"{self.name}{'' if line is None else f', line {line}'}: {message}")
+
+    def leave_out(self, count: int, among: int, problem: str, advice: str, line: object = None) -> None:
+        """Say that a few odd rows become gaps. More than a few are a fault of the whole file, and raise."""
+        if count > min(among // 100, MOST_ODD_ROWS):
+            raise self.error(f"{problem}. {advice}", line)
+        where = "" if line is None else f"In line {line}, "
+        self.note(f"{where}{problem}. Such rows were left out: {count} in all.")
 
 
 def option(name: str, value: str) -> str:

@@ -19,6 +19,8 @@ from gridcast_datasets.reader.text import text_table
 
 LARGEST_BYTES = 2**30
 """Unpacked. Ten years of 1-minute rows with ten columns take less than half of it."""
+MOST_PACKING = 200
+"""Meter exports shrink 5 to 30 times. What unpacks to this many times its size, and 64 MB, is padding."""
 OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 
 
@@ -59,21 +61,22 @@ def frame_table(frame: pd.DataFrame, context: Context) -> Table:
     return Table(under_header(cells, [str(name) for name in frame.columns]))
 
 
-def _check_size(size: int, context: Context) -> None:
-    if size > LARGEST_BYTES:
+def _check_size(size: int, context: Context, limit: int | None = None) -> None:
+    if size > (limit := limit or LARGEST_BYTES):
         raise context.error(
-            f"the file is too large: it holds more than {LARGEST_BYTES / 2**30:g} GB. "
+            f"the file is too large: it holds more than {limit / 2**20:,.0f} MB. "
             "Export fewer columns or years, or split it into several files."
         )
 
 
 def _unpack(content: bytes, context: Context) -> Table:
+    limit = min(LARGEST_BYTES, max(2**26, MOST_PACKING * len(content)))
     if content.startswith(b"\x1f\x8b"):
-        content = gzip.GzipFile(fileobj=io.BytesIO(content)).read(LARGEST_BYTES + 1)
-        _check_size(len(content), context)
+        content = gzip.GzipFile(fileobj=io.BytesIO(content)).read(limit + 1)
+        _check_size(len(content), context, limit)
     if content.startswith(b"PK\x03\x04"):
         archive = zipfile.ZipFile(io.BytesIO(content))
-        _check_size(sum(member.file_size for member in archive.infolist()), context)
+        _check_size(sum(member.file_size for member in archive.infolist()), context, limit)
         if {"[Content_Types].xml", "content.xml", "xl/workbook.xml"} & set(archive.namelist()):
             return _workbook(content, context)
         files = [name for name in archive.namelist() if not re.search(r"/$|^__MACOSX/", name)]

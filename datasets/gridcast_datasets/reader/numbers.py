@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gridcast_datasets.currencies import SYMBOL, WHOLE
 from gridcast_datasets.reader.context import Context, option, spread
 from gridcast_datasets.steps import Values
 
@@ -17,19 +18,22 @@ _MISSING = (
     r"(?i)|[-–—?.*x]+|#?n/?[ae]\.?|n\.[av]\.|#nv|#[a-z/0]+[!?]"
     r"|nan|nat|<na>|null|none|nil|unavailable|unknown|missing|no ?data"
 )
-_UNIT_AFTER = r"^(.*\d) ?([A-Za-z°%€$£][^\d]*2?)$"
+_UNIT_AFTER = r"""^(.*\d) ?([^\d\s.,!?'’"()+−–-][^\d]*2?)$"""
+_MONEY_BEFORE = rf"(?i:{WHOLE}|rp)\.?"
 _CLEANING = {
-    r"""^['="]+|"$|[$€£]|[\s'’]|\x{00a0}|\x{202f}|\x{2009}|^\+""": "",
+    rf"^([-−–(]?) ?{_MONEY_BEFORE} ?([^A-Za-z])": r"\1\2",
+    rf"""^['="]+|"$|{SYMBOL}""": "",
+    r"""[\s'’]|\x{00a0}|\x{202f}|\x{2009}|^\+""": "",
     "[−–]": "-",
     r"^\((.*)\)$|^(.*\d)-$": r"-\1\2",
 }
 _EXPONENT = r"(?:[eE][-+]?\d+)?"
 _SPELLINGS = {
-    ".": rf"-?(?:(?:[1-9]\d{{0,2}}(?:,\d{{2,3}})*,\d{{3}}|\d+)(?:\.\d*)?|\.\d+){_EXPONENT}",
-    ",": rf"-?(?:(?:[1-9]\d{{0,2}}(?:\.\d{{3}})+|\d+)(?:,\d*)?|,\d+){_EXPONENT}",
+    ".": rf"-?(?:[1-9]\d{{0,2}}(?:,\d{{2,3}})*,\d{{3}}(?:\.\d*)?|(?:\d+(?:\.\d*)?|\.\d+){_EXPONENT})",
+    ",": rf"-?(?:[1-9]\d{{0,2}}(?:\.\d{{3}})+(?:,\d*)?|(?:\d+(?:,\d*)?|,\d+){_EXPONENT})",
 }
 _LOOKS_NUMERIC = re.compile(
-    r"""['="($€£+−–-]*\s*[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?[-)"]?\s?(?P<unit>\D{0,8}2?)"""
+    rf"""['="(+−–-]*(?:{_MONEY_BEFORE})?\s*[(−–-]?[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?[-)"]?\s?\D{{0,12}}2?"""
 )
 
 
@@ -98,7 +102,8 @@ def parse_numbers(
     with_comma = text.str.replace(".", "").str.replace(",", ".")
     numbers = with_comma.where(comma, text.str.replace(",", "")).where(point | comma).astype(float).to_numpy()
     misfits = (np.isnan(numbers) & ~written.str.fullmatch(_MISSING).to_numpy()) | np.isinf(numbers)
-    row = int(misfits[codes].argmax())
+    garbled = misfits & written.str.contains(r"\d").to_numpy()
+    row = int((garbled if garbled.any() else misfits)[codes].argmax())
     return Numbers(
         np.where(misfits, np.nan, numbers)[codes],
         units.iloc[codes] if (units != "").any() else None,

@@ -1,5 +1,6 @@
 """Deciding which channel is the load, which the PV, and so on, and in which unit."""
 
+import re
 from dataclasses import dataclass
 from difflib import get_close_matches
 
@@ -24,6 +25,9 @@ _KINDS = {
     "ghi_wm2": (("irradiance", "irradiation"), "W/m2", "Wh/m2"),
 }
 """The kinds of unit that fit a column with this ending, and two examples."""
+_RP = dict.fromkeys(("Europe/Zurich", "Europe/Vaduz", "Europe/Busingen"), "rappen") | dict.fromkeys(
+    ("Asia/Jakarta", "Asia/Pontianak", "Asia/Makassar", "Asia/Jayapura"), "rupiah"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,17 +45,28 @@ def assign(channels: list[Channel], context: Context) -> dict[str, list[Part]]:
     ignored = [_find("ignore", header, channels, context) for header in context.options.ignore]
     columns = _named(channels, context)
     used = [*ignored, *(part.channel for parts in columns.values() for part in parts)]
-    wanted = set(map(column_name, context.wanted)) - {*OPTIONS, *columns}
+    sub_meters = set(map(column_name, context.sub_meters))
+    wanted = {*map(column_name, context.wanted), *sub_meters} - {*OPTIONS, *columns}
     for channel in channels:
         if (name := column_name(channel.name)) in wanted and channel not in ignored:
-            columns[name] = [Part(channel, _price_unit(channel) or AS_IS)]
+            in_kw = name in sub_meters and (channel.unit or _general_unit("_kw", context))
+            unit = _unit("_kw", channel, channel.unit, context) if in_kw else _price_unit(channel, context)
+            columns[name] = [Part(channel, unit or AS_IS)]
             used.append(channel)
     rest = [channel for channel in channels if channel not in used]
-    for name, found in _recognise(rest, set(columns), context).items():
+    # Naming one of several series under one header says that the header does not tell their roles.
+    told = {channel.description for channel in used if channel not in ignored}
+    recognised, repeats = _recognise(
+        [channel for channel in rest if channel.description not in told], set(columns), context
+    )
+    for name, found in recognised.items():
         columns[name] = [Part(channel, _unit(name, channel, channel.unit, context)) for channel in found]
         rest = [channel for channel in rest if channel not in found]
+    # Where a meter's header has no unit, another header without one may be a meter too.
+    bare = any(not found[0].unit for name, found in recognised.items() if name.endswith("_kw"))
+    set_aside = []
     for channel in filter(_has_values, rest):
-        priced = _price_unit(channel)
+        priced = _price_unit(channel, context)
         name = column_name(channel.name)
         if priced and priced.factor != 1:
             name = f"{column_name(split_unit(channel.name)[0])}_per_kwh"
@@ -59,10 +74,20 @@ def assign(channels: list[Channel], context: Context) -> dict[str, list[Part]]:
             name += "_other"
         if priced or context.options.other_columns:
             columns[name] = [Part(channel, priced or AS_IS)]
-        if _kind(channel) in _POWER and not vocabulary.is_part_of_a_flow(channel.name):
-            context.unplaced.append(channel.name)
         if channel.unit is None and vocabulary.is_temperature(channel.name):
             context.note(f"'{channel.name}' has no unit, so it is not temp_c. Add (C) or (F) to its header.")
+        is_meter = (
+            _kind(channel) in _POWER if channel.unit else bare and vocabulary.may_be_power(channel.name)
+        )
+        if is_meter and not re.search(r"_kw_q\d+$", name):  # a quantile belongs to its flow
+            set_aside.append(channel.name)
+            if channel not in repeats and not vocabulary.is_part_of_a_flow(channel.name):
+                context.unplaced[name] = channel.name
+    if set_aside:
+        context.note(
+            f"Not counted as load, generation or grid exchange: {listed(set_aside, 12)}. "
+            f"To count one, name its role, as with {option('pv', 'COLUMN')}."
+        )
     return columns
 
 
@@ -70,8 +95,8 @@ def _kind(channel: Channel) -> str | None:
     return channel.unit.kind if channel.unit else None
 
 
-def _price_unit(channel: Channel) -> Unit | None:
-    return channel.unit if _kind(channel) == "price" else None
+def _price_unit(channel: Channel, context: Context) -> Unit | None:
+    return _unit("_per_kwh", channel, channel.unit, context) if _kind(channel) == "price" else None
 
 
 def _has_values(channel: Channel) -> bool:
@@ -131,6 +156,8 @@ def _unit(name: str, channel: Channel, own: Unit | None, context: Context) -> Un
     if ending is None:
         return AS_IS
     kinds, usual, other = _KINDS[ending]
+    if own and own.is_in_doubt:
+        own = _general_unit(name, context) or _local_money(own, channel, context)
     unit = own or _general_unit(name, context) or (parse_unit(usual) if name == "ghi_wm2" else None)
     if unit is None or unit.kind not in kinds:
         has = f"is in {unit.label}, which does not fit {name}" if unit else "has no unit"
@@ -138,11 +165,24 @@ def _unit(name: str, channel: Channel, own: Unit | None, context: Context) -> Un
     return unit
 
 
-def _recognise(channels: list[Channel], taken: set[str], context: Context) -> dict[str, list[Channel]]:
-    """Return the channels whose headers leave no doubt about what they are."""
+def _local_money(unit: Unit, channel: Channel, context: Context) -> Unit | None:
+    """Return the unit of a price in "Rp", where the site's place tells the Rappen from the rupiah."""
+    money, per = unit.label.split("/")
+    if money == "rp" and context.timezone in _RP:
+        return parse_unit(f"{_RP[context.timezone]}/{per}")
+    raise context.error(
+        f"'{channel.name}' is in '{money}', which may be a currency or a part of one. Set "
+        f'{option("unit", f"per {per}")} to take its values as they are, or "ct/{per}" for hundredths.'
+    )
+
+
+def _recognise(
+    channels: list[Channel], taken: set[str], context: Context
+) -> tuple[dict[str, list[Channel]], list[Channel]]:
+    """Return the channels whose headers leave no doubt about what they are, and those that repeat one."""
     ranked: dict[str, dict[Sureness, list[Channel]]] = {}
     for channel in channels:
-        said = vocabulary.meaning(" ".join((channel.name, *channel.aliases[1:])), channel.unit)
+        said = vocabulary.meaning(channel.description, channel.unit)
         if said and said[0] not in taken and (said[1] == Sureness.BY_NAME or _has_values(channel)):
             ranked.setdefault(said[0], {}).setdefault(said[1], []).append(channel)
     if Sureness.BY_NAME in ranked.get("load_kw", ()):  # beside it, a bare "export" or "feed_in" is a price
@@ -152,35 +192,49 @@ def _recognise(channels: list[Channel], taken: set[str], context: Context) -> di
             if name not in ("import_kw", "export_kw", "grid_kw") or any(c.unit for c in found[min(found)])
         }
     powers = [channel for channel in channels if _kind(channel) in _POWER and _has_values(channel)]
-    recognised = {}
+    recognised, repeats = {}, []
     for name, candidates in ranked.items():
         sureness = min(candidates)
         if name == "load_kw" and sureness == Sureness.IN_PART and len(powers) > 1:
             continue  # "Chiller load" beside other meters
-        found = _energy_before_power(candidates[sureness])
+        found = _best_form(candidates[sureness])
         if len(found) == 1 or (name.endswith("_kw") and vocabulary.are_registers([c.name for c in found])):
             recognised[name] = found
+            repeats += [channel for channel in candidates[sureness] if channel not in found]
         elif name in ("load_kw", "pv_kw"):
             raise context.error(
-                f"{listed(channel.name for channel in found)} could each be {name}. Name the right one, or "
-                f"several to add up, with {option(OPTIONS[name], 'COLUMN')}."
+                f"{', '.join(map(_with_range, found[:12]))} could each be {name}. Name the right one, or "
+                f"several to add up, with {option(OPTIONS[name], 'COLUMN')}. If they are the grid's two "
+                f"directions, use {option('grid_import', 'COLUMN')} and {option('grid_export', 'COLUMN')}."
             )
     flows = {name for name in [*taken, *recognised] if name.endswith("_kw")}
     if flows <= {"export_kw"}:
         # A file's only meter is the load, or beside an export the import, unless its header says more.
         powers = [channel for channel in powers if channel not in recognised.get("export_kw", ())]
-        only = _energy_before_power([channel for channel in powers if vocabulary.says_nothing(channel.name)])
+        only = _best_form([channel for channel in powers if vocabulary.says_nothing(channel.name)])
         whole = len(only) == 1 or vocabulary.are_registers([channel.name for channel in only])
         if whole and all(vocabulary.says_nothing(channel.name) for channel in powers):
             recognised["import_kw" if flows else "load_kw"] = only
-        elif len(channels) == 1 and not (taken or channels[0].unit):
+        elif len(channels) == 1 and not (taken or recognised or channels[0].unit):
             recognised |= {
                 name: channels for name in ("load_kw", "price_per_kwh") if _general_unit(name, context)
             }
-    return recognised
+    return recognised, repeats
 
 
-def _energy_before_power(found: list[Channel]) -> list[Channel]:
-    """Of one quantity in both forms, take the energy: the power may be a peak or an instant."""
+def _with_range(channel: Channel) -> str:
+    return f"'{channel.name}' ({np.fmin.reduce(channel.values):g} to {np.fmax.reduce(channel.values):g})"
+
+
+def _best_form(found: list[Channel]) -> list[Channel]:
+    """Of one quantity given twice, take the finer, or else the energy: a power may be a peak."""
+    if len(found) != 2 or vocabulary.are_registers([channel.name for channel in found]):
+        return found
+    coarse, fine = sorted(found, key=lambda channel: np.isfinite(channel.values).sum())
+    is_finer = np.isfinite(fine.values).sum() > 1.9 * np.isfinite(coarse.values).sum()
     energies = [channel for channel in found if _kind(channel) == "energy"]
-    return energies if len(found) == 2 and len(energies) == 1 else found
+    if len(energies) == 1:
+        return [fine] if is_finer else energies
+    size = np.nansum if energies or not fine.unit else np.nanmean
+    sizes = [size(channel.values) * (channel.unit or AS_IS).factor for channel in found]
+    return [fine] if is_finer and np.isclose(*sizes, rtol=0.05) else found

@@ -30,7 +30,8 @@ def with_sections(table: Table, time: str, wall: Times, context: Context) -> pd.
     texts = texts[(texts[time] != "") & (texts.index < cells.index[-1])]
     values = [str(name) for name in cells if name != time and is_numeric(cells[name])]
     is_head = [
-        bool(set(words(time).split()) & set(words(first).split())) and all(map(is_word, row))
+        bool(set(words(time).split()) & set(words(first).split()))
+        and all(is_word(cell) and not DATED.match(cell) for cell in row)
         for first, *row in texts[[time, *values]].to_numpy()
     ]
     heads = texts.loc[is_head, values]

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from gridcast_core.names import column_name
+from gridcast_datasets.reader import home_assistant
 from gridcast_datasets.reader.clock import slot_times
 from gridcast_datasets.reader.context import Context, Table, listed, option, spread, words
 from gridcast_datasets.reader.dates import ABSENT, CLOCK, DATED, EPOCH, YEARS, Moments, parse_moments
@@ -18,6 +19,9 @@ from gridcast_datasets.reader.sections import with_day_headings, with_sections
 from gridcast_datasets.settings import ROLES, clock_zone
 from gridcast_datasets.steps import DAY, HOUR, MINUTE, SECOND, Times, microseconds
 
+MOST_REMARKS = 100_000
+"""Rows with figures but no time: many times what ten years of daily totals and headings come to."""
+_WRITE_TIMES = "Write times as 2025-08-14 13:00."
 _TIME_WORD = re.compile(
     r"time|date|datum|zeit|tijd|fecha|epoch|unix|\b(ts|dt|t|data|day|tag|start|column 1)\b"
 )
@@ -63,6 +67,8 @@ class Stamps:
     """Which end of an interval the file says that a stamp is: "start" or "end"."""
     tidy: bool = False
     """Whether the table has gridcast's own headers, which make its stamps starts."""
+    state_changes: bool = False
+    """Whether it is Home Assistant's history, where each row is a change of state."""
 
     def take(self, rows: Any) -> "Stamps":
         length = None if self.length is None else self.length[rows]
@@ -84,7 +90,13 @@ def read_stamps(table: Table, context: Context) -> tuple[Stamps, pd.DataFrame]:
     header = " ".join(start)
     reaches_24 = cells[start[-1]].head(3000).astype("str").str.contains(r"(?:^|[ T])24:00").any()
     marks = "end" if reaches_24 or _END_WORD.search(words(start[-1])) else None
-    if closing is not None or _START_WORD.search(words(start[-1])) or kinds[start[-1]] == "slot":
+    state_changes = column_name(header) == home_assistant.TIME_HEADER
+    if (
+        closing is not None
+        or state_changes
+        or _START_WORD.search(words(start[-1]))
+        or kinds[start[-1]] == "slot"
+    ):
         marks = "start"
     lines = cells.index.to_numpy(np.int64)
     length = None if closing is None else (closing - moments.wall + MINUTE // 2) // MINUTE * MINUTE % DAY
@@ -93,12 +105,15 @@ def read_stamps(table: Table, context: Context) -> tuple[Stamps, pd.DataFrame]:
     zone_columns = [str(name) for name in cells if _ZONE_HEADER.fullmatch(words(str(name)))]
     zones = [f"time zone: {cells[name].iloc[0]}" for name in zone_columns if cells[name].nunique() == 1]
     zone = _named_zone(header, "\n".join([*zones, table.title]))
-    stamps = Stamps(lines, *moments, length, zone, marks, _is_tidy(header, cells, moments.offset))
+    stamps = Stamps(
+        lines, *moments, length, zone, marks, _is_tidy(header, cells, moments.offset), state_changes
+    )
     if (undated := stamps.wall == ABSENT).any():
         _check_undated(cells, undated, start, context)
         cells = with_sections(replace(table, cells=cells), start[0], stamps.wall, context)
         stamps = stamps.take(~undated)
-    _check_years(stamps, cells, start, context)
+    if (stray := _strays(stamps, cells[start[0]], context)).any():
+        stamps, cells = stamps.take(~stray), cells[~stray]
     if column_name(header) != "timestamp":
         context.note(f"The time is in {' and '.join(f'{name!r}' for name in start)}.")
     timed = [name for name, kind in kinds.items() if kind not in ("slot", "epoch") or name in start + end]
@@ -320,38 +335,52 @@ def _named_zone(header: str, title: str) -> tzinfo | None:
 
 
 def _check_undated(cells: pd.DataFrame, undated: Any, start: list[str], context: Context) -> None:
-    """Refuse a row without a time unless it is empty, a header, a total or a remark."""
+    """Account for each row without a time that is not empty, a header or a remark."""
     last_dated = cells.index[~undated].max() if not undated.all() else np.inf
-    skipped = []
-    for line, row in cells[undated].astype("str").fillna("").iterrows():
-        stamp = " ".join(row[start]).strip()
-        has_values = any(re.fullmatch(r"[-+]?[\d.,]*\d", cell) for cell in row.drop(start))
-        if SUMMARY.search(" ".join(row)) and (SUMMARY.search(stamp) or not stamp[:1].isdigit()):
+    texts = cells[undated].astype("str").fillna("")
+    texts = texts[np.any([column.str.contains(r"\d") for _, column in texts.items()], axis=0)]
+    if len(texts) > MOST_REMARKS:
+        raise context.error(f"{len(texts):,} of its rows have no time. {_WRITE_TIMES}", texts.index[0])
+    skipped, unreadable = [], []
+    stamps, values = texts[start].to_numpy(), texts.drop(columns=start).to_numpy()
+    for line, parts, row in zip(texts.index, stamps, values, strict=True):
+        stamp = " ".join(parts).strip()
+        has_values = any(re.fullmatch(r"[-+]?[\d.,]*\d", cell) for cell in row)
+        if SUMMARY.search(stamp) or (SUMMARY.search(" ".join(row)) and not stamp[:1].isdigit()):
             skipped += [line] * has_values
         elif (stamp[:1].isdigit() and (has_values or DATED.match(stamp))) or (
             has_values and line < last_dated
         ):
-            what = f"'{stamp}' is not a date and time" if stamp else "it has values but no time"
-            raise context.error(f"{what}. Correct it, as in 2025-08-14 13:00, or delete the line.", line)
+            unreadable.append((line, stamp))
         elif has_values:
             skipped.append(line)
+    if unreadable:
+        line, stamp = unreadable[0]
+        what = f"'{stamp}' is not a date and time" if stamp else "it has values but no time"
+        context.leave_out(len(unreadable), int(np.sum(~undated)), what, _WRITE_TIMES, line)
     if undated.all():
-        raise context.error(f"no time in {listed(start)} can be read. Write them as 2025-08-14 13:00.")
+        raise context.error(f"no time in {listed(start)} can be read. {_WRITE_TIMES}")
     if skipped:
         context.note(
             f"Rows without a time, such as totals, were skipped: lines {listed(skipped, 5)}.".replace("'", "")
         )
 
 
-def _check_years(stamps: Stamps, cells: pd.DataFrame, start: list[str], context: Context) -> None:
+def _strays(stamps: Stamps, written: "pd.Series[Any]", context: Context) -> Any:
+    """Mark times in no plausible year, and a few far from all others, as before a logger's clock is set."""
     first, stop = (np.datetime64(str(year), "us").astype(np.int64) for year in (YEARS.start, YEARS.stop))
-    if (stray := (stamps.wall < first) | (stamps.wall >= stop)).any():
+    wall = stamps.wall
+    stray = (wall < first) | (wall >= stop)
+    if np.abs(np.diff(wall)).max(initial=0) > 360 * DAY:
+        ordered = np.sort(wall)
+        for period in np.split(ordered, np.flatnonzero(np.diff(ordered) > 360 * DAY) + 1):
+            if len(period) <= max(1, min(3, len(wall) // 100)):
+                stray |= np.isin(wall, period)
+    if stray.any():
         row = int(stray.argmax())
-        raise context.error(
-            f"the time '{cells[start[0]].iloc[row]}' lies outside the years {YEARS[0]} to {YEARS[-1]}. "
-            "Correct it or delete the line.",
-            stamps.lines[row],
-        )
+        problem = f"the time '{written.iloc[row]}' is a year from the rest, or not in {YEARS[0]}-{YEARS[-1]}"
+        context.leave_out(int(stray.sum()), len(wall), problem, "Correct it.", stamps.lines[row])
+    return stray
 
 
 def _on_round_times(wall: Times) -> Times:

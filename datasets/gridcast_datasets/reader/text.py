@@ -17,6 +17,8 @@ from gridcast_datasets.reader.header import HEAD_ROWS, find_header, under_header
 
 MOST_COLUMNS = 2000
 HEAD_BYTES = 2**20
+SPARE_CELLS = 20_000_000
+"""Room for the million empty rows that a spreadsheet may save."""
 
 _ONE_QUOTED_CELL = r'"(?=[^,;\t]*[,;\t])(?:[^"]|"")*"'
 _SPACES_BETWEEN_CELLS = rb"(?<=\S) +(?=[^\s\[(])(?!\d\d?:\d\d|[AaPp][Mm]\b)"
@@ -61,6 +63,9 @@ def text_table(content: bytes, context: Context) -> Table:
         width = Counter(len(row) for row in rows[header.rows :] if any(row)).most_common(1)[0][0]
         if width > MOST_COLUMNS:
             raise context.error(f"it has {width} columns, above the limit of {MOST_COLUMNS}. Export fewer.")
+        # An empty line costs as much memory as a full one, which has 8 bytes and one for each cell at least.
+        if max(map(content.count, b"\n\r")) * max(width, 8) > 2 * len(content) + SPARE_CELLS:
+            raise context.error("nearly all of its lines are empty. Export it again.")
         cells = _body(content, skipped, separator, width, context)
     except csv.Error as error:
         raise context.error(f"this is not a table ({error}). Export CSV, Excel or Parquet.") from error
@@ -89,9 +94,9 @@ def _plainly_separated(content: bytes) -> tuple[bytes, str]:
 
 def _separator(lines: list[str]) -> str | None:
     """A comma comes last, since it also occurs within numbers and dates."""
-    bare = [re.sub(r'"[^"]*"', "0", line) for line in lines]
-    rows = [line for line in bare if re.search(r"\d\d?:\d\d|\d[-/.]\d\d?[-/.]\d|\d{8}", line)] or bare
-    rows = rows[len(rows) // 2 :]
+    dated = [line for line in lines if re.search(r"\d\d?:\d\d|\d[-/.]\d\d?[-/.]\d|\d{8}", line)] or lines
+    within_cells = r'"[^"]*"|[A-Za-z]\|[A-Za-z]'  # BZN|FI is one cell
+    rows = [re.sub(within_cells, "0", line) for line in dated[len(dated) // 2 :]]
     return next((mark for mark in "\t;|," if 2 * sum(mark in row for row in rows) >= len(rows)), None)
 
 

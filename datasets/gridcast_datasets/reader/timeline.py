@@ -28,8 +28,13 @@ class Timeline:
     rhythm: Literal["regular", "drifting", "irregular"]
 
 
-def timeline(stamps: Times, at_end: bool, given: Times | None, context: Context) -> Timeline:
-    """Return the intervals of sorted, distinct stamps. `given` holds the lengths that the file states."""
+def timeline(
+    stamps: Times, at_end: bool, given: Times | None, context: Context, *, on_change: bool = False
+) -> Timeline:
+    """Return the intervals of sorted, distinct stamps. `given` holds the lengths that the file states.
+
+    With `on_change`, a row is known to be written only when its value changes.
+    """
     stamps = _without_jitter(stamps)
     forward = -stamps[::-1] if at_end else stamps  # an end stamp's interval reaches back
     gaps = np.diff(forward)
@@ -46,10 +51,11 @@ def timeline(stamps: Times, at_end: bool, given: Times | None, context: Context)
     else:
         step = int(np.median(gaps))
         rhythm = "drifting" if np.mean(np.abs(gaps - step) <= 0.15 * step) >= 0.7 else "irregular"
-        if step < 0.9 * MINUTE and np.quantile(gaps, 0.99) > 1.5 * step:
-            rhythm = "irregular"  # a fast logger that writes only changes
-        longest = 1.5 * step if rhythm == "drifting" else np.inf
-        lengths = np.append(np.where(gaps <= longest, gaps, step), step)
+        if on_change or (step < 0.9 * MINUTE and np.quantile(gaps, 0.99) > 1.5 * step):
+            rhythm = "irregular"  # a logger that writes only changes
+        steady = ((gaps == np.roll(gaps, 1)) | (gaps == np.roll(gaps, -1))) & (gaps <= HOUR)  # an older step
+        is_length = (gaps <= 1.5 * step) | steady | (rhythm == "irregular")
+        lengths = np.append(np.where(is_length, gaps, step), step)
     if step > 1.1 * HOUR:
         spacing = f"{step / DAY:.3g} day(s)" if step >= 23 * HOUR else f"{step / HOUR:.3g} hours"
         raise context.error(

@@ -4,8 +4,9 @@ import re
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
-from gridcast_datasets.reader import counters
+from gridcast_datasets.reader import counters, home_assistant
 from gridcast_datasets.reader.clock import shown, to_instants
 from gridcast_datasets.reader.context import Context, option
 from gridcast_datasets.reader.dates import ABSENT
@@ -45,11 +46,12 @@ def _matters(part: Part) -> bool:
 
 
 def _check_cells(part: Part, context: Context) -> None:
+    """Refuse a garbled number, which a gap would lose. A word, such as "Error", stands for no value."""
     if part.channel.misfit:
         (line, cell), header = part.channel.misfit, part.channel.name
-        if _matters(part):
-            raise context.error(f"'{cell}' in '{header}' is not a number. Correct or empty the cell.", line)
-        context.note(f"Cells of '{header}' that are not numbers, as in line {line}, are gaps.")
+        if _matters(part) and re.search(r"(?i)\d|inf", cell):
+            raise context.error(f"'{cell}' in '{header}' is not a number. Correct the cell.", line)
+        context.note(f"Cells of '{header}' that are not numbers, as '{cell}' in line {line}, are gaps.")
 
 
 def _in_order(parts: list[Part], context: Context) -> list[Track]:
@@ -67,39 +69,43 @@ def _in_order(parts: list[Part], context: Context) -> list[Track]:
             values = [_merge(*pair, firsts, stamps, context) for pair in zip(parts, values, strict=True)]
             context.note(f"{len(instants) - len(firsts)} repeated row(s) were counted once.")
             instants, stamps = instants[firsts], stamps.take(firsts)
-    _check_strays(instants, stamps, context)
-    shared = timeline(instants, at_end, stamps.length, context)
+    if stamps.state_changes:
+        is_counter = parts[0].unit.kind == "energy" and context.options.counter is not False
+        rows, instants = home_assistant.restamped(instants, values[0], is_counter, context)
+        stamps, values, at_end = stamps.take(rows), [column[rows] for column in values], False
+    shared = timeline(instants, at_end, stamps.length, context, on_change=stamps.state_changes)
     tracks = [Track(part, shared, column) for part, column in zip(parts, values, strict=True)]
     return [_own_rhythm(track, at_end, context) for track in tracks]
 
 
 def _merge(part: Part, values: Values, firsts: Times, stamps: Stamps, context: Context) -> Values:
-    """Return one value for each time. Rows of one time must agree, but for empty cells."""
+    """Return one value for each time. Where a few rows of one time disagree, it is a gap."""
     low, high = np.fmin.reduceat(values, firsts), np.fmax.reduceat(values, firsts)
     clash = high - low > 1e-9 * np.abs(high)
     if clash.any() and _matters(part):
         at = int(clash.argmax())
         row = firsts[at]
-        raise context.error(
+        problem = (
             f"lines {stamps.lines[row]} and {stamps.lines[row + 1]} are both for {shown(stamps.wall[row])}, "
-            f"but '{part.channel.name}' is {low[at]:g} in one and {high[at]:g} in another. Delete the wrong "
-            f"one. If rows belong to several meters, set {option('series', 'COLUMN')}; if the clock changed "
-            "then, check the time zone."
+            f"but '{part.channel.name}' is {low[at]:g} in one and {high[at]:g} in another"
         )
+        repeated = stamps.wall[firsts[clash]]
+        if _may_be_clock_change(repeated[repeated == stamps.wall[firsts[clash] + 1]]):
+            raise context.error(
+                f"{problem}. If the file's clock went back then, check the site's time zone, "
+                f"or name the file's with {option('clock', 'ZONE')}."
+            )
+        advice = f"If rows belong to several meters, set {option('series', 'COLUMN')}."
+        context.leave_out(int(clash.sum()), len(firsts), problem, f"{advice} Otherwise correct them.")
     return np.where(clash, np.nan, high)
 
 
-def _check_strays(instants: Times, stamps: Stamps, context: Context) -> None:
-    gaps = np.diff(instants)
-    for before in np.flatnonzero(gaps > 360 * DAY):
-        earlier, later = before + 1, len(instants) - before - 1
-        if min(earlier, later) <= max(1, min(3, len(instants) // 100)):
-            row = before if earlier < later else before + 1
-            raise context.error(
-                f"the time {shown(stamps.wall[row])} lies {gaps[before] / DAY / 365.25:.0f} year(s) from "
-                "the other rows. Correct it or delete the line.",
-                stamps.lines[row],
-            )
+def _may_be_clock_change(repeated: Times) -> bool:
+    """Whether times repeat only on an autumn Sunday's night, in either hemisphere."""
+    times = pd.DatetimeIndex(repeated.view("datetime64[us]"))
+    return len(times) > 0 and bool(
+        ((times.day_of_week == 6) & (times.hour < 4) & times.month.isin([4, 10, 11])).all()
+    )
 
 
 def _own_rhythm(track: Track, at_end: bool, context: Context) -> Track:

@@ -23,34 +23,37 @@ _FLOWS = {
     "battery_discharge_kw": rf"({_BATTERY} ?)?(discharg\w*|entlad\w*)|{_BATTERY} ?entnahme|from {_BATTERY}",
     "battery_charge_kw": rf"{_BATTERY} ?(charg\w*|(be)?lad\w*)|(to|stored in|charg\w*) {_BATTERY}",
     "export_kw": r"export\w*|\w*einspeis\w*|feed ?in|inject\w*|teruglever\w*|to grid|immess\w*|vertid\w*|sold"
-    r"|returned|surplus( generation)?|oddan\w*|ruck(liefer|speis)\w*",
+    r"|returned|surplus( generation)?|oddan\w*|ruck(liefer|speis)\w*|injec\w*|inyec\w*|inmat\w*|eksport\w*"
+    r"|excedent\w*|immission\w*|myynti|betaplal\w*|pretok\w*",
     "import_kw": r"import\w*|\w*bezug|afname|from grid|grid (supply|consum\w*|usage)|purchased?|prelev\w*"
-    r"|soutir\w*|pobor|pobran\w*|levering",
+    r"|soutir\w*|pobor|pobran\w*|levering|offtake|uttag|odber\w*|vetelez\w*",
     "wind_kw": r"wind( (generation|production|turbine))?",
     "pv_kw": r"(pv|solar|photovolta)\w*|\w*erzeugung|generat(ion|ed)|produc(tion|ed|cion)|produ[kz]\w+|yield"
-    r"|\w*ertrag|opwek\w*",
+    r"|\w*ertrag|opwek\w*|productie|producao|generacion|geracao|vyroba|tuotanto|termeles|fotovolta\w*",
     "battery_kw": _BATTERY,
     "grid_kw": r"(grid|net)( (consum\w*|usage|load|demand))?|netz\w*",
     "load_kw": r"load|consum\w*|\w*verbrauch|usage|demand|verbruik|consomm\w*|f[oø]rbru\w*|last(gang)?"
-    r"|kulutus|^(home|house|building)$",
+    r"|kulutus|spotreba|zuzycie|fogyasztas|tuketim|^(home|house|building)$",
 }
 """The words for each flow of power. The first that a header holds decides."""
 _REGISTER = (
     r"\b(t|tariff? ?|tarief ?|rate ?|l|phase ?|[eb])\d\b|\b(dag|nacht|day|night|ht|nt|hp|hc|piek|dal)\b"
-    r"|\b(off ?|on )?peak\b"
+    r"|\b(off ?|on )?peak\b|\b(normaa?l|laag|hoog|low|high|shoulder|hochtarif|niedertarif|f[123])\b"
 )
 _FILLER = (
-    r"\b(power|energy|energie|energia|leistung|wirkleistung|strom|electric\w*|elec|active|real|ac|total"
+    r"\b(power|energy|energie|energia|leistung|wirkleistung|strom|ele[ck]tri\w*|stroom|elec|usage|read|activa|attiva|active|real|ac|total"
     r"|overall|gesamt|site|building|house|home|main|meter|sensor|values?|valeur|valore?|waarde|wert|maara|menge"
     r"|state|volume|quantity|amount|mean|avg|average|calc|actual|reading|counter|cumulative|zahlerstand|grid"
     r"|energiemenge|wirk(energie|arbeit)|mængde|volum|puissance|poten(cia|za)|vermogen|effekt"
-    r"|interval|in|of|the|de|a|p|e|15|30|60|\d{6,}|nmi\d+|column \d+)\b"
+    r"|interval|in|of|the|de|a|p|e|15|30|60|\d{6,}|nmi\d+|(column|block) \d+)\b"
 )
 _FORECAST = r"\b(forecast\w*|predicted|expected|prognose)\b"
 _OTHER_THING = (
     r"react|blind|apparent|schein|eigen|direkt|warme|\b(k?var?h?|dc|max\w*|min|limit|set ?point|capacity|self"
-    r"|direct\w*|(bio)?gas|heat\w*|thermal|water|hydro|chp|bhkw|diesel|curtail\w*|cost|rad|radiation|irradia\w*)\b"
+    r"|direct\w*|(bio)?gas|heat\w*|thermal|water|hydro|chp|bhkw|diesel|curtail\w*|costs?|rad|radiation|irradia\w*)\b"
 )
+_OTHER_QUANTITY = r"temp|volt|curr|freq|humid|pri[cjsx]|preis|tarif|kost|stat|flag|qual|factor|co2|interval"
+_STEP = r" #\d+$|(?i:(?<![a-z\d])(\d+[ _-]?min(ute)?s?|(quarter.|half.)?hourly)(?![a-z]))"
 _OBIS = r"(?:\b1-\d+:)?(?<![\d.])([12])\.(?:5|8|9|29)\.(\d)(?:\*\d+)?"
 _TEMPERATURE = r"(air |ambient |dry ?bulb |luft)?temp(erature?|eratura|eratuur)?( 2 ?m)?"
 _OUTDOORS = r"\b(out(door|side)?|aussen\w*|außen\w*|ambient|exter\w*|buiten\w*)\b"
@@ -87,6 +90,11 @@ def says_nothing(header: str) -> bool:
     return not re.sub(f"{_FILLER}|{_FORECAST}|{_REGISTER}", "", _stem(header)).strip()
 
 
+def may_be_power(header: str) -> bool:
+    """Whether a header without a unit speaks of nothing else, such as a price or a voltage."""
+    return re.search(f"{_OTHER_THING}|{_OTHER_QUANTITY}", _stem(header)) is None
+
+
 def is_part_of_a_flow(header: str) -> bool:
     """Whether a header, such as "Self-consumption", repeats some of another column."""
     return (
@@ -104,12 +112,12 @@ def are_registers(headers: list[str]) -> bool:
 
 
 def _stem(header: str) -> str:
-    """Return a header's words without its unit, and a meter's OBIS code as a direction and register."""
+    """Return a header's words without its unit and step. An OBIS code becomes a direction and register."""
 
     def direction(code: re.Match[str]) -> str:
         return f" {'import' if code[1] == '1' else 'export'} {'' if code[2] == '0' else f't{code[2]}'} "
 
-    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", re.sub(_OBIS, direction, header))
+    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", re.sub(_OBIS, direction, re.sub(_STEP, " ", header)))
     return words(split_unit(spaced)[0])
 
 
