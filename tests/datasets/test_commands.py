@@ -50,7 +50,7 @@ def test_read_says_what_it_inferred_and_writes_a_tidy_history(meter):
 def test_read_does_not_write_over_its_input(meter):
     run("read", *meter)
     with pytest.raises(UserError, match="is an input of"):
-        run("read", "out/read/history.csv", "--timezone", BERLIN)
+        run("read", "out/read/history.csv", "--timezone", BERLIN, "--step-minutes", 60)
 
 
 def test_the_site_file_reads_later_exports_as_it_did_the_first(meter, tmp_path):
