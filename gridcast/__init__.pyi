@@ -16,7 +16,22 @@ from .jobs.reading import init_site, read
 from .jobs.schedule import schedule
 from .jobs.simulate import simulate
 from .jobs.tune import compare_optimizers, tune
-from .reexports import Readings, State, UserError, age_log, control, emulate
+from .reexports import (
+    Microgrid,
+    Mode,
+    Order,
+    Outlook,
+    Plan,
+    PlanningFailed,
+    Readings,
+    SetPoints,
+    State,
+    UserError,
+    age_log,
+    control,
+)
+from .reexports.node import emulate
+from .reexports.solving import Scheduler
 from .results.day_plan import DayPlan
 from .site import Site, load_site
 from .tuning import Choice, Float, Integer, minimize
@@ -29,8 +44,16 @@ __all__ = [
     "ForecastSettings",
     "Forecaster",
     "Integer",
+    "Microgrid",
+    "Mode",
+    "Order",
+    "Outlook",
     "Place",
+    "Plan",
+    "PlanningFailed",
     "Readings",
+    "Scheduler",
+    "SetPoints",
     "Site",
     "State",
     "UserError",

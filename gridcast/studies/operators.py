@@ -8,23 +8,16 @@ import numpy as np
 import pandas as pd
 
 from gridcast_core.days import step_of
-from gridcast_scheduler.advance import advance
 from gridcast_scheduler.assets.battery import Battery
 from gridcast_scheduler.assets.states import BatteryState
 from gridcast_scheduler.errors import PlanningFailed
-from gridcast_scheduler.horizon import Horizon
 from gridcast_scheduler.microgrid import Microgrid
-from gridcast_scheduler.model.assets.battery import BatteryBlock
-from gridcast_scheduler.model.assets.catalogue import asset_blocks
-from gridcast_scheduler.model.baseline import unmanaged
-from gridcast_scheduler.model.tables import with_orders
 from gridcast_scheduler.outlook import Outlook
 from gridcast_scheduler.plan import Plan
-from gridcast_scheduler.policy.lp_orders import self_consumption_orders
+from gridcast_scheduler.policy.self_consumption import execute_unplanned
 from gridcast_scheduler.scheduler import Scheduler
-from gridcast_scheduler.simulation.execution import Execution, execute, follow
+from gridcast_scheduler.simulation.execution import Execution, execute
 from gridcast_scheduler.state import State
-from gridcast_scheduler.tariff import bill
 
 
 @dataclass(frozen=True)
@@ -60,16 +53,7 @@ class Rule:
     microgrid: Microgrid
 
     def run(self, stretch: Stretch, state: State) -> Outcome:
-        horizon = Horizon(self.microgrid, Outlook(stretch.actual, data_step=stretch.outlook.data_step), state)
-        parts = asset_blocks(horizon)
-        table = unmanaged(horizon, parts)
-        if self.microgrid.battery:
-            batteries = [part for part in parts if isinstance(part, BatteryBlock)]
-            orders = with_orders(table, self_consumption_orders(horizon, batteries), batteries)
-            table = follow(horizon, parts, orders | {"curtailed_kw": np.zeros(horizon.steps)})
-        peaks = bill(horizon.rates, table["grid_kw"], state.peaks).peaks
-        after = advance(self.microgrid, table, horizon.timeline, state, peaks)
-        return Outcome(Execution(horizon, table, after.model_copy(update={"plan": None})))
+        return Outcome(execute_unplanned(self.microgrid, stretch.actual, state, stretch.outlook.data_step))
 
 
 @dataclass

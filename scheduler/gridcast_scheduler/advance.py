@@ -8,13 +8,13 @@ import pandas as pd
 
 from gridcast_core.days import step_of
 from gridcast_core.errors import UserError
-from gridcast_scheduler.arrays import Table
+from gridcast_scheduler.arrays import LARGEST, Table
 from gridcast_scheduler.assets.base import Record
 from gridcast_scheduler.assets.timeline import StepTimeline
 from gridcast_scheduler.measured import Measured, overlaid
 from gridcast_scheduler.microgrid import Microgrid
-from gridcast_scheduler.outlook import LARGEST
-from gridcast_scheduler.state import KEPT_ORDERS, PlanInForce, State
+from gridcast_scheduler.order import SITE_COLUMNS, Mode
+from gridcast_scheduler.state import PlanInForce, State
 from gridcast_scheduler.tariff import Peaks
 
 
@@ -31,18 +31,15 @@ def in_force(microgrid: Microgrid, before: State, index: pd.DatetimeIndex, table
     """Return what the state keeps of a plan: enough to stay close to it, and to find the state within it."""
     own = tuple(f"{asset.name}_" for asset in microgrid.assets)
     columns = {
-        name: tuple(np.round(column, 8).tolist())
+        name: tuple(np.round(column.clip(-LARGEST, LARGEST), 10).tolist())
         for name, column in table.items()
-        if (name in ("grid_kw", "outage") or name.startswith(own))
-        and not name.endswith(("_mode", "_reserve_soc", "_ceiling_soc", "_refill_soc"))
+        if (name in ("grid_kw", *SITE_COLUMNS) or name.startswith(own)) and not name.endswith("_mode")
     }
-    lone = len(microgrid.battery) == 1
     return PlanInForce.model_construct(
         start=index[0].to_pydatetime(),
         step_minutes=step_of(index).total_seconds() / 60,
         columns=columns,
-        modes=tuple(table["mode"].tolist()) if lone else (),
-        orders={name: tuple(table[name].clip(max=LARGEST).tolist()) for name in KEPT_ORDERS if lone},
+        modes={b.name: tuple(map(Mode, table[f"{b.name}_mode"].tolist())) for b in microgrid.battery},
         before=before.model_copy(update={"plan": None, "measured": Measured()}),
     )
 

@@ -1,5 +1,6 @@
 """Names for the kinds of array that the scheduler passes around."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,13 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 Indices = NDArray[np.intp]
+Numbers = Any
+"""One float, or an array that holds a batch of them."""
 Table = dict[str, NDArray[Any]]
 """The columns of plan.csv. Plain arrays, because a replay makes thousands of plans."""
 
+LARGEST = 1e9
+"""No power, energy or price is this large."""
 TINY_KW = 1e-4
 """Power and energy below this are the solver's rounding."""
 
@@ -29,3 +34,8 @@ def span_of(flags: Flags) -> range:
 
 def first_steps(table: Table, steps: int) -> Table:
     return {name: column[:steps] for name, column in table.items()}
+
+
+def extremes(like: Numbers) -> tuple[Callable[..., Numbers], Callable[..., Numbers]]:
+    """Return the elementwise minimum and maximum. On plain floats the built-in ones are far quicker."""
+    return (min, max) if isinstance(like, float) else (np.minimum, np.maximum)

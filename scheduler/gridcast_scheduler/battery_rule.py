@@ -1,58 +1,57 @@
-"""The real-time rule of one battery: from a step's order and the live net load to its power."""
+"""The real-time rule of one battery: a threshold policy within bounds on the grid exchange.
 
+It takes floats for live control and replays, and arrays that broadcast for a batch of scenarios.
+"""
+
+from math import inf
 from typing import NamedTuple
 
+from gridcast_scheduler.arrays import Numbers, extremes
 from gridcast_scheduler.assets.battery import Battery
 
-ABSORBING = ("charge", "store", "follow")
-SUPPLYING = ("serve", "follow")
+
+class Thresholds(NamedTuple):
+    """The state of charge at which each action stops."""
+
+    buy_to: Numbers
+    serve_to: Numbers
+    store_to: Numbers
+    sell_to: Numbers
 
 
-class BatteryOrder(NamedTuple):
-    mode: str
-    """charge: buy up to the reserve. discharge: sell down to it. follow: cover the net load both ways.
-    store: only absorb a surplus. serve: only cover a deficit. hold: neither."""
-    reserve_soc: float
-    """Charge below this is spent only to defend the import cap."""
-    ceiling_soc: float
-    """Room above this is filled only with what cannot be exported."""
-    refill_soc: float = 0.0
-    """In any mode, charge below this is bought back as soon as the import cap allows."""
+class GridBounds(NamedTuple):
+    """The grid exchange that the battery is to keep the site within, whatever its thresholds say."""
 
-
-class Bounds(NamedTuple):
-    """The grid exchange that the battery is to keep the site within."""
-
-    floor_kw: float
-    cap_kw: float
+    floor_kw: Numbers
+    cap_kw: Numbers
     limit_kw: float
     """The connection's own limit, for which even the backup reserve is spent."""
 
 
-def battery_kw(
-    battery: Battery, order: BatteryOrder, bounds: Bounds, net_kw: float, soc: float, kw_per_soc: float
-) -> float:
-    """Return the power, positive on discharge. `kw_per_soc` is the capacity over the step's time left."""
+def battery_step(
+    battery: Battery, to: Thresholds, bounds: GridBounds, net_kw: Numbers, soc: Numbers, soc_per_kw: float
+) -> tuple[Numbers, Numbers]:
+    """Return the power, positive on discharge, and the charge that it leads to.
 
-    def down_to(level: float) -> float:
-        return max(soc - level, 0.0) * kw_per_soc * battery.discharge_efficiency
+    `soc_per_kw` is the step's time left over the present capacity. Each line overrides those above it.
+    """
+    lesser, greater = extremes(soc)
+    filled, drained = soc_per_kw * battery.charge_efficiency, soc_per_kw / battery.discharge_efficiency
 
-    def up_to(level: float) -> float:
-        return -max(level - soc, 0.0) * kw_per_soc / battery.charge_efficiency
+    def soc_for(grid_kw: Numbers) -> Numbers:
+        draw_kw = grid_kw - net_kw
+        return soc + lesser(draw_kw * filled, draw_kw * drained)
 
-    if order.mode == "discharge":
-        power = down_to(order.reserve_soc)
-    elif net_kw > 0:
-        power = min(net_kw, down_to(order.reserve_soc)) if order.mode in SUPPLYING else 0.0
-    else:
-        power = max(net_kw, up_to(order.ceiling_soc)) if order.mode in ABSORBING else 0.0
-    if order.mode == "charge":
-        power = min(power, up_to(order.reserve_soc))
-    if soc < order.refill_soc:
-        power = min(power, up_to(order.refill_soc))
-    power = min(power, net_kw - bounds.floor_kw)
-    power = max(power, min(net_kw - bounds.cap_kw, down_to(battery.floor_soc)))
-    power = max(power, net_kw - bounds.limit_kw)
-    return min(
-        max(power, up_to(battery.soc_max), -battery.charge_kw), down_to(battery.soc_min), battery.discharge_kw
-    )
+    after = lesser(greater(soc_for(0.0), lesser(soc, to.serve_to)), greater(soc, to.store_to))
+    after = greater(lesser(after, to.sell_to), to.buy_to)
+    after = greater(after, soc_for(bounds.floor_kw))
+    after = lesser(after, soc_for(bounds.cap_kw))
+    if battery.backup_soc:
+        after = greater(after, lesser(soc, battery.backup_soc))
+    if bounds.limit_kw < inf:
+        after = lesser(after, soc_for(bounds.limit_kw))
+    lowest = greater(soc - battery.discharge_kw * drained, lesser(soc, battery.soc_min))
+    highest = lesser(soc + battery.charge_kw * filled, greater(soc, battery.soc_max))
+    after = lesser(greater(after, lowest), highest)
+    drop = soc - after
+    return lesser(drop / filled, drop / drained), after

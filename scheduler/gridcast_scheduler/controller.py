@@ -1,39 +1,53 @@
-"""The controller: a pure function from one row of a plan and live readings to set-points."""
+"""The controller: a pure function from an order and live readings to set-points."""
 
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from math import inf
+from typing import Annotated, Any, Protocol
+
+import pandas as pd
+from pydantic import Field
 
 from gridcast_core.errors import UserError
+from gridcast_core.settings import Settings
 from gridcast_scheduler.arrays import TINY_KW
-from gridcast_scheduler.assets.base import Offer, Order
-from gridcast_scheduler.assets.battery import Battery
-from gridcast_scheduler.battery_rule import BatteryOrder, Bounds, battery_kw
+from gridcast_scheduler.assets.base import Offer, Quantity
+from gridcast_scheduler.assets.states import Fraction
+from gridcast_scheduler.battery_rule import GridBounds, battery_step
 from gridcast_scheduler.microgrid import Microgrid
+from gridcast_scheduler.order import Order
+
+SHORTEST_HOURS = 1e-6
+SOC_TOLERANCE = 0.01
+"""A battery's own estimate of its charge may pass empty or full by this much."""
 
 
 @dataclass(frozen=True, slots=True)
 class Readings:
-    load_kw: float
+    """What is measured at the moment of a call."""
+
+    load_kw: Quantity
     """The building's load without the managed devices. In an outage, what is still switched on."""
-    hours: float
+    hours: Annotated[Quantity, Field(gt=0)]
     """The time left in the plan's step."""
-    levels: Mapping[str, float]
+    levels: Mapping[str, Quantity]
     """By name: a battery's state of charge, the kWh that a vehicle still needs, a store's temperature."""
-    pv_kw: float = 0.0
+    pv_kw: Quantity = 0.0
     """What PV could make if it were not held back."""
-    wind_kw: float = 0.0
-    other_generation_kw: float = 0.0
-    peak_kw: float = 0.0
+    wind_kw: Quantity = 0.0
+    other_generation_kw: Quantity = 0.0
+    peak_kw: Quantity = 0.0
     """The billing period's peak so far. There is no gain in defending a lower cap."""
-    present: Mapping[str, float] = field(default_factory=dict)
+    present: Mapping[str, Fraction] = field(default_factory=dict)
     """0 for a vehicle that is not plugged in, or the share of the time left for which it is."""
-    health: Mapping[str, float] = field(default_factory=dict)
+    health: Mapping[str, Annotated[float, Field(ge=0.001, le=1.5)]] = field(default_factory=dict)
     """Each battery's share of its nameplate capacity. By default its `initial_health`."""
 
 
 @dataclass(frozen=True, slots=True)
 class SetPoints:
+    """What every device should do now, and the grid exchange that follows from that."""
+
     power_kw: dict[str, float]
     """By name, with the signs of plan.csv: batteries and generators supply, other devices draw."""
     curtailed_kw: float
@@ -42,97 +56,127 @@ class SetPoints:
     """Load that an outage leaves no power for."""
 
 
-def control(microgrid: Microgrid, order: Order, readings: Readings) -> SetPoints:
-    """Return what every device should do now.
+class _ReadingsInput(Settings, revalidate_instances="always"):
+    readings: Readings
+
+
+class Controller(Protocol):
+    """A policy's real-time half, for one plan."""
+
+    @property
+    def orders(self) -> Sequence[Order]:
+        """Each step's order. A controller that knows more than these does better than plan.csv alone."""
+
+    def set_points(self, microgrid: Microgrid, step: int, readings: Readings) -> SetPoints:
+        """Answer readings that are known to be valid."""
+
+
+@dataclass(frozen=True)
+class OrderController:
+    orders: Sequence[Order]
+
+    def set_points(self, microgrid: Microgrid, step: int, readings: Readings) -> SetPoints:
+        return dispatch(microgrid, self.orders[step], readings)
+
+
+def control(
+    microgrid: Microgrid, order: "Order | Mapping[str, Any] | pd.Series[Any] | str", readings: Readings
+) -> SetPoints:
+    """Return what every device should do now, given an `Order` or a row of plan.csv.
 
     Devices follow the plan, and batteries absorb the forecast's error as their modes allow. If the connection
     would still be overloaded, devices give way in turn. Generation is held back last.
     """
-    site = _Site(microgrid, order, readings)
-    offers = {
-        device.name: device.offer(
-            order,
-            _level(readings, device.name, device.has_level),
-            readings.hours,
-            readings.present.get(device.name, 1.0),
+    order = Order.parse(microgrid, order)
+    return dispatch(microgrid, order, valid_readings(microgrid, order, readings))
+
+
+def valid_readings(microgrid: Microgrid, order: Order, readings: Readings) -> Readings:
+    """Return the readings as plain floats, or say which of those that the order needs is wrong."""
+    readings = _ReadingsInput.parse({"readings": readings}, "The controller").readings
+    levels = dict(readings.levels)
+    devices = [d.name for d in microgrid.devices if d.level_suffix and d.name in order.devices]
+    for name in [b.name for b in microgrid.battery] + [n for n in devices if readings.present.get(n, 1)]:
+        if name not in levels:
+            raise UserError(f"The controller has no reading for '{name}'. Add it to the readings' levels.")
+    for name in (battery.name for battery in microgrid.battery):
+        if not -SOC_TOLERANCE <= levels[name] <= 1 + SOC_TOLERANCE:
+            raise UserError(f"The charge of '{name}' is {levels[name]:g}. Give a fraction: 0.5 is half full.")
+        levels[name] = min(max(levels[name], 0.0), 1.0)
+    return replace(readings, levels=levels, hours=max(readings.hours, SHORTEST_HOURS))
+
+
+def dispatch(microgrid: Microgrid, order: Order, readings: Readings) -> SetPoints:
+    """Do what `control` does, on an order and readings that are known to be valid."""
+    site = _PowerBalance(microgrid, order, readings)
+    devices = [device for device in microgrid.devices if device.name in order.devices]
+    offers = {}
+    for device in devices:
+        level, present = readings.levels.get(device.name, 0.0), readings.present.get(device.name, 1.0)
+        offers[device.name] = device.offer(
+            order.devices[device.name], level, readings.hours, present, order.outage
         )
-        for device in microgrid.devices
-    }
     draws = {name: offer.wanted_kw for name, offer in offers.items()}
-    grid_kw, supplies = site.settle(draws.values())
+    grid_kw, power_kw = site.settle(draws.values())
     for name, offer in offers.items():
-        if (over_kw := grid_kw - site.bounds.limit_kw) > TINY_KW:
+        if (over_kw := grid_kw - site.limit_kw) > TINY_KW:
             draws[name] = _lowered(offer, over_kw)
-        elif (under_kw := site.bounds.floor_kw - grid_kw) > TINY_KW and draws[name] < 0:
+        elif (under_kw := -site.exportable_kw - site.held_back_kw - grid_kw) > TINY_KW and draws[name] < 0:
             draws[name] = min(draws[name] + under_kw, offer.minimum_kw, 0.0)
         else:
             continue
-        grid_kw, supplies = site.settle(draws.values())
+        grid_kw, power_kw = site.settle(draws.values())
 
-    floor_kw = max(min(order["grid_floor_kw"], site.bounds.cap_kw), -site.exportable_kw)
-    curtailed_kw = min(max(floor_kw - grid_kw, 0.0), inf if site.outage else site.curtailable_kw)
-    unserved_kw = max(grid_kw, 0.0) if site.outage else 0.0
-    power_kw = supplies | {device.name: device.sign * draws[device.name] for device in microgrid.devices}
+    floor_kw = max(min(order.grid_floor_kw, site.cap_kw), -site.exportable_kw)
+    curtailed_kw = min(max(floor_kw - grid_kw, 0.0), inf if order.outage else site.curtailable_kw)
+    unserved_kw = max(grid_kw, 0.0) if order.outage else 0.0
+    for device in devices:
+        power_kw[device.name] = device.sign * draws[device.name]
     return SetPoints(power_kw, curtailed_kw, grid_kw + curtailed_kw - unserved_kw, unserved_kw)
 
 
-class _Site:
+class _PowerBalance:
     """The site's net load in one instant, and how its batteries answer it."""
 
     def __init__(self, microgrid: Microgrid, order: Order, readings: Readings) -> None:
         self.microgrid, self.order, self.readings = microgrid, order, readings
-        self.outage, grid = bool(order.get("outage")), microgrid.grid
         pv_kw, wind_kw, other_kw = readings.pv_kw, readings.wind_kw, readings.other_generation_kw
         self.net_kw = readings.load_kw - pv_kw - wind_kw - other_kw
-        if not abs(self.net_kw) < inf or not readings.hours > 0:
-            raise UserError("The controller needs a number for each power, and some time left in the step.")
-        made_kw = max(pv_kw, 0.0) + max(wind_kw, 0.0) + max(other_kw, 0.0)
-        self.curtailable_kw = (
-            made_kw
-            if self.outage
-            else max(pv_kw, 0.0) * microgrid.pv.curtailable + max(wind_kw, 0.0) * microgrid.wind.curtailable
-        )
-        self.exportable_kw = self.export_limit_kw = (
-            0.0 if self.outage else inf if grid.export_limit_kw is None else grid.export_limit_kw
-        )
+        self.cap_kw = min(max(order.import_cap_kw, readings.peak_kw), order.fixed_cap_kw)
+        if order.outage:
+            self.limit_kw = self.export_limit_kw = 0.0
+            self.curtailable_kw = max(pv_kw, 0.0) + max(wind_kw, 0.0) + max(other_kw, 0.0)
+        else:
+            grid, pv, wind = microgrid.grid, microgrid.pv, microgrid.wind
+            self.limit_kw = inf if grid.import_limit_kw is None else grid.import_limit_kw
+            self.export_limit_kw = inf if grid.export_limit_kw is None else grid.export_limit_kw
+            self.curtailable_kw = max(pv_kw, 0.0) * pv.curtailable + max(wind_kw, 0.0) * wind.curtailable
+        self.exportable_kw = self.export_limit_kw
         # Where the plan itself holds generation back, it wants the batteries' room for something better.
-        self.held_back_kw = self.curtailable_kw if order["curtailed_kw"] > TINY_KW else 0.0
-        self.bounds = Bounds(
-            floor_kw=-self.exportable_kw - self.held_back_kw,
-            cap_kw=min(max(order["import_cap_kw"], readings.peak_kw), order["fixed_cap_kw"]),
-            limit_kw=0.0 if self.outage else inf if grid.import_limit_kw is None else grid.import_limit_kw,
-        )
+        self.held_back_kw = self.curtailable_kw if order.curtailed_kw > TINY_KW else 0.0
 
     def settle(self, draws: Collection[float]) -> tuple[float, dict[str, float]]:
-        """Return the grid exchange and each battery's power. Each sees what the others leave, twice over."""
-        if not self.microgrid.required_tariff().reexport:
+        """Return the grid exchange and each battery's power. Several settle in two Gauss-Seidel sweeps."""
+        microgrid, orders, readings = self.microgrid, self.order.batteries, self.readings
+        if microgrid.tariff and not microgrid.tariff.reexport:
             surplus_kw = -self.net_kw - sum(max(draw_kw, 0.0) for draw_kw in draws)
             self.exportable_kw = min(self.export_limit_kw, max(surplus_kw, 0.0))
-            self.bounds = self.bounds._replace(floor_kw=-self.exportable_kw - self.held_back_kw)
-        batteries = self.microgrid.battery
-        several = len(batteries) > 1
-        supplies = {battery.name: self.order[battery.column] if several else 0.0 for battery in batteries}
+        bounds = GridBounds(-self.exportable_kw - self.held_back_kw, self.cap_kw, self.limit_kw)
+        batteries = microgrid.battery
+        supplies = {battery.name: orders[battery.name].power_kw for battery in batteries}
         grid_kw = self.net_kw + sum(draws) - sum(supplies.values())
-        for battery in batteries * (1 + several):
-            grid_kw += supplies[battery.name]
-            supplies[battery.name] = self._answer(battery, grid_kw, f"{battery.name}_" if several else "")
-            grid_kw -= supplies[battery.name]
+        for battery in batteries * min(len(batteries), 2):
+            name, net_kw = battery.name, grid_kw + supplies[battery.name]
+            soc_per_kw = readings.hours / (
+                battery.capacity_kwh * readings.health.get(name, battery.initial_health)
+            )
+            power_kw, _ = battery_step(
+                battery, orders[name].thresholds, bounds, net_kw, readings.levels[name], soc_per_kw
+            )
+            # The way through the state of charge leaves rounding errors, which no inverter should be sent.
+            supplies[name] = min(max(round(power_kw * 1e11) / 1e11, -battery.charge_kw), battery.discharge_kw)
+            grid_kw = net_kw - supplies[name]
         return grid_kw, supplies
-
-    def _answer(self, battery: Battery, net_kw: float, prefix: str) -> float:
-        order, readings = self.order, self.readings
-        mode, reserve, ceiling = (order[prefix + key] for key in ("mode", "reserve_soc", "ceiling_soc"))
-        told = BatteryOrder(mode, reserve, ceiling, order.get(f"{prefix}refill_soc", 0.0))
-        capacity_kwh = battery.capacity_kwh * readings.health.get(battery.name, battery.initial_health)
-        soc = _level(readings, battery.name, required=True)
-        return battery_kw(battery, told, self.bounds, net_kw, soc, capacity_kwh / readings.hours)
-
-
-def _level(readings: Readings, name: str, required: bool) -> float:
-    level = readings.levels.get(name, inf if required and readings.present.get(name, 1) else 0.0)
-    if not abs(level) < inf:
-        raise UserError(f"The controller has no reading for '{name}'. Add it to the readings' levels.")
-    return level
 
 
 def _lowered(offer: Offer, by_kw: float) -> float:

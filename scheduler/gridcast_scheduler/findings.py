@@ -30,7 +30,7 @@ class LimitCost:
 
 @dataclass(frozen=True)
 class Shortfall:
-    """A wish that the plan cannot meet in full."""
+    """A soft constraint that the plan cannot meet in full."""
 
     asset: str
     amount: float

@@ -1,4 +1,4 @@
-"""The numbers that all parts of one plan share: the outlook and the site's rules, laid on the steps."""
+"""The numbers that all blocks of one plan share: the outlook and the site's rules, laid on the steps."""
 
 from dataclasses import replace
 from functools import cached_property
@@ -62,7 +62,7 @@ class Horizon:
         dearest = max(np.abs(self.buy_price).max(), np.abs(self.rates.export_price).max(), self.price_scale)
         peak_price = sum(charge.price_per_kw for charge in self.rates.demand) + self.ratchets.per_kw.sum()
         self.violation_penalty = float(200 * dearest + 2 * peak_price / self.hours)
-        """More than any kWh can cost, even at a new peak: a wish at this price bends only to limits."""
+        """More than any kWh can cost, even at a new peak: a soft constraint yields only to limits."""
 
     def served_kw(self, load_kw: Floats) -> Floats:
         """Return the load that is to be served: all of it, or in an outage its critical part."""

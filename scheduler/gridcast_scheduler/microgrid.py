@@ -1,7 +1,9 @@
 """Everything behind one grid connection that a plan needs to know about."""
 
+from math import ceil
 from typing import Self
 
+import numpy as np
 import pandas as pd
 from pydantic import Field, field_validator, model_validator
 
@@ -9,6 +11,7 @@ from gridcast_core.errors import UserError
 from gridcast_core.names import zone_name
 from gridcast_core.settings import Settings
 from gridcast_core.workdays import WorkCalendar
+from gridcast_scheduler.arrays import Floats
 from gridcast_scheduler.assets.base import Asset, Load
 from gridcast_scheduler.assets.battery import Battery
 from gridcast_scheduler.assets.demand_management import Carbon, DemandResponse, ImportBand
@@ -25,7 +28,7 @@ from gridcast_scheduler.tariff.settings import column_named
 MOST_ASSETS = 2000
 TAKEN_NAMES = (
     *("load", "pv", "wind", "other_generation", "curtailed", "unserved", "battery", "grid"),
-    *("import_cap", "fixed_cap", "grid_floor", "refill", "reserve", "ceiling", "refill", "temp"),
+    *("import_cap", "fixed_cap", "grid_floor", "refill", "reserve", "ceiling", "temp"),
 )
 
 
@@ -54,8 +57,18 @@ class Planning(Settings):
     time_limit_s: float = Field(default=60, gt=0)
     """After this long the best plan found is returned, with its gap."""
 
+    def cvar(self, costs: Floats) -> Floats:
+        """Return the conditional value at risk over the last axis: the mean cost of the worst scenarios."""
+        worst = max(ceil(costs.shape[-1] * (1 - self.cvar_level) - 1e-9), 1)
+        return np.asarray(np.sort(costs)[..., -worst:].mean(axis=-1))
+
+    def risk_adjusted(self, costs: Floats) -> Floats:
+        return np.asarray((1 - self.cvar_weight) * costs.mean(axis=-1) + self.cvar_weight * self.cvar(costs))
+
 
 class Microgrid(Settings):
+    """The tables of a site file that a plan needs. A `Site` is one, and has its data too."""
+
     timezone: str
     """The site's time zone, such as "Europe/Berlin"."""
     country: str | None = None

@@ -8,20 +8,21 @@ import pandas as pd
 
 from gridcast_core.errors import UserError
 from gridcast_core.names import GENERATION
-from gridcast_scheduler.arrays import Floats
+from gridcast_scheduler.arrays import LARGEST, Floats
 from gridcast_scheduler.tariff.settings import column_named
 
 MOST_STEPS = 40_000
 MOST_SCENARIO_STEPS = 200_000
-LARGEST = 1e9
 
 
 @dataclass(frozen=True)
 class Outlook:
+    """What a plan is made for: the load, generation and prices to come."""
+
     frame: pd.DataFrame
     """`load_kw`, any of `pv_kw`, `wind_kw` and `other_generation_kw`, and the columns that the site names."""
     scenarios: Mapping[str, Floats] = field(default_factory=dict)
-    """Equally likely courses of those four columns, each as [scenario, step]."""
+    """Equally likely paths of those four columns, each as [scenario, step]."""
     end: pd.Timestamp | None = None
     """Where the plan ends. Rows from here on are only looked ahead to."""
     data_step: pd.Timedelta | None = None

@@ -1,20 +1,24 @@
 """A checked plan, with all that a report, a controller and the next plan need."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import cached_property
 from typing import Any
 
 import pandas as pd
 
+from gridcast_core.days import step_of
 from gridcast_scheduler.advance import expected_state
 from gridcast_scheduler.arrays import Floats, Table
+from gridcast_scheduler.controller import Controller
 from gridcast_scheduler.costs import Cost
 from gridcast_scheduler.findings import LimitCost, Reason, Shortfall
 from gridcast_scheduler.microgrid import Microgrid
+from gridcast_scheduler.order import BATTERY_COLUMNS, Order
 from gridcast_scheduler.state import State
 
 FORMAT_VERSION = 1
-BATTERY_COLUMNS = ("kw", "soc", "mode", "reserve_soc", "ceiling_soc", "refill_soc")
 
 
 @dataclass(frozen=True)
@@ -32,19 +36,23 @@ class Risk:
 
 @dataclass(frozen=True)
 class Plan:
+    """A checked plan: its table, its orders, what it costs and why."""
+
     microgrid: Microgrid = field(repr=False)
     state: State = field(repr=False)
     """The state that it starts from."""
     index: pd.DatetimeIndex = field(repr=False)
     columns: Table = field(repr=False)
+    controller: Controller = field(repr=False)
+    """Turns readings into set-points, as the policy that made the plan would."""
     status: str
     """optimal within `gap`, or time_limit for the best plan that was found in time."""
     gap: float
     """No solution of the program is better by more than this much money."""
     objective: float
-    """What was minimised: the cost over scenarios and look-ahead, with unmet wishes and end values."""
+    """What was minimised: the cost over scenarios and look-ahead, with soft constraints and end values."""
     orders_from: str
-    """program, or trial where other orders for the battery did better than the program's in the scenarios."""
+    """program for the linear program's orders, or trial for those of the threshold policy."""
     cost: Cost
     baseline: Cost
     """The cost with no battery, and every device left to itself."""
@@ -70,6 +78,19 @@ class Plan:
     def table(self) -> pd.DataFrame:
         """The contents of plan.csv."""
         return as_frame(self.columns, self.index, self.microgrid)
+
+    @property
+    def orders(self) -> Sequence[Order]:
+        return self.controller.orders[: len(self.index)]
+
+    def step_at(self, time: datetime) -> int | None:
+        """Return the number of the step that a time with a zone falls in, or None outside the plan."""
+        step = (pd.Timestamp(time) - self.index[0]) // step_of(self.index)
+        return step if 0 <= step < len(self.index) else None
+
+    def order_at(self, time: datetime) -> Order | None:
+        step = self.step_at(time)
+        return None if step is None else self.controller.orders[step]
 
     @cached_property
     def next_state(self) -> State:
@@ -104,6 +125,8 @@ def as_frame(table: Table, index: pd.Index, microgrid: Microgrid) -> pd.DataFram
     """Return the table for users. A site's only battery needs no columns under its own name."""
     repeated: set[str] = set()
     if len(microgrid.battery) == 1:
-        repeated = {f"{microgrid.battery[0].name}_{column}" for column in BATTERY_COLUMNS} - {"battery_kw"}
+        repeated = {f"{microgrid.battery[0].name}_{column}" for column in ("soc", *BATTERY_COLUMNS)} - {
+            "battery_kw"
+        }
     columns = {name: column for name, column in table.items() if name not in repeated}
     return pd.DataFrame(columns, index=index.rename("timestamp"))

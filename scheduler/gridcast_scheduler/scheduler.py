@@ -2,17 +2,14 @@
 
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyomo.core as pyo
 
-from gridcast_scheduler.arrays import Floats, Table, first_steps
-from gridcast_scheduler.assets.base import SLACK, Record
-from gridcast_scheduler.check import check_physics
-from gridcast_scheduler.costs import Cost, cost_of
-from gridcast_scheduler.errors import PlanningTimedOut, PlanRejected
+from gridcast_scheduler.arrays import first_steps
+from gridcast_scheduler.costs import cost_of
+from gridcast_scheduler.errors import PlanningTimedOut
 from gridcast_scheduler.explain.diagnosis import diagnose
 from gridcast_scheduler.explain.explanation import explained
 from gridcast_scheduler.horizon import Horizon
@@ -22,28 +19,18 @@ from gridcast_scheduler.model.backend.highs import Infeasible, OutOfTime, Soluti
 from gridcast_scheduler.model.baseline import unmanaged, worth_left
 from gridcast_scheduler.model.builder import ModelBuilder
 from gridcast_scheduler.model.solved import SolvedModel
-from gridcast_scheduler.model.tables import with_orders
 from gridcast_scheduler.outlook import Outlook
 from gridcast_scheduler.plan import Plan
-from gridcast_scheduler.policy.lp_orders import orders
-from gridcast_scheduler.policy.thresholds import can_steer, optimise_thresholds
-from gridcast_scheduler.simulation.execution import follow
+from gridcast_scheduler.policy.base import Decision, Policy
+from gridcast_scheduler.policy.thresholds import ThresholdPolicy
 from gridcast_scheduler.state import State
 from gridcast_scheduler.valuation.peaks import later_saving, passing_saving, ratchet_saving
 
 KEPT_COLUMNS = 400_000
 """Models are kept for reuse until together they have this many variables."""
 EXACT_GAP, SCENARIO_GAP = 1e-4, 0.009
+"""Shares of the saving. Sampling the scenarios errs by more than the second."""
 GAP_PER_NODE = 1e-4
-
-
-class Decision(NamedTuple):
-    """Powers and orders for the whole horizon, and where the batteries' orders come from."""
-
-    source: str
-    table: Table
-    cost: Cost
-    stored_prices: dict[str, Floats]
 
 
 class Scheduler:
@@ -52,23 +39,18 @@ class Scheduler:
     `microgrid` may be replaced between plans. A model is reused wherever only its numbers have changed.
     """
 
-    def __init__(self, microgrid: Microgrid) -> None:
-        self.microgrid = microgrid
+    def __init__(self, microgrid: Microgrid, policy: Policy | None = None) -> None:
+        self.microgrid, self.policy = microgrid, policy or ThresholdPolicy()
         self._models: dict[Hashable, CompiledModel] = {}
 
     def plan(self, outlook: Outlook, state: State | None = None, explain: bool = True) -> Plan:
         """Return the best plan. Without `explain` it comes sooner, with no reasons, limits or risk."""
         horizon = Horizon(self.microgrid, outlook, state or State())
-        steerable = can_steer(horizon)
-        # A lone battery meets the scenarios in `steer`, which does more with them in less time.
-        lone = steerable and not (self.microgrid.devices or self.microgrid.planning.cvar_weight)
-        builder = ModelBuilder(horizon, central=lone)
+        builder = ModelBuilder(horizon, central=not self.policy.needs_scenarios(horizon))
         solved = _solve(builder, self._compiled(builder))
-        choice = _from_program(solved)
-        if steerable:
-            choice = _from_trial(builder, choice.table) or choice
-        plan = _plan(solved, choice)
-        return explained(plan, solved, choice.table, choice.stored_prices) if explain else plan
+        decision = self.policy.decide(solved)
+        plan = _plan(solved, decision)
+        return explained(plan, solved, decision) if explain else plan
 
     def pyomo_model(self, outlook: Outlook, state: State | None = None) -> pyo.ConcreteModel:
         """Return the model for this outlook with its numbers filled in, to inspect or to solve elsewhere."""
@@ -114,47 +96,21 @@ def _solve(builder: ModelBuilder, compiled: CompiledModel) -> SolvedModel:
         ) from None
 
 
-def _from_program(solved: SolvedModel) -> Decision:
-    builder, table = solved.builder, solved.table()
-    cost = solved.checked_cost(table)
-    worths = [(battery, battery.stored_price(solved.of(battery))) for battery in builder.batteries]
-    table = with_orders(table, orders(builder.horizon, table, worths), builder.batteries)
-    return Decision("program", table, cost, {battery.asset.name: worth for battery, worth in worths})
-
-
-def _from_trial(builder: ModelBuilder, table: Table) -> Decision | None:
-    """Return what the controller makes of better orders on the central forecast, if that breaks nothing."""
-    horizon, (battery,) = builder.horizon, builder.batteries
-    if (steering := optimise_thresholds(battery, table)) is None:
-        return None
-    given = with_orders(table | {"curtailed_kw": np.zeros(horizon.steps)}, steering.orders, [battery])
-    steered = follow(horizon, builder.assets, given)
-    moved = any(np.abs(steered[d.column] - table[d.column]).max() > SLACK for d in horizon.microgrid.devices)
-    if moved or steered["soc"].min() < (battery.asset.backup_soc or 0) - 1e-9:
-        return None
-    try:
-        check_physics(horizon.microgrid, Record(steered, horizon.timeline, horizon.state))
-    except PlanRejected:  # levels only weigh a limit, where the program's own plan is bound to keep it
-        return None
-    cap_kw = np.maximum(steering.orders["import_cap_kw"], steered["grid_kw"])
-    steered = with_orders(steered, steering.orders | {"import_cap_kw": cap_kw}, [battery])
-    return Decision("trial", steered, cost_of(horizon, steered), {battery.asset.name: steering.worth})
-
-
-def _plan(solved: SolvedModel, choice: Decision) -> Plan:
+def _plan(solved: SolvedModel, decision: Decision) -> Plan:
     horizon, blocks, solution = solved.builder.horizon, solved.builder.assets, solved.solution
     planned = horizon.without_look_ahead
-    columns, baseline = (first_steps(t, planned.steps) for t in (choice.table, unmanaged(horizon, blocks)))
+    columns, baseline = (first_steps(t, planned.steps) for t in (decision.table, unmanaged(horizon, blocks)))
     plan = Plan(
         horizon.microgrid,
         horizon.state,
         pd.DatetimeIndex(planned.frame.index),
         columns,
+        decision.controller,
         status="time_limit" if solution.timed_out else "optimal",
         gap=solution.gap,
         objective=solution.cost,
-        orders_from=choice.source,
-        cost=choice.cost if planned is horizon else cost_of(planned, columns),
+        orders_from=decision.source,
+        cost=decision.cost if planned is horizon else cost_of(planned, columns),
         baseline=cost_of(planned, baseline, with_batteries=False),
         baseline_grid_kw=baseline["grid_kw"],
         stored_value=worth_left(blocks, columns, baseline),

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Self
 
+import numpy as np
 from pydantic import AwareDatetime, Field, model_validator
 
 from gridcast_core.errors import UserError
@@ -16,9 +17,9 @@ from gridcast_scheduler.assets.base import Asset
 from gridcast_scheduler.assets.states import BatteryState, DeviceStates
 from gridcast_scheduler.measured import Measured
 from gridcast_scheduler.microgrid import Microgrid
+from gridcast_scheduler.order import Mode, Order, orders_in
 
 FORMAT_VERSION = 2
-KEPT_ORDERS = ("reserve_soc", "ceiling_soc", "refill_soc", "import_cap_kw")
 
 
 class PlanInForce(Settings):
@@ -29,19 +30,29 @@ class PlanInForce(Settings):
     step_minutes: float = Field(gt=0)
     """The length of a step."""
     columns: dict[str, tuple[float, ...]] = Field(min_length=1)
-    """Its powers and levels, as in plan.csv."""
-    modes: tuple[str, ...] = ()
-    """The modes of a site's only battery."""
-    orders: dict[str, tuple[float, ...]] = Field(default_factory=dict)
-    """The levels and the import cap that go with them."""
+    """Its powers, levels and caps, as in plan.csv."""
+    modes: dict[str, tuple[Mode, ...]] = Field(default_factory=dict)
+    """Each battery's modes, by name."""
     before: State
     """The state that it started from."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _from_version_1(cls, given: Any) -> Any:
+        """It had the modes of a site's only battery as a list, and that battery's levels under `orders`."""
+        if not isinstance(given, dict) or not isinstance(given.get("orders"), dict):
+            return given
+        plan = dict(given)
+        orders, modes, columns = plan.pop("orders"), plan.pop("modes", None), plan.get("columns")
+        if modes and isinstance(columns, dict):
+            name = next((key.removesuffix("_soc") for key in columns if key.endswith("_soc")), "")
+            orders = {f"{name}_{key}" if key.endswith("_soc") else key: kept for key, kept in orders.items()}
+            plan |= {"modes": {name: modes}, "columns": columns | orders}
+        return plan
+
     @model_validator(mode="after")
     def _is_a_table(self) -> Self:
-        lengths = {len(column) for column in self.columns.values()}
-        if self.modes:
-            lengths |= {len(self.modes), *(len(self.orders.get(name, ())) for name in KEPT_ORDERS)}
+        lengths = {len(column) for column in (*self.columns.values(), *self.modes.values())}
         if len(lengths) > 1 or not self.steps:
             raise ValueError("its columns are missing or differ in length. Remove 'plan' from the state.")
         return self
@@ -49,6 +60,13 @@ class PlanInForce(Settings):
     @property
     def steps(self) -> int:
         return len(next(iter(self.columns.values())))
+
+    def orders(self, microgrid: Microgrid) -> list[Order]:
+        """Return each step's order, or none at all if the plan has no orders for one of the batteries."""
+        if any(battery.name not in self.modes for battery in microgrid.battery):
+            return []
+        columns = {**self.columns, **{f"{name}_mode": modes for name, modes in self.modes.items()}}
+        return orders_in(microgrid, {name: np.array(column) for name, column in columns.items()})
 
 
 class State(DeviceStates):

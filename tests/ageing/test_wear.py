@@ -5,7 +5,7 @@ from pytest import approx
 
 from gridcast_scheduler.ageing import CELLS, Ageing, WearSettings
 from gridcast_scheduler.ageing.damage import Damage
-from gridcast_scheduler.ageing.wear import life_weights, replay_stores
+from gridcast_scheduler.ageing.wear import DepthStores, contents_after, life_weights
 
 
 def prices(battery, ageing, soc):
@@ -17,9 +17,9 @@ def prices(battery, ageing, soc):
 def test_depth_stores_price_a_path_as_rainflow_does(seed):
     path = np.r_[10, np.random.default_rng(seed).integers(0, 11, 300), 10] / 10
     sizes = np.full(10, 0.1)
-    drained = np.maximum(-np.diff(replay_stores(sizes, sizes, path.tolist()), axis=0), 0).sum(axis=0)
     slopes = np.diff(np.linspace(0, 1, 11) ** 2) / 0.1
-    assert drained @ slopes == approx(sum(count * depth**2 for depth, count in rainflow.count_cycles(path)))
+    wear = sum(map(DepthStores(sizes, sizes, slopes).move, np.diff(path)))
+    assert wear == approx(sum(count * depth**2 for depth, count in rainflow.count_cycles(path)))
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -27,7 +27,7 @@ def test_stores_rebuilt_from_the_state_equal_stores_carried_along(seed):
     battery = WearSettings(cell="nmc_50ah")
     path = np.random.default_rng(seed).uniform(0.1, 0.9, 60)
     first = prices(battery, Ageing(), path[0])
-    carried = replay_stores(first.store_kwh, first.stored_kwh, (100 * path).tolist())[-1]
+    carried = contents_after(first.store_kwh, first.stored_kwh, (100 * path).tolist())
     ageing = battery.aged(Ageing(), path, 1, 25)
     assert prices(battery, ageing, path[-1]).stored_kwh / battery.health(ageing) == approx(carried, abs=1e-9)
 

@@ -8,7 +8,6 @@ pays for its depth wherever in the range it lies, as in rainflow counting.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import pairwise
 from math import ceil, inf
 from typing import NamedTuple
 
@@ -17,6 +16,7 @@ from numpy.typing import ArrayLike
 
 from gridcast_scheduler.ageing.cells.cell import Cell, Floats
 from gridcast_scheduler.ageing.damage import Ageing, Damage
+from gridcast_scheduler.arrays import Numbers, extremes
 
 LIFE_LOSS = 0.2
 """The capacity that a battery has lost when its price is used up."""
@@ -84,27 +84,49 @@ class WearPrices:
     def cost(self, stored_kwh: ArrayLike, hours: float) -> float:
         """Return the wear of a path: the energy in the battery at the start and after each step."""
         path = np.asarray(stored_kwh, dtype=float)
-        held = np.maximum(path[1:, None] - self.hold_above_kwh, 0).sum(axis=0)
-        return float(self.cycle_costs(path).sum() + hours * held @ self.hold_price)
+        return float(self.cycle_costs(path).sum() + hours * self.hold_costs(path[1:]).sum())
+
+    def hold_costs(self, stored_kwh: Floats) -> Floats:
+        """Return the wear of an hour at each charge."""
+        costs = np.zeros_like(stored_kwh)
+        for knee_kwh, price in zip(self.hold_above_kwh, self.hold_price, strict=True):
+            costs += price * np.maximum(stored_kwh - knee_kwh, 0)
+        return costs
 
     def cycle_costs(self, stored_kwh: Floats) -> Floats:
         """Return the wear of each step's discharge."""
-        contents = replay_stores(self.store_kwh, self.stored_kwh, stored_kwh.tolist())
-        return np.asarray(np.maximum(contents[:-1] - contents[1:], 0) @ self.store_price)
+        stores = DepthStores(self.store_kwh, self.stored_kwh, self.store_price)
+        return np.array([stores.move(gain_kwh) for gain_kwh in np.diff(stored_kwh).tolist()])
 
 
-def replay_stores(sizes: Floats, contents: Floats, path: Sequence[float]) -> Floats:
-    """Return what each store holds at each point of a path of stored energy, as [point, store].
+class DepthStores:
+    """The stores as a path goes by, or a batch of paths if `like` is an array.
 
     The cheapest `k` stores together act as one buffer, which fills and drains until it is full or empty.
+    What it cannot supply pays the rise to the next store's price.
     """
-    moves, buffers = [after - before for before, after in pairwise(path)], []
-    for size, level in zip(np.cumsum(sizes).tolist(), np.cumsum(contents).tolist(), strict=True):
-        levels = [level]
-        for move in moves:
-            levels.append(min(max(levels[-1] + move, 0.0), size))
-        buffers.append(levels)
-    return np.diff(np.array(buffers).T, prepend=0.0)
+
+    def __init__(self, sizes: Floats, contents: Floats, prices: Floats, like: Numbers = 0.0) -> None:
+        self.lesser, self.greater = extremes(like)
+        self.first_price, *self.rises = np.diff(prices, prepend=0.0).tolist()
+        self.sizes, self.levels = sizes.cumsum().tolist(), contents.cumsum().tolist()
+
+    def move(self, gain_kwh: Numbers) -> Numbers:
+        """Take one step, and return its wear."""
+        cost = -self.first_price * self.lesser(gain_kwh, 0.0)
+        for k, rise in enumerate(self.rises):
+            reached = self.levels[k] + gain_kwh
+            cost -= rise * self.lesser(reached, 0.0)
+            self.levels[k] = self.lesser(self.greater(reached, 0.0), self.sizes[k])
+        return cost
+
+
+def contents_after(sizes: Floats, contents: Floats, path: Sequence[float]) -> Floats:
+    """Return what each store holds at the end of a path of stored energy."""
+    stores = DepthStores(sizes, contents, prices=np.zeros(len(sizes) + 1))
+    for gain_kwh in np.diff(path).tolist():
+        stores.move(gain_kwh)
+    return np.asarray(np.diff(stores.levels, prepend=0.0))
 
 
 def flat_prices(capacity_kwh: float, soc: float, price_per_kwh: float) -> WearPrices:
@@ -134,7 +156,7 @@ def cell_prices(
     sizes = np.diff([*depths[:-1], 1.0])
     history = [*(reversal.soc for reversal in ageing.reversals), soc]
     first_fill = np.diff(np.minimum(np.cumsum(sizes), history[0]), prepend=0.0)
-    contents = replay_stores(sizes, first_fill, history)[-1]
+    contents = contents_after(sizes, first_fill, history)
 
     present_kwh, per_kwh = capacity_kwh * health, life_price_per_kwh / health
     return WearPrices(

@@ -1,23 +1,32 @@
 """What every kind of device provides. Power is a draw throughout: positive when the device consumes."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, NamedTuple
+from typing import Annotated, ClassVar, NamedTuple
 
-from pydantic import StringConstraints
+from pydantic import Field, StringConstraints
 
 from gridcast_core.settings import Settings
-from gridcast_scheduler.arrays import Flags, Table
+from gridcast_scheduler.arrays import LARGEST, Flags, Table
 from gridcast_scheduler.assets.states import DeviceStates, States
 from gridcast_scheduler.assets.timeline import StepTimeline
 
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=80)]
-Order = Mapping[str, Any]
-"""One row of plan.csv."""
+Quantity = Annotated[float, Field(gt=-LARGEST, lt=LARGEST)]
 
 SLACK = 1e-3
 """How far the check lets a power in kW or an energy in kWh pass its limit."""
+
+
+@dataclass(slots=True)
+class DeviceOrder:
+    """What a plan asks of a device other than a battery in one step."""
+
+    power_kw: Quantity
+    """With the sign of its column in plan.csv."""
+    level: Quantity = 0.0
+    """The kWh that a vehicle is to need after the step, or a store's planned temperature before it."""
 
 
 class Offer(NamedTuple):
@@ -60,8 +69,8 @@ class Asset(Settings, ABC):
     """What a chart calls all devices of this kind."""
     sign: ClassVar[int] = 1
     """Turns the device's column into a draw: -1 for a device whose column is positive when it supplies."""
-    has_level: ClassVar[bool] = False
-    """Whether the controller needs a reading of it."""
+    level_suffix: ClassVar[str | None] = None
+    """Names the column of the planned level, where the controller needs a reading to compare with it."""
 
     @property
     def column(self) -> str:
@@ -82,10 +91,9 @@ class Asset(Settings, ABC):
         """Return what the device costs besides the bill."""
         return Spending()
 
-    def offer(self, order: Order, level: float, hours: float, present: float) -> Offer:
+    def offer(self, order: DeviceOrder, level: float, hours: float, present: float, outage: bool) -> Offer:
         """Answer an order in real time, given its measured level and its share of the step."""
-        planned_kw = self.sign * order[self.column]
-        return Offer(planned_kw, planned_kw)
+        return Offer(0.0, 0.0)
 
 
 class Load(Asset):

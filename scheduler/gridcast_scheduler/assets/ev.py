@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from gridcast_scheduler.arrays import TINY_KW, Floats
-from gridcast_scheduler.assets.base import SLACK, Load, Offer, Order, Record, Spending, Violation
+from gridcast_scheduler.assets.base import SLACK, DeviceOrder, Load, Offer, Record, Spending, Violation
 from gridcast_scheduler.assets.states import DeviceStates, EvState, Fraction, States
 from gridcast_scheduler.assets.timeline import EVERY_DAY, Days, Moment, Span, StepTimeline, require_order
 
@@ -46,7 +46,7 @@ class Ev(Load):
     """Above this price a kWh is left out. By default it falls short only where the limits force it to."""
 
     group: ClassVar[str] = "Vehicles"
-    has_level: ClassVar[bool] = True
+    level_suffix: ClassVar[str] = "needed_kwh"
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
@@ -74,17 +74,17 @@ class Ev(Load):
             found += [Visit(span, needed, share)] if share.any() else []
         return found
 
-    def offer(self, order: Order, level: float, hours: float, present: float) -> Offer:
+    def offer(self, order: DeviceOrder, level: float, hours: float, present: float, outage: bool) -> Offer:
         """Head for the planned progress, so that a late or throttled vehicle catches up."""
-        if level <= TINY_KW - self.room_kwh and order[self.column] >= 0:
+        if level <= TINY_KW - self.room_kwh and order.power_kw >= 0:
             return Offer(0.0, 0.0)
-        behind_kw = (level - order[f"{self.name}_needed_kwh"]) / hours
+        behind_kw = (level - order.level) / hours
         lendable_kw = max(self.energy_kwh + self.spare_kwh - level, 0) * self.round_trip_efficiency / hours
         least_kw = -min(self.discharge_kw * present, lendable_kw)
         if behind_kw > TINY_KW:
             wanted_kw = min(max(behind_kw, self.min_kw * present), self.max_kw * present)
         else:
-            wanted_kw = max(behind_kw * self.round_trip_efficiency, min(order[self.column], 0), least_kw)
+            wanted_kw = max(behind_kw * self.round_trip_efficiency, min(order.power_kw, 0), least_kw)
         return Offer(wanted_kw, least_kw, self.min_kw * present)
 
     def check(self, record: Record) -> Iterator[Violation]:

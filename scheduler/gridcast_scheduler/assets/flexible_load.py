@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from gridcast_scheduler.arrays import runs, span_of
-from gridcast_scheduler.assets.base import SLACK, Load, Record, Violation
+from gridcast_scheduler.assets.base import SLACK, DeviceOrder, Load, Offer, Record, Violation
 from gridcast_scheduler.assets.states import DeviceStates, JobState, States
 from gridcast_scheduler.assets.timeline import EVERY_DAY, Days, Moment, Span, StepTimeline, require_order
 
@@ -60,6 +60,10 @@ class FlexibleLoad(Load):
             window = span_of(timeline.share(span) == 1)
             jobs.append(Job(span, round(max(self.hours - done, 0), 6), done > 1e-6, window))
         return jobs
+
+    def offer(self, order: DeviceOrder, level: float, hours: float, present: float, outage: bool) -> Offer:
+        draw_kw = min(max(order.power_kw, 0.0), self.power_kw)
+        return Offer(draw_kw, draw_kw)
 
     def check(self, record: Record) -> Iterator[Violation]:
         share, hours = record.table[self.column] / self.power_kw, record.timeline.hours

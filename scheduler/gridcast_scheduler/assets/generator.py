@@ -6,7 +6,8 @@ from typing import ClassVar, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from gridcast_scheduler.assets.base import SLACK, Asset, Name, Offer, Order, Record, Spending, Violation
+from gridcast_scheduler.arrays import TINY_KW
+from gridcast_scheduler.assets.base import SLACK, Asset, DeviceOrder, Name, Offer, Record, Spending, Violation
 from gridcast_scheduler.assets.states import States
 
 IDLING_KW = 0.01
@@ -40,9 +41,10 @@ class Generator(Asset):
             raise ValueError(f"min_kw is {self.min_kw:g}, above max_kw ({self.max_kw:g}). Lower it.")
         return self
 
-    def offer(self, order: Order, level: float, hours: float, present: float) -> Offer:
-        allowed = bool(order.get("outage")) or not self.outage_only
-        return Offer(-order[self.column], -self.max_kw * allowed, -self.min_kw)
+    def offer(self, order: DeviceOrder, level: float, hours: float, present: float, outage: bool) -> Offer:
+        most_kw = self.max_kw * (outage or not self.outage_only)
+        output_kw = max(order.power_kw, self.min_kw) if order.power_kw > TINY_KW else 0.0
+        return Offer(-min(output_kw, most_kw), -most_kw, -self.min_kw)
 
     def check(self, record: Record) -> Iterator[Violation]:
         output = record.table[self.column]

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from gridcast_scheduler.arrays import Floats
-from gridcast_scheduler.assets.base import SLACK, Load, Offer, Order, Record, Spending, Violation
+from gridcast_scheduler.assets.base import SLACK, DeviceOrder, Load, Offer, Record, Spending, Violation
 from gridcast_scheduler.assets.states import DeviceStates, JobState, States
 from gridcast_scheduler.assets.timeline import EVERY_DAY, Days, Moment, Span, StepTimeline, require_order
 
@@ -44,8 +44,9 @@ class SheddableLoad(Load):
     def usual_kw(self, timeline: StepTimeline) -> Floats:
         return self.power_kw * timeline.share(*timeline.spans(self.start, self.end, self.days))
 
-    def offer(self, order: Order, level: float, hours: float, present: float) -> Offer:
-        return Offer(order[self.column], 0.0, 0.0 if self.dimmable else order[self.column])
+    def offer(self, order: DeviceOrder, level: float, hours: float, present: float, outage: bool) -> Offer:
+        draw_kw = min(max(order.power_kw, 0.0), self.power_kw)
+        return Offer(draw_kw, 0.0, 0.0 if self.dimmable else draw_kw)
 
     def check(self, record: Record) -> Iterator[Violation]:
         power, usual = record.table[self.column], self.usual_kw(record.timeline)

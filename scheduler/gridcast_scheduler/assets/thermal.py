@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from gridcast_core.settings import AnyCase
-from gridcast_scheduler.assets.base import SLACK, Load, Offer, Order, Record, Violation
+from gridcast_scheduler.assets.base import SLACK, DeviceOrder, Load, Offer, Record, Violation
 from gridcast_scheduler.assets.states import DeviceStates, States
 from gridcast_scheduler.assets.timeline import EVERY_DAY, Days
 from gridcast_scheduler.tariff.hours import ClockText
@@ -55,7 +55,7 @@ class Thermal(Load):
     """The price of an hour one degree outside the band. By default only the limits can force it out."""
 
     group: ClassVar[str] = "Heating and cooling"
-    has_level: ClassVar[bool] = True
+    level_suffix: ClassVar[str] = "start_c"
 
     @model_validator(mode="after")
     def _has_a_band(self) -> Self:
@@ -90,11 +90,11 @@ class Thermal(Load):
         usual = (self.min_c + self.max_c) / 2 if self.initial_c is None else self.initial_c
         return state.temperatures_c.get(self.name, usual)
 
-    def offer(self, order: Order, level: float, hours: float, present: float) -> Offer:
-        """Add to the planned power whatever brings the temperature back onto its planned course."""
+    def offer(self, order: DeviceOrder, level: float, hours: float, present: float, outage: bool) -> Offer:
+        """Add to the planned power whatever brings the temperature back to the planned one."""
         kept, c_per_kw = self.response(hours)
-        behind_c = self.direction * kept * (order[f"{self.name}_start_c"] - level)
-        return Offer(min(max(order[self.column] + behind_c / (c_per_kw * self.cop), 0.0), self.power_kw), 0.0)
+        behind_c = self.direction * kept * (order.level - level)
+        return Offer(min(max(order.power_kw + behind_c / (c_per_kw * self.cop), 0.0), self.power_kw), 0.0)
 
     def check(self, record: Record) -> Iterator[Violation]:
         power, after = record.table[self.column], record.table[f"{self.name}_c"]

@@ -16,7 +16,7 @@ MOST_NAMED = 4
 
 
 def diagnose(horizon: Horizon) -> ImpossibleDay:
-    """Only the grid's limits can make a day impossible, as every wish bends. So let them stretch, and see."""
+    """Elastic programming: only the grid's limits can make a day impossible, so let them stretch."""
     builder = ModelBuilder(horizon, elastic=True)
     compiled = builder.compile()
     time_limit_s = horizon.microgrid.planning.time_limit_s

@@ -1,12 +1,10 @@
 """What a plan says about itself: its reasons, what its limits cost, and its risk."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
-from math import ceil
 
 import numpy as np
 
-from gridcast_scheduler.arrays import Floats, Table
 from gridcast_scheduler.costs import cost_of
 from gridcast_scheduler.explain.battery_reasons import battery_reasons
 from gridcast_scheduler.explain.ledger import Ledger
@@ -24,18 +22,18 @@ from gridcast_scheduler.model.baseline import unmanaged, worth_left
 from gridcast_scheduler.model.solved import SolvedModel
 from gridcast_scheduler.outlook import Outlook
 from gridcast_scheduler.plan import Plan, Risk
-from gridcast_scheduler.simulation.execution import follow
+from gridcast_scheduler.policy.base import Decision
+from gridcast_scheduler.simulation.execution import rollout
 from gridcast_scheduler.valuation.peaks import later_saving
 
 
-def explained(plan: Plan, solved: SolvedModel, table: Table, stored_prices: Mapping[str, Floats]) -> Plan:
-    """Return the plan with its explanations. The table includes the look-ahead."""
+def explained(plan: Plan, solved: SolvedModel, decision: Decision) -> Plan:
+    """Return the plan with its explanations."""
     builder, horizon = solved.builder, solved.builder.horizon
     marginal_price = solved.of(builder.grid).dual("drawing") / horizon.hours
-    ledger = Ledger(
-        horizon, table, unmanaged(horizon, builder.assets)["grid_kw"], marginal_price, stored_prices
-    )
-    reasons = [reason for block in builder.assets for reason in reasons_of(block, ledger)]
+    baseline_kw = unmanaged(horizon, builder.assets)["grid_kw"]
+    ledger = Ledger(horizon, decision.table, baseline_kw, marginal_price, decision.stored_prices)
+    reasons = [reason for block in builder.assets for reason in _reasons(block, ledger)]
     return replace(
         plan,
         reasons=tuple(sorted(reasons, key=lambda reason: reason.start.timestamp())),
@@ -45,11 +43,11 @@ def explained(plan: Plan, solved: SolvedModel, table: Table, stored_prices: Mapp
 
 
 def _limit_costs(solved: SolvedModel, ledger: Ledger) -> Iterator[LimitCost]:
-    """Yield the binding limits, dearest first. The stand-in price of a bent wish is not money."""
-    horizon, bends = ledger.horizon, any(solved.shortfalls())
+    """Yield the binding limits, dearest first. The penalty of a violated soft constraint is not money."""
+    horizon, falls_short = ledger.horizon, any(solved.shortfalls())
     for limit, gain in sorted(solved.limit_gains(), key=lambda pair: -pair[1]):
         opening = f"Loosening {limit.words} by 1 {limit.unit}"
-        if bends and gain > horizon.violation_penalty * horizon.hours / 2:
+        if falls_short and gain > horizon.violation_penalty * horizon.hours / 2:
             yield LimitCost(limit.words, limit.unit, np.nan, f"{opening} would reduce a shortfall.")
         elif gain >= 0.005:
             yield LimitCost(
@@ -66,18 +64,17 @@ def _risk(plan: Plan, solved: SolvedModel) -> Risk:
             name: flows_kw[scenario, : planned.steps] for name, flows_kw in horizon.scenario_flows.items()
         }
         outlook = Outlook(planned.frame.assign(**flows), data_step=horizon.outlook.data_step)
-        course = Horizon(plan.microgrid, outlook, plan.state)
-        running = asset_blocks(course)
-        table, baseline = follow(course, running, plan.columns), unmanaged(course, running)
+        realised = Horizon(plan.microgrid, outlook, plan.state)
+        running = asset_blocks(realised)
+        table, baseline = rollout(realised, running, plan.controller), unmanaged(realised, running)
         later = later_saving(planned, table["grid_kw"], baseline["grid_kw"])
-        costs.append(cost_of(course, table).total - worth_left(blocks, table, baseline) - later)
-        savings.append(cost_of(course, baseline, with_batteries=False).total - costs[-1])
-    worst = sorted(costs)[-ceil(len(costs) * (1 - plan.microgrid.planning.cvar_level) - 1e-9) :]
-    mean, cvar, mean_saving = (float(np.mean(values)) for values in (costs, worst, savings))
-    return Risk(len(costs), mean, min(costs), max(costs), cvar, mean_saving)
+        costs.append(cost_of(realised, table).total - worth_left(blocks, table, baseline) - later)
+        savings.append(cost_of(realised, baseline, with_batteries=False).total - costs[-1])
+    cvar = float(plan.microgrid.planning.cvar(np.array(costs)))
+    return Risk(len(costs), float(np.mean(costs)), min(costs), max(costs), cvar, float(np.mean(savings)))
 
 
-def reasons_of(block: AssetBlock, ledger: Ledger) -> Iterator[Reason]:
+def _reasons(block: AssetBlock, ledger: Ledger) -> Iterator[Reason]:
     """Yield a sentence for each thing that one asset does."""
     match block:
         case BatteryBlock():

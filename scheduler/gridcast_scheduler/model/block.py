@@ -16,7 +16,7 @@ Block = Any
 
 
 class Limit(NamedTuple):
-    """A limit that may bind, and how the pieces' data would change if it were one unit looser."""
+    """A limit that may bind, and how the block's data would change if it were one unit looser."""
 
     words: str
     unit: str

@@ -1,4 +1,4 @@
-"""The whole model for one horizon: its pieces, and the objective that joins them."""
+"""The whole model for one horizon: its blocks, and the objective that joins them."""
 
 from collections.abc import Hashable
 from typing import Any
@@ -19,7 +19,7 @@ from gridcast_scheduler.model.stability import StabilityBlock
 
 
 class ModelBuilder:
-    """An elastic assembly minimises the excess over the grid's limits instead of the cost.
+    """An elastic model minimises the excess over the grid's limits instead of the cost.
 
     A central one leaves the scenarios out.
     """
@@ -35,7 +35,7 @@ class ModelBuilder:
         self.blocks["grid"] = self.grid
         if not elastic:
             self.blocks |= {
-                f"wish{number}": wish for number, wish in enumerate(import_target_blocks(horizon))
+                f"target{number}": target for number, target in enumerate(import_target_blocks(horizon))
             }
             if horizon.outlook.scenario_count and not central:
                 self.blocks["scenarios"] = ScenarioBlock(horizon, self.grid, self.batteries)
@@ -50,7 +50,7 @@ class ModelBuilder:
 
     @property
     def shape(self) -> Hashable:
-        """Assemblies that have the same shape can share a model."""
+        """Builders that have the same shape can share a model."""
         sizes = tuple((name, values.shape) for name, values in self.data.items())
         planning = self.horizon.microgrid.planning
         return (

@@ -15,7 +15,7 @@ from gridcast_scheduler.model.block import Block, BlockSolution, Limit, ModelBlo
 from gridcast_scheduler.valuation.peaks import peak_prices
 
 CRITICAL = 40
-"""Critical load outranks every other wish by about this factor."""
+"""Critical load outranks every other soft constraint by about this factor."""
 
 
 class GridBlock(ModelBlock):
@@ -119,7 +119,7 @@ class GridBlock(ModelBlock):
         ]
 
     def add_peaks(self, block: Block, name: str, import_kw: Callable[[int], Any]) -> Any:
-        """Add one course of import's peaks to a block, and return what they add to the demand charges."""
+        """Add one scenario's peaks to a block, and return what they add to the demand charges."""
         grid, charges = block.model().grid, self.horizon.rates.demand
         peaks = Var(range(len(charges)), bounds=(0, None))
         billed = Var(range(len(self.billed_shares)), bounds=lambda b, m: (grid.free_peak_kw[m], None))

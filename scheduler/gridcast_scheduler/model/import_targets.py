@@ -106,7 +106,7 @@ class RewardBlock(ModelBlock):
 
 
 def import_target_blocks(horizon: Horizon) -> Iterator[ImportBoundBlock | RewardBlock]:
-    """Yield a piece for each wish that applies within the horizon."""
+    """Yield a block for each target that applies within the horizon."""
     if band := horizon.microgrid.import_band:
         price = BAND_PRICES * horizon.price_scale if band.cost_per_kwh is None else band.cost_per_kwh
         always = np.ones(horizon.steps)

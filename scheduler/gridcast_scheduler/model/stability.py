@@ -12,6 +12,7 @@ from gridcast_scheduler.model.assets.base import AssetBlock
 from gridcast_scheduler.model.block import Block, ModelBlock
 
 CHANGE_SHARE = 0.005
+"""Of the mean price: above the tie-breaks, and below any gain that an operator would notice."""
 
 
 def rows_in_force(horizon: Horizon) -> Indices:

@@ -3,54 +3,56 @@
 Where the day goes as forecast, these orders give the planned powers exactly.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from gridcast_scheduler.arrays import TINY_KW, Floats, Table
-from gridcast_scheduler.battery_rule import BatteryOrder
+from gridcast_scheduler.controller import OrderController
 from gridcast_scheduler.horizon import Horizon
 from gridcast_scheduler.model.assets.battery import BatteryBlock
+from gridcast_scheduler.model.solved import SolvedModel
+from gridcast_scheduler.model.tables import with_orders
+from gridcast_scheduler.order import modes_of, orders_in
+from gridcast_scheduler.policy.base import Decision
 from gridcast_scheduler.valuation.peaks import peak_prices
 
 DEFENDED_SHARE = 0.9
-"""The reserve is what defends the cap in this share of the scenarios."""
+"""The reserve is what defends the cap in this share of the scenarios. Set by hand."""
 
 
-def orders(horizon: Horizon, table: Table, batteries: Sequence[tuple[BatteryBlock, Floats]]) -> Table:
-    """Return the policy's columns. Each battery comes with the worth of a kWh in its cells, step by step."""
-    grid_kw, fixed_cap = table["grid_kw"], fixed_cap_kw(horizon, table["grid_kw"])
-    cap_kw = np.minimum(fixed_cap, np.maximum(peak_cap_kw(horizon, grid_kw), grid_kw))
+class LpOrderPolicy:
+    """Follows the linear program's own plan. It takes every site."""
+
+    def needs_scenarios(self, horizon: Horizon) -> bool:
+        return True
+
+    def decide(self, solved: SolvedModel) -> Decision:
+        horizon, batteries, table = solved.builder.horizon, solved.builder.batteries, solved.table()
+        cost = solved.checked_cost(table)
+        prices = {block.asset.name: block.stored_price(solved.of(block)) for block in batteries}
+        orders = _site_orders(horizon, table)
+        for block in batteries:
+            orders |= _battery_orders(
+                horizon, table, orders["import_cap_kw"], block, prices[block.asset.name]
+            )
+        table = with_orders(table, orders, batteries)
+        return Decision("program", table, cost, prices, OrderController(orders_in(horizon.microgrid, table)))
+
+
+def _site_orders(horizon: Horizon, table: Table) -> Table:
+    grid_kw, fixed_cap = table["grid_kw"], _fixed_cap_kw(horizon, table["grid_kw"])
+    cap_kw = np.minimum(fixed_cap, np.maximum(_peak_cap_kw(horizon, grid_kw), grid_kw))
     all_held_back = table["curtailed_kw"] >= horizon.curtailable_of(horizon.flows) - TINY_KW
     held_floor = np.where(all_held_back, np.clip(horizon.grid_floor_kw, grid_kw, cap_kw), grid_kw)
-    columns: Table = {
+    return {
         "import_cap_kw": cap_kw,
         "fixed_cap_kw": fixed_cap,
         "grid_floor_kw": np.where(
             table["curtailed_kw"] > TINY_KW, held_floor, np.minimum(horizon.grid_floor_kw, grid_kw)
         ),
     }
-    for block, worth in batteries:
-        columns |= battery_orders(horizon, table, cap_kw, block, worth)
-    return columns
 
 
-def self_consumption_orders(horizon: Horizon, batteries: Sequence[BatteryBlock]) -> Table:
-    """Return the orders of a site with no plan: batteries follow the net load and defend no peak."""
-    columns: Table = {
-        "import_cap_kw": horizon.import_limit_kw,
-        "fixed_cap_kw": horizon.import_limit_kw,
-        "grid_floor_kw": horizon.grid_floor_kw,
-    }
-    for battery in (block.asset for block in batteries):
-        order = BatteryOrder("follow", battery.floor_soc, battery.soc_max)
-        columns |= {
-            f"{battery.name}_{key}": np.full(horizon.steps, value) for key, value in order._asdict().items()
-        }
-    return columns
-
-
-def peak_cap_kw(horizon: Horizon, grid_kw: Floats) -> Floats:
+def _peak_cap_kw(horizon: Horizon, grid_kw: Floats) -> Floats:
     """Return the peak to defend in each step: the planned one, or the one that is paid for already."""
     cap = np.full(horizon.steps, np.inf)
     for charge, free_kw in zip(horizon.rates.demand, peak_prices(horizon).free_kw(), strict=True):
@@ -59,7 +61,7 @@ def peak_cap_kw(horizon: Horizon, grid_kw: Floats) -> Floats:
     return cap
 
 
-def fixed_cap_kw(horizon: Horizon, grid_kw: Floats) -> Floats:
+def _fixed_cap_kw(horizon: Horizon, grid_kw: Floats) -> Floats:
     """Return the cap that holds whatever peak has been set: the limit, the band and demand response."""
     microgrid, cap = horizon.microgrid, horizon.import_limit_kw
     if microgrid.import_band and microgrid.import_band.max_kw is not None:
@@ -70,7 +72,7 @@ def fixed_cap_kw(horizon: Horizon, grid_kw: Floats) -> Floats:
     return np.maximum(cap, grid_kw)
 
 
-def battery_orders(
+def _battery_orders(
     horizon: Horizon, table: Table, cap_kw: Floats, block: BatteryBlock, worth: Floats
 ) -> Table:
     battery = block.asset
@@ -86,26 +88,16 @@ def battery_orders(
     keeping_pays = worth * battery.charge_efficiency > horizon.rates.export_price - margin
     supplies = np.where(discharging, ~(at_cap & importing), use_pays) | horizon.outage
     absorbs = charging | keeping_pays | horizon.outage
-    mode = np.select(
-        [
-            charging & importing,
-            discharging & (exporting | (table["curtailed_kw"] > TINY_KW)),
-            supplies & absorbs,
-            supplies,
-            absorbs,
-        ],
-        ["charge", "discharge", "follow", "serve", "store"],
-        "hold",
-    )
+    sells = discharging & (exporting | (table["curtailed_kw"] > TINY_KW))
 
     kept = _kept_for_cap(horizon, table, cap_kw, block)
     # Where the plan leaves part of the net load to the grid, only a departure from its charge is made up.
     as_planned = importing | (discharging & exporting)
     reserve = np.where(as_planned, soc, np.minimum(np.maximum(kept, block.floor_path), soc))
     return {
-        f"{battery.name}_mode": mode,
+        f"{battery.name}_mode": modes_of(charging & importing, sells, supplies, absorbs),
         f"{battery.name}_reserve_soc": np.clip(reserve, 0, 1),
-        f"{battery.name}_ceiling_soc": np.where(exporting, soc, battery.soc_max),
+        f"{battery.name}_ceiling_soc": np.where(exporting, np.clip(soc, 0, 1), battery.soc_max),
         f"{battery.name}_refill_soc": np.zeros(horizon.steps),
     }
 
@@ -122,9 +114,10 @@ def _kept_for_cap(horizon: Horizon, table: Table, cap_kw: Floats, block: Battery
     power = np.clip(unaided_kw - cap_kw, np.minimum(table[battery.column], 0), battery.discharge_kw)
     drop = np.where(power > 0, power / battery.discharge_efficiency, power * battery.charge_efficiency)
     drop *= horizon.hours / block.capacity_kwh
-    ahead = np.cumsum(drop, axis=1)
-    needed = np.maximum.accumulate(ahead[:, ::-1], axis=1)[:, ::-1] - ahead + battery.soc_min
+    spent = np.cumsum(drop, axis=1)
+    most_spent_later = np.maximum.accumulate(spent[:, ::-1], axis=1)[:, ::-1]
+    needed = most_spent_later - spent + battery.soc_min
     if battery.soc_end is not None:
         last = horizon.plan_steps - 1
-        needed[:, : last + 1] = np.maximum(needed, soc[last] + ahead[:, [last]] - ahead)[:, : last + 1]
+        needed[:, : last + 1] = np.maximum(needed, soc[last] + spent[:, [last]] - spent)[:, : last + 1]
     return np.asarray(np.quantile(needed, DEFENDED_SHARE, axis=0))

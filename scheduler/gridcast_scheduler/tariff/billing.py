@@ -56,8 +56,15 @@ def bill(rates: Rates, grid_kw: ArrayLike, peaks: Peaks | None = None) -> Bill:
     return Bill(float(energy.sum()), demand, rates.fixed, after, tuple(lines), energy)
 
 
+def energy_cost(
+    grid_kwh: NDArray[np.float64], import_price: ArrayLike, export_price: ArrayLike
+) -> NDArray[np.float64]:
+    """Return the cost of each exchange with the grid, before net metering settles."""
+    return np.asarray(grid_kwh * np.where(grid_kwh > 0, import_price, export_price))
+
+
 def _energy_by_step(rates: Rates, grid_kwh: NDArray[np.float64]) -> NDArray[np.float64]:
-    cost = grid_kwh * np.where(grid_kwh > 0, rates.import_price, rates.export_price)
+    cost = energy_cost(grid_kwh, rates.import_price, rates.export_price)
     if rates.surplus_price is not None:
         # Net metering settles after each whole year: credit that is left lapses, and net export is bought.
         steps = round(YEAR_HOURS / rates.hours)

@@ -1,8 +1,8 @@
 """The worth of the energy that a plan leaves in a battery.
 
 The next day is taken to resemble the last one, or with a small chance, that day without its generation.
-Working backwards through it, the worth of stored energy stays a falling staircase: every chance to charge
-or discharge adds one stair at its price.
+Backward dynamic programming through it is exact: the marginal worth of stored energy stays a falling
+staircase, to which every chance to charge or discharge adds one stair at its price.
 """
 
 import numpy as np
@@ -11,6 +11,7 @@ from gridcast_scheduler.arrays import Floats, Indices
 from gridcast_scheduler.assets.battery import Battery
 from gridcast_scheduler.horizon import Horizon
 
+# Set by hand, on the sites of the replay benchmark.
 SLICES = 8
 NO_GENERATION_PROBABILITY = 0.25
 PRICE_MARKDOWN_SD = 2.0
@@ -25,16 +26,16 @@ def guessed_prices(horizon: Horizon) -> tuple[Indices, Floats, Floats]:
     """Return the next day by the hour: the steps that each hour resembles, and its prices to buy and sell.
 
     Market prices move from day to day by as much as within one, and keeping energy for a price that does not
-    come loses more than a right guess gains. So they are marked down by `DOUBT` standard deviations.
+    come loses more than a right guess gains. So they are marked down by some standard deviations.
     """
     per_hour = max(round(1 / horizon.hours), 1)
     whole_hours = len(horizon.next_day.like) // per_hour * per_hour
     steps, buy, sell = (values[:whole_hours].reshape(-1, per_hour) for values in horizon.next_day)
-    doubt = PRICE_MARKDOWN_SD * buy.std() * bool(horizon.tariff.columns)
+    markdown = PRICE_MARKDOWN_SD * buy.std() * bool(horizon.tariff.columns)
     return (
         steps.astype(np.intp),
-        buy.mean(axis=1) - doubt,
-        np.minimum(sell, buy).mean(axis=1) - min(doubt, PRICE_MARKDOWN_SD * sell.std()),
+        buy.mean(axis=1) - markdown,
+        np.minimum(sell, buy).mean(axis=1) - min(markdown, PRICE_MARKDOWN_SD * sell.std()),
     )
 
 
@@ -84,8 +85,8 @@ def end_values(battery: Battery, capacity_kwh: float, wear_per_kwh: float, horiz
         return np.asarray(np.diff(worth) * SLICES / usable_kwh)
 
     usual = through(horizon.load_kw - horizon.generation_kw)
-    dull = through(horizon.load_kw) if horizon.generation_kw.any() else usual
-    return DISCOUNT * (usual + NO_GENERATION_PROBABILITY * (dull - usual))
+    dark = through(horizon.load_kw) if horizon.generation_kw.any() else usual
+    return DISCOUNT * (usual + NO_GENERATION_PROBABILITY * (dark - usual))
 
 
 def _an_hour_earlier(stairs: list[Stair], chances: list[list[float]], usable_kwh: float) -> list[Stair]:

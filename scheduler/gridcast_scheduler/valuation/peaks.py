@@ -19,6 +19,7 @@ from gridcast_scheduler.horizon import Horizon
 from gridcast_scheduler.tariff import DemandCharge
 from gridcast_scheduler.tariff.ratchets import Ratchets
 
+# The shares and chances below were set by hand, on the sites of the replay benchmark.
 PAST_DAYS = 28
 LEAST_PAST_DAYS = 7
 MONTH_DAYS = 30.4
@@ -27,7 +28,7 @@ READY_SHARE = 0.6
 INDEPENDENT_SHARE = 0.5
 """Weather and work come in spells, so the days left count as fewer independent ones."""
 DRIFT = 1 + 0.05 * np.array([-1.28, -0.52, 0, 0.52, 1.28])
-"""Five equally likely shifts of the coming weeks against the last ones."""
+"""Five equally likely shifts of the coming weeks: the normal quantiles 0.1 to 0.9, at a spread of 5%."""
 FREE_CHANCE = 0.25
 """The linear program takes a peak as free where it has no more than this chance to be the month's."""
 
@@ -124,6 +125,7 @@ def peak_prices(horizon: Horizon) -> PeakPrices:
 
 
 def _highest_of(daily_kw: Floats, charge: DemandCharge) -> tuple[Floats, Floats]:
+    """Return the distribution of the highest of the days left: the daily one, to the power of their count."""
     draws = max(1.0, charge.share_left * MONTH_DAYS * INDEPENDENT_SHARE)
     chances = np.diff(np.linspace(0, 1, len(daily_kw) + 1) ** draws)
     levels_kw = np.outer(np.sort(daily_kw), DRIFT).ravel()
@@ -132,7 +134,7 @@ def _highest_of(daily_kw: Floats, charge: DemandCharge) -> tuple[Floats, Floats]
 
 
 def lowest_peaks(horizon: Horizon, net_kw: Floats, hours: float, ready_share: float = 1.0) -> Floats:
-    """Return the lowest cap that the batteries could hold through each row, if they began it full."""
+    """Return the lowest cap that the batteries could hold through each row from full, by bisection."""
     batteries = horizon.microgrid.battery
     net_kw = np.where(np.isnan(net_kw), -np.inf, net_kw)
     high = net_kw.max(axis=1).clip(0)
@@ -150,13 +152,14 @@ def lowest_peaks(horizon: Horizon, net_kw: Floats, hours: float, ready_share: fl
         cap = (low + high) / 2
         over_kw = np.maximum(net_kw - cap[:, None], -charge_kw)
         spent_kwh = hours * np.where(over_kw > 0, over_kw, over_kw * round_trip).cumsum(axis=1)
-        holds = (spent_kwh - np.minimum.accumulate(spent_kwh.clip(max=0), axis=1)).max(axis=1) <= ready_kwh
+        below_full_kwh = spent_kwh - np.minimum.accumulate(spent_kwh.clip(max=0), axis=1)
+        holds = below_full_kwh.max(axis=1) <= ready_kwh
         low, high = np.where(holds, low, cap), np.where(holds, cap, high)
     return np.asarray(high)
 
 
 def passing_saving(horizon: Horizon, grid_kw: Floats, other_kw: Floats) -> float:
-    """Return how much of one course's demand saving over another the rest of the month is likely to undo."""
+    """Return how much of one exchange's demand saving over another the month's rest is likely to undo."""
     passing = 0.0
     for charge, price in zip(horizon.rates.demand, peak_prices(horizon).charges, strict=True):
         peaks_kw = np.array([charge.peak_kw(grid_kw), charge.peak_kw(other_kw)])

@@ -150,7 +150,7 @@ class _Search:
         )
 
     def dive(self, solution: Solution, gap: float) -> Solution | None:
-        """Fix a few binaries of each family at a time, solving from the last basis, until all settle."""
+        """A diving heuristic: fix a few binaries of each family at a time, until all have settled."""
         good_enough, is_small, rounds = solution.cost + gap, len(self.problem.cost) < SMALL_COLUMNS, 0
         try:
             while (columns := self.unsettled(solution.values)).size:
