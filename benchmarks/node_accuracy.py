@@ -15,8 +15,8 @@ import pandas as pd
 
 from gridcast.jobs.node import export_node
 from gridcast.jobs.node_link import site_readings
-from gridcast.node.samples import prepare
 from gridcast.node.training import rmse
+from gridcast.node.windows import split_windows
 from gridcast.site import Site
 
 ZONES = {"aew_aargau_b": "Europe/Zurich", "honda_offenbach": "Europe/Berlin", "rye_microgrid": "Europe/Oslo"}
@@ -35,14 +35,14 @@ HEADINGS = ["Series", "Options", "Network", "Linear", "Persistence", "torch", "C
 HEADINGS += ["C float gap", "TFLite float gap", "C integer gap", "CPU s"]
 
 
-def linear_rmse(samples):
+def linear_rmse(split):
     """The error of least squares on the same inputs: what a node could do with no network at all."""
     seen, unseen = (
         np.column_stack([part.inputs.reshape(len(part), -1), np.ones(len(part))])
-        for part in (samples.training, samples.test)
+        for part in (split.training, split.test)
     )
-    weights = np.linalg.lstsq(seen, samples.training.actual, rcond=1e-6)[0]
-    return rmse(np.maximum(unseen @ weights, samples.signal.lowest), samples.test.actual)
+    weights = np.linalg.lstsq(seen, split.training.actual, rcond=1e-6)[0]
+    return rmse(np.maximum(unseen @ weights, split.signal.lowest), split.test.actual)
 
 
 def row(name, target, options):
@@ -52,7 +52,7 @@ def row(name, target, options):
     started = time.process_time()
     export = export_node(site, target, history=history, tflite_16x8=True, **options)
     seconds = time.process_time() - started
-    linear = linear_rmse(prepare(site_readings(site, target, history), export.settings))
+    linear = linear_rmse(split_windows(site_readings(site, target, history), export.settings))
     return [
         f"`{name}`, {target}",
         ", ".join(f"{key}={value}" for key, value in options.items()),

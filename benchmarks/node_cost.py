@@ -15,7 +15,7 @@ import torch
 from gridcast.node.network import CompactNetwork
 from gridcast_core.files import write_files
 from gridcast_mcu.blob import blob_bytes, pack
-from gridcast_mcu.model import Shape, Signal
+from gridcast_mcu.model import SeriesSpec, Shape
 from gridcast_mcu.project import firmware_files
 from gridcast_mcu.quantise import quantise
 
@@ -28,7 +28,7 @@ SHAPES = [
     Shape("gru", (36,) * 4),
     Shape("lstm", (36,) * 4),
 ]
-SIGNAL = Signal("load_kw", 900, 3, centre=51.3, half_range=48.7, lowest=0.0, highest=246.1)
+SIGNAL = SeriesSpec("load_kw", 900, 3, centre=51.3, half_range=48.7, lowest=0.0, highest=246.1)
 
 # With the firmware's own flags. The runtime is linked alone, with the parts of libgcc that it calls.
 RULES = """\

@@ -11,7 +11,7 @@ from gridcast.cli.options import Cluster, Out, Seed, SiteFile, Target, Workers
 from gridcast.cli.terminal import say
 
 if TYPE_CHECKING:
-    from gridcast.jobs.node import NodeExport
+    from gridcast.results.node import NodeExport
 
 app = typer.Typer()
 node = typer.Typer(help="Run a compact forecaster on an ESP32.", no_args_is_help=True)

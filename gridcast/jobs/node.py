@@ -1,23 +1,23 @@
 """From a site to a node's model and firmware."""
 
 from concurrent.futures import Executor
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from gridcast.jobs.node_link import site_readings
-from gridcast.node.forms import LITE_STEMS, check_firmware, export_forms, scores
-from gridcast.node.samples import Samples, prepare
+from gridcast.node.forms import check_firmware, export_forms, scores
 from gridcast.node.search import search
 from gridcast.node.settings import NodeSettings
 from gridcast.node.training import Fit, train
+from gridcast.node.windows import WindowSplit, split_windows
+from gridcast.results.node import NodeExport
 from gridcast.site import Site
 from gridcast.tuning.optimizers import optimizer_name
 from gridcast_core.errors import UserError, import_extra
-from gridcast_core.files import csv_text, json_text
-from gridcast_core.outputs import write_outputs
+from gridcast_core.files import csv_text
 from gridcast_mcu import tflite
 from gridcast_mcu.blob import pack
 from gridcast_mcu.project import firmware_files
@@ -25,40 +25,6 @@ from gridcast_mcu.quantise import quantise
 
 MANIFEST_VERSION = 1
 INTEGER_MARGIN = 1.01
-OPTIONAL_FILES = (
-    "trials.csv",
-    *(f"{stem}.tflite" for stem in LITE_STEMS.values()),
-    *(f"tflite/gridcast_{stem}.{kind}" for stem in LITE_STEMS.values() for kind in "ch"),
-)
-
-
-@dataclass(frozen=True)
-class NodeExport:
-    """A trained compact network in every form that a node can run."""
-
-    settings: NodeSettings
-    """As trained: after a search, the winner's."""
-    scores: pd.DataFrame
-    """For each form, its `rmse`, `mae` and `r2` on the test period, and its distance `from_torch`."""
-    forecasts: pd.DataFrame
-    """The test period one step ahead: `actual`, and a column for each form."""
-    trials: pd.DataFrame | None
-    notes: tuple[str, ...]
-    manifest: dict[str, Any]
-    blob: bytes
-    """The integer model, which is built into the firmware."""
-    files: dict[str, str | bytes]
-    input_files: tuple[Path, ...] = field(default=(), repr=False, kw_only=True)
-
-    def save(self, folder: Path | str) -> None:
-        folder = Path(folder)
-        write_outputs(folder, {**self.files, "manifest.json": json_text(self.manifest)}, self.input_files)
-        # Left over from an earlier export, these would pass for forms of this model.
-        for name in set(OPTIONAL_FILES) - self.files.keys():
-            if (folder / name).is_file() and (folder / name).resolve() not in map(
-                Path.resolve, self.input_files
-            ):
-                (folder / name).unlink()
 
 
 def train_node(readings: pd.Series, **options: Any) -> Fit:
@@ -68,7 +34,7 @@ def train_node(readings: pd.Series, **options: Any) -> Fit:
         raise UserError("The readings need evenly spaced, rising times as their index, with gaps as NaN.")
     settings = NodeSettings.parse(options, "train_node")
     settings.require_fit(settings.shape, "Choose fewer units.")
-    return train(prepare(readings, settings), settings)
+    return train(split_windows(readings, settings), settings)
 
 
 def export_node(
@@ -95,14 +61,14 @@ def export_node(
     optimizer = optimizer_name(optimizer or "doavns")
     if not searching:
         settings.require_fit(settings.shape, "Choose fewer --units, or search with --optimizer doavns.")
-    samples = prepare(site_readings(site, target, history), settings)
+    split = split_windows(site_readings(site, target, history), settings)
 
-    found = search(samples, settings, optimizer, trials, executor, store) if searching else None
-    fit = train(samples, found.settings if found else settings)
+    found = search(split, settings, optimizer, trials, executor, store) if searching else None
+    fit = train(split, found.settings if found else settings)
     model = fit.network.to_model()
-    forms = export_forms(fit.network, samples, lite)
-    firmware = check_firmware(model, samples, settings.ram_bytes)
-    table = scores(forms, samples)
+    forms = export_forms(fit.network, split, lite)
+    firmware = check_firmware(model, split, settings.ram_bytes)
+    table = scores(forms, split)
     notes = _notes(table, firmware, lite_wanted=with_tflite is None)
 
     files = {name: content for form in forms.values() for name, content in form.files.items()}
@@ -113,29 +79,21 @@ def export_node(
     manifest = {
         "format_version": MANIFEST_VERSION,
         "site": site.name,
-        **asdict(samples.signal),
+        **asdict(split.signal),
         "settings": fit.settings.model_dump(),
         "parameters": model.shape.parameters,
         "search": found and {"optimizer": optimizer, "trials": len(found.trials)},
         "best_epoch": fit.best_epoch,
         "validation_rmse": fit.validation_rmse,
-        "periods": _periods(samples),
+        "periods": _periods(split),
         "forms": {name: form.facts | table.loc[name].to_dict() for name, form in forms.items()},
         "firmware_checks": firmware,
         "notes": notes,
     }
     first_steps = {name: form.forecasts[:, 0] for name, form in forms.items()}
-    forecasts = fit.forecasts.assign(**first_steps)
+    forecasts, tried = fit.forecasts.assign(**first_steps), found.trials if found else None
     return NodeExport(
-        fit.settings,
-        table,
-        forecasts,
-        found.trials if found else None,
-        notes,
-        manifest,
-        blob,
-        files,
-        input_files=site.input_files,
+        fit.settings, table, forecasts, tried, notes, manifest, blob, files, input_files=site.input_files
     )
 
 
@@ -147,8 +105,8 @@ def _lite_precisions(wanted: bool | None, with_16x8: bool) -> list[tflite.Precis
     return ["float32"] if wanted is not False and tflite.can_convert() else []
 
 
-def _periods(samples: Samples) -> dict[str, Any]:
-    parts = {"training": samples.training, "validation": samples.validation, "test": samples.test}
+def _periods(split: WindowSplit) -> dict[str, Any]:
+    parts = {"training": split.training, "validation": split.validation, "test": split.test}
     return {
         name: {"first": part.timestamps[0], "last": part.timestamps[-1], "windows": len(part)}
         for name, part in parts.items()

@@ -1,31 +1,19 @@
 """Sending a model to a node, and checking its answers. Neither needs torch."""
 
-from dataclasses import dataclass, field
 from pathlib import Path
 
 import pandas as pd
 
 from gridcast.inputs import load_inputs
+from gridcast.results.node import NodeCheck
 from gridcast.site import Site
 from gridcast_core.days import step_of
 from gridcast_core.errors import UserError
-from gridcast_core.files import csv_text
 from gridcast_core.names import column_name
-from gridcast_core.outputs import write_outputs
+from gridcast_mcu.agreement import compare
 from gridcast_mcu.blob import FLOAT_MODEL_FILE, MODEL_FILE, checksum, read_blob, unpack
 from gridcast_mcu.client import BAUD, connect
-from gridcast_mcu.comparison import Comparison, compare
-from gridcast_mcu.model import Model, fills_window
-
-
-@dataclass(frozen=True)
-class NodeCheck(Comparison):
-    """A node's answers to a site's latest readings, beside the host's."""
-
-    input_files: tuple[Path, ...] = field(default=(), repr=False, kw_only=True)
-
-    def save(self, folder: Path | str) -> None:
-        write_outputs(folder, {"check.csv": csv_text(self.table)}, self.input_files)
+from gridcast_mcu.model import NodeModel, fills_window
 
 
 def push_node(model: Path | str, port: str, *, baud: int = BAUD, force: bool = False) -> dict[str, str]:
@@ -38,10 +26,8 @@ def push_node(model: Path | str, port: str, *, baud: int = BAUD, force: bool = F
     signal = unpack(blob).signal
     with connect(port, baud) as node:
         before = node.info()
-        if not force and (before["target"], before["step_seconds"]) != (
-            signal.target,
-            str(signal.step_seconds),
-        ):
+        same_series = (before["target"], int(before["step_seconds"])) == (signal.target, signal.step_seconds)
+        if not force and not same_series:
             raise UserError(
                 f"{node} forecasts {before['target']} every {before['step_seconds']} s, but {path} is for "
                 f"{signal.target} every {signal.step_seconds} s. Check the port, or push with --force."
@@ -92,7 +78,7 @@ def site_readings(site: Site, target: str, history: pd.DataFrame | None) -> pd.S
     return readings.loc[: readings.last_valid_index()]
 
 
-def _latest(site: Site, model: Model, count: int, history: pd.DataFrame | None) -> pd.Series:
+def _latest(site: Site, model: NodeModel, count: int, history: pd.DataFrame | None) -> pd.Series:
     signal, lags = model.signal, model.shape.lags
     series = site_readings(site, signal.target, history)
     if (seconds := step_of(series.index).total_seconds()) != signal.step_seconds:

@@ -7,16 +7,15 @@ import numpy as np
 import pandas as pd
 
 from gridcast.node.network import CompactNetwork
-from gridcast.node.samples import Samples
+from gridcast.node.windows import WindowSplit
 from gridcast_core.errors import UserError
 from gridcast_mcu import reference, tflite
+from gridcast_mcu.agreement import compare, tolerance
 from gridcast_mcu.blob import FLOAT_MODEL_FILE, MODEL_FILE, checksum, pack, unpack
-from gridcast_mcu.comparison import compare, tolerance
 from gridcast_mcu.emulator import TOOLS, Port, emulate, missing_tools
-from gridcast_mcu.model import Array, Model
+from gridcast_mcu.model import Array, NodeModel
 from gridcast_mcu.quantise import quantise
 
-LITE_STEMS: dict[tflite.Precision, str] = {"float32": "model", "16x8": "model_16x8"}
 FIRMWARE_READINGS = 96
 """How many test readings go through the compiled firmware, after those that fill its window."""
 
@@ -30,17 +29,17 @@ class Form:
     """What the manifest says of it."""
 
 
-def c_form(model: Model, samples: Samples) -> Form:
+def c_form(model: NodeModel, split: WindowSplit) -> Form:
     """Return a model as a blob. The forecasts come from what the blob holds."""
     blob = pack(model)
     name = MODEL_FILE if model.kernel == "integer" else FLOAT_MODEL_FILE
     facts = {"file": name, "bytes": len(blob), "ram_bytes": model.shape.ram_bytes, "checksum": checksum(blob)}
-    return Form(reference.predict(unpack(blob), samples.test.inputs), {name: blob}, facts)
+    return Form(reference.predict(unpack(blob), split.test.inputs), {name: blob}, facts)
 
 
-def lite_form(model: Model, samples: Samples, precision: tflite.Precision) -> Form:
+def lite_form(model: NodeModel, split: WindowSplit, precision: tflite.Precision) -> Form:
     """Return a model as a TensorFlow Lite file and its C array."""
-    lite, stem = tflite.convert(model, precision, samples.training.inputs), LITE_STEMS[precision]
+    lite, stem = tflite.convert(model, precision, split.training.inputs), tflite.LITE_STEMS[precision]
     files: dict[str, str | bytes] = {f"{stem}.tflite": lite.content}
     files |= {f"tflite/{name}": text for name, text in lite.c_files(f"gridcast_{stem}").items()}
     facts = {
@@ -50,18 +49,20 @@ def lite_form(model: Model, samples: Samples, precision: tflite.Precision) -> Fo
         "tensors": lite.positions,
         "interpreter": "TFLite Micro" if tflite.has_micro_interpreter() else "desktop TFLite",
     }
-    return Form(lite.predict(samples.test.inputs), files, facts)
+    return Form(lite.predict(split.test.inputs), files, facts)
 
 
-def export_forms(network: CompactNetwork, samples: Samples, lite: list[tflite.Precision]) -> dict[str, Form]:
+def export_forms(
+    network: CompactNetwork, split: WindowSplit, lite: list[tflite.Precision]
+) -> dict[str, Form]:
     """Return every form by name, with torch and persistence. A float form that is not torch's stops here."""
     model = network.to_model()
     forms = {
-        "persistence": Form(samples.test.persistence),
-        "torch": Form(network.predict(samples.test.inputs)),
-        "c_integer": c_form(quantise(model), samples),
-        "c_float": c_form(model, samples),
-        **{f"tflite_{precision}": lite_form(model, samples, precision) for precision in lite},
+        "persistence": Form(split.test.persistence),
+        "torch": Form(network.predict(split.test.inputs)),
+        "c_integer": c_form(quantise(model), split),
+        "c_float": c_form(model, split),
+        **{f"tflite_{precision}": lite_form(model, split, precision) for precision in lite},
     }
     for name in forms.keys() & {"c_float", "tflite_float32"}:
         difference = np.abs(forms[name].forecasts - forms["torch"].forecasts).max()
@@ -73,37 +74,37 @@ def export_forms(network: CompactNetwork, samples: Samples, lite: list[tflite.Pr
     return forms
 
 
-def scores(forms: dict[str, Form], samples: Samples) -> pd.DataFrame:
+def scores(forms: dict[str, Form], split: WindowSplit) -> pd.DataFrame:
     """Return each form's test errors, and its largest distance from torch as a share of the range."""
-    actual, rows = samples.test.actual, {}
+    actual, rows = split.test.actual, {}
     for name, form in forms.items():
         error, distance = form.forecasts - actual, np.abs(form.forecasts - forms["torch"].forecasts).max()
         rows[name] = {
             "rmse": np.sqrt(np.mean(error**2)),
             "mae": np.abs(error).mean(),
             "r2": 1 - np.mean(error**2) / actual.var() if actual.var() else np.nan,
-            "from_torch": np.nan if name == "persistence" else distance / samples.signal.range,
+            "from_torch": np.nan if name == "persistence" else distance / split.signal.range,
         }
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis("form")
 
 
-def check_firmware(model: Model, samples: Samples, workspace_bytes: int | None) -> dict[Port, dict[str, Any]]:
+def check_firmware(model: NodeModel, split: WindowSplit, ram_bytes: int | None) -> dict[Port, dict[str, Any]]:
     """Run both kernels in the compiled firmware, on each port whose tools are installed.
 
     The readings are those around the test period's highest, so that a PV model is not judged by night.
     """
-    peak = samples.readings.index.get_indexer(samples.test.timestamps)[samples.test.actual[:, 0].argmax()]
+    peak = split.readings.index.get_indexer(split.test.timestamps)[split.test.actual[:, 0].argmax()]
     start = max(0, peak - FIRMWARE_READINGS // 2 - model.shape.lags)
-    readings = samples.readings.iloc[start : start + model.shape.lags + FIRMWARE_READINGS]
-    return {port: _check_port(port, model, readings, workspace_bytes) for port in TOOLS}
+    readings = split.readings.iloc[start : start + model.shape.lags + FIRMWARE_READINGS]
+    return {port: _check_port(port, model, readings, ram_bytes) for port in TOOLS}
 
 
-def _check_port(port: Port, model: Model, readings: pd.Series, workspace_bytes: int | None) -> dict[str, Any]:
+def _check_port(port: Port, model: NodeModel, readings: pd.Series, ram_bytes: int | None) -> dict[str, Any]:
     if missing := missing_tools(port):
         return {"ran": False, "reason": f"it needs {' and '.join(missing)}"}
     integer = quantise(model)
     try:
-        with emulate(pack(integer), port, workspace_bytes) as node:
+        with emulate(pack(integer), port, ram_bytes) as node:
             built_in = compare(node, integer, readings)
             node.push(pack(model))
             pushed = compare(node, model, readings)

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from gridcast_mcu.model import Affine, Array, Model, Shape, Signal
+from gridcast_mcu.model import Affine, Array, NodeModel, SeriesSpec, Shape
 
 LAYERS = {"rnn": nn.RNN, "gru": nn.GRU, "lstm": nn.LSTM}
 WINDOWS_AT_ONCE = 2048
@@ -12,10 +12,10 @@ WINDOWS_AT_ONCE = 2048
 class CompactNetwork(nn.Module):
     """Recurrent layers and a linear head, plus a linear path from the newest input.
 
-    It starts out as persistence, so the layers have only the change to learn.
+    That is a skip connection. It starts out as persistence, so the layers have only the change to learn.
     """
 
-    def __init__(self, shape: Shape, signal: Signal, dropout: float = 0.0) -> None:
+    def __init__(self, shape: Shape, signal: SeriesSpec, dropout: float = 0.0) -> None:
         super().__init__()
         self.shape, self.signal = shape, signal
         self.layers = nn.ModuleList(
@@ -44,7 +44,7 @@ class CompactNetwork(nn.Module):
         outputs = [self(batch) for batch in torch.split(torch.from_numpy(inputs), WINDOWS_AT_ONCE)]
         return self.signal.physical(torch.cat(outputs).numpy())
 
-    def to_model(self) -> Model:
+    def to_model(self) -> NodeModel:
         """Return the weights as the float model that a node runs."""
         arrays = {name: tensor.numpy().copy() for name, tensor in self.state_dict().items()}
         names = [f"layers.{i}.{{}}_{side}_l0" for i in range(len(self.layers)) for side in ("ih", "hh")]
@@ -52,4 +52,4 @@ class CompactNetwork(nn.Module):
             Affine(arrays[name.format("weight")], arrays[name.format("bias")])
             for name in (*names, "skip.{}", "head.{}")
         )
-        return Model(self.shape, self.signal, tuple(maps))
+        return NodeModel(self.shape, self.signal, tuple(maps))

@@ -10,9 +10,9 @@ from typing import Any
 
 import pandas as pd
 
-from gridcast.node.samples import Samples
 from gridcast.node.settings import MIN_UNITS, NodeSettings
 from gridcast.node.training import train
+from gridcast.node.windows import WindowSplit
 from gridcast.tuning import Float, Integer, minimize
 from gridcast.tuning.space import Space
 from gridcast_mcu.blob import blob_bytes
@@ -24,7 +24,7 @@ WIDTHS = [f"units_{layer}" for layer in range(1, MAX_LAYERS + 1)]
 
 
 @dataclass(frozen=True)
-class Found:
+class SearchWinner:
     """The winner of a search, and how it was reached."""
 
     settings: NodeSettings
@@ -34,21 +34,21 @@ class Found:
 
 
 def search(
-    samples: Samples,
+    split: WindowSplit,
     settings: NodeSettings,
     optimizer: str = "doavns",
     trials: int | None = None,
     executor: Executor | None = None,
     store: Path | str | None = None,
-) -> Found:
+) -> SearchWinner:
     """Search depth, widths, learning rate, dropout and epochs. `settings` gives the rest, and is tried first.
 
     With a `store` file, a second call carries on where the first ended.
     """
     settings.require_fit(replace(settings.shape, units=(MIN_UNITS,)), "None is smaller, so raise the budget.")
-    digest = hashlib.sha256(pd.util.hash_pandas_object(samples.readings).to_numpy().tobytes()).hexdigest()
+    digest = hashlib.sha256(pd.util.hash_pandas_object(split.readings).to_numpy().tobytes()).hexdigest()
     outcome = minimize(
-        partial(_validation_rmse, samples, settings),
+        partial(_validation_rmse, split, settings),
         _space(settings),
         optimizer=optimizer,
         trials=TRIALS if trials is None else trials,
@@ -67,7 +67,7 @@ def search(
         flash_bytes=[blob_bytes(shape) for shape in shapes],
         ram_bytes=[shape.ram_bytes for shape in shapes],
     )
-    return Found(_settings_at(settings, outcome.best), outcome.value, table)
+    return SearchWinner(_settings_at(settings, outcome.best), outcome.value, table)
 
 
 def _space(settings: NodeSettings) -> Space:
@@ -106,5 +106,5 @@ def _fits(settings: NodeSettings, units: tuple[int, ...]) -> bool:
     return settings.fits(replace(settings.shape, units=units))
 
 
-def _validation_rmse(samples: Samples, base: NodeSettings, point: Mapping[str, Any]) -> float:
-    return train(samples, _settings_at(base, point)).validation_rmse
+def _validation_rmse(split: WindowSplit, base: NodeSettings, point: Mapping[str, Any]) -> float:
+    return train(split, _settings_at(base, point)).validation_rmse

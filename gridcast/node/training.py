@@ -12,8 +12,8 @@ import pandas as pd
 import torch
 
 from gridcast.node.network import CompactNetwork
-from gridcast.node.samples import Samples
 from gridcast.node.settings import NodeSettings
+from gridcast.node.windows import WindowSplit
 from gridcast_core.progress import track
 from gridcast_mcu.model import Array
 
@@ -30,7 +30,7 @@ class Fit:
     """A network at its best epoch."""
 
     network: CompactNetwork
-    samples: Samples
+    split: WindowSplit
     settings: NodeSettings
     best_epoch: int
     validation_rmse: float
@@ -38,7 +38,7 @@ class Fit:
     @cached_property
     def forecasts(self) -> pd.DataFrame:
         """The test period one step ahead: `actual`, `persistence` and `torch`."""
-        test = self.samples.test
+        test = self.split.test
         columns = {"actual": test.actual, "persistence": test.persistence}
         columns["torch"] = self.network.predict(test.inputs)
         return pd.DataFrame({name: steps[:, 0] for name, steps in columns.items()}, test.timestamps)
@@ -48,19 +48,19 @@ def rmse(forecasts: Array, actual: Array) -> float:
     return float(np.sqrt(np.mean((forecasts - actual) ** 2)))
 
 
-def train(samples: Samples, settings: NodeSettings) -> Fit:
+def train(split: WindowSplit, settings: NodeSettings) -> Fit:
     """Fit with Adam, and keep the epoch with the lowest RMSE on the validation period."""
-    inputs = torch.from_numpy(samples.training.inputs)
-    targets = torch.from_numpy(samples.signal.scaled(samples.training.actual))
-    validation = samples.validation
+    inputs = torch.from_numpy(split.training.inputs)
+    targets = torch.from_numpy(split.signal.scaled(split.training.actual))
+    validation = split.validation
     judged = np.random.default_rng(0).permutation(len(validation))[:MOST_VALIDATION_WINDOWS]
     batches = math.ceil(min(len(inputs), WINDOWS_IN_EPOCH) / BATCH)
 
     with _repeatable(settings.seed):
-        network = CompactNetwork(settings.shape, samples.signal, settings.dropout)
+        network = CompactNetwork(settings.shape, split.signal, settings.dropout)
         optimizer = torch.optim.Adam(network.parameters(), settings.learning_rate, fused=True)
         schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, settings.epochs * batches)
-        best = Fit(deepcopy(network), samples, settings, 0, math.inf)
+        best = Fit(deepcopy(network), split, settings, 0, math.inf)
         for epoch in track(range(1, settings.epochs + 1), f"Training a {settings.shape}"):
             network.train()
             for rows in torch.randperm(len(inputs))[:WINDOWS_IN_EPOCH].tensor_split(batches):
@@ -71,7 +71,7 @@ def train(samples: Samples, settings: NodeSettings) -> Fit:
                 schedule.step()
             error = rmse(network.predict(validation.inputs[judged]), validation.actual[judged])
             if error < best.validation_rmse:
-                best = Fit(deepcopy(network), samples, settings, epoch, error)
+                best = Fit(deepcopy(network), split, settings, epoch, error)
             elif epoch - best.best_epoch >= settings.patience:
                 break
     return best

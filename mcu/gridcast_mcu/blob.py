@@ -14,9 +14,9 @@ from gridcast_mcu.model import (
     MAX_LAYERS,
     Affine,
     Kernel,
-    Model,
+    NodeModel,
+    SeriesSpec,
     Shape,
-    Signal,
 )
 
 MODEL_FILE, FLOAT_MODEL_FILE = "model.gcm", "model_float.gcm"
@@ -38,7 +38,7 @@ def checksum(blob: bytes) -> str:
     return f"{WORD.unpack(blob[-WORD.size :])[0]:08x}"
 
 
-def pack(model: Model) -> bytes:
+def pack(model: NodeModel) -> bytes:
     """Return a model's blob."""
     shape, signal, kernel = model.shape, model.signal, model.kernel
     body = HEADER.pack(
@@ -55,7 +55,7 @@ def pack(model: Model) -> bytes:
     return body + WORD.pack(zlib.crc32(body))
 
 
-def unpack(blob: bytes, source: Path | str = "The blob") -> Model:
+def unpack(blob: bytes, source: Path | str = "The blob") -> NodeModel:
     """Return the model in a blob, after checking its format, checksum and sizes."""
     if len(blob) < HEADER.size or not blob.startswith(MAGIC):
         raise UserError(f"{source} is not a node model. Name a .gcm file from `gridcast node export`.")
@@ -79,8 +79,8 @@ def unpack(blob: bytes, source: Path | str = "The blob") -> Model:
         weights = np.frombuffer(blob, WEIGHT_TYPES[kernel], rows * columns, offset + WORD.size + bias.nbytes)
         maps.append(Affine(weights.reshape(columns, rows).T, bias, *WORD.unpack_from(blob, offset)))
         offset += _map_bytes(rows, columns, kernel)
-    signal = Signal(fields[-1].rstrip(b"\0").decode(errors="replace"), *fields[10:-1])
-    return Model(shape, signal, tuple(maps), kernel)
+    signal = SeriesSpec(fields[-1].rstrip(b"\0").decode(errors="replace"), *fields[10:-1])
+    return NodeModel(shape, signal, tuple(maps), kernel)
 
 
 def read_blob(path: Path) -> bytes:

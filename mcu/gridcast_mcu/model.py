@@ -74,7 +74,7 @@ LARGEST = Shape("lstm", (MAX_UNITS,) * MAX_LAYERS, MAX_LAGS, MAX_HORIZON, time_o
 
 
 @dataclass(frozen=True)
-class Signal:
+class SeriesSpec:
     """The series that a model forecasts. Its numbers are in physical units, and exact as 32-bit floats."""
 
     target: str
@@ -134,32 +134,32 @@ class Affine(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Model:
+class NodeModel:
     """Recurrent layers in torch's gate order, and a linear head on the last state and the last input."""
 
     shape: Shape
-    signal: Signal
+    signal: SeriesSpec
     maps: tuple[Affine, ...]
     """In the order of `Shape.maps`."""
     kernel: Kernel = "float"
 
 
-def bridged(readings: pd.Series, max_gap: int) -> pd.Series:
+def forward_filled(readings: pd.Series, max_gap: int) -> pd.Series:
     """Let the last good reading stand in for the first few of a gap, as a node does."""
     return readings.ffill(limit=max_gap) if max_gap else readings
 
 
 def fills_window(readings: pd.Series, lags: int, max_gap: int) -> Array:
     """Say for each reading whether a node answers it with a forecast."""
-    return np.asarray(bridged(readings, max_gap).notna().rolling(lags).sum() == lags)
+    return np.asarray(forward_filled(readings, max_gap).notna().rolling(lags).sum() == lags)
 
 
-def window_inputs(readings: pd.Series, shape: Shape, signal: Signal) -> Array:
+def window_inputs(readings: pd.Series, shape: Shape, signal: SeriesSpec) -> Array:
     """Return [reading, lag, input]: what a node's network is fed as each reading of a regular series arrives.
 
     A window holds NaN where the node is still waiting for readings.
     """
-    held = bridged(readings, signal.max_gap)
+    held = forward_filled(readings, signal.max_gap)
     padded = np.concatenate([np.full(shape.lags - 1, np.nan), held.to_numpy(float)])
     channels = [sliding_window_view(signal.scaled(padded), shape.lags)]
     if shape.time_of_day:

@@ -1,11 +1,11 @@
-"""Float weights to the integer kernel's. No calibration data is needed, since every input is bounded."""
+"""Post-training quantisation. No calibration data is needed, since every input is bounded."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from gridcast_core.errors import UserError
-from gridcast_mcu.model import HEADROOM, Affine, Model
+from gridcast_mcu.model import HEADROOM, Affine, NodeModel
 
 # The limits that model.c enforces, within which no 32-bit sum can overflow.
 MAX_WEIGHT = 32_767
@@ -14,7 +14,7 @@ MAX_BIAS = 1 << 28
 SHIFTS = range(30, 2, -1)
 
 
-def quantise(model: Model) -> Model:
+def quantise(model: NodeModel) -> NodeModel:
     """Give each map 16-bit weights, at the finest power-of-two scale that cannot overflow."""
     # The maps that read the inputs get them in Q13, which is Q15 of a quarter of their value.
     reads_inputs = (0, len(model.maps) - 2)

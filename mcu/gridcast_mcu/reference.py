@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gridcast_mcu.model import INPUT_ONE, Affine, Array, Cell, Model, fills_window, window_inputs
+from gridcast_mcu.model import INPUT_ONE, Affine, Array, Cell, NodeModel, fills_window, window_inputs
 
 TANH_TABLE = np.clip(np.rint(32768 * np.tanh(np.arange(513) / 32 - 8)), -32767, 32767).astype(np.int64)
 
@@ -86,13 +86,13 @@ STEPS: dict[Cell, Callable[[FloatArithmetic, Any, Any, State], State]] = {
 }
 
 
-def zero_states(model: Model, windows: int, dtype: type) -> list[State]:
+def zero_states(model: NodeModel, windows: int, dtype: type) -> list[State]:
     """Return each layer's first state: its h, and in an LSTM its c."""
     parts = 2 if model.shape.cell == "lstm" else 1
     return [[np.zeros((windows, units), dtype)] * parts for units in model.shape.units]
 
 
-def step(model: Model, ops: FloatArithmetic, x: Any, states: list[State]) -> tuple[Any, list[State]]:
+def step(model: NodeModel, ops: FloatArithmetic, x: Any, states: list[State]) -> tuple[Any, list[State]]:
     """Feed one lag's inputs, [window, input], through every layer. Return the outputs and the states."""
     below, after = x, []
     for from_below, from_state, state in zip(model.maps[0::2], model.maps[1::2], states, strict=False):
@@ -102,7 +102,7 @@ def step(model: Model, ops: FloatArithmetic, x: Any, states: list[State]) -> tup
     return ops.affine(model.maps[-2], x) + ops.affine(model.maps[-1], below), after
 
 
-def predict(model: Model, inputs: Array) -> Array:
+def predict(model: NodeModel, inputs: Array) -> Array:
     """Map complete windows, [window, lag, input], to forecasts in physical units, [window, step]."""
     integer = model.kernel == "integer"
     ops = IntegerArithmetic() if integer else FloatArithmetic()
@@ -114,7 +114,7 @@ def predict(model: Model, inputs: Array) -> Array:
     return model.signal.physical(output / 65536 if integer else output)
 
 
-def answers(model: Model, readings: pd.Series) -> Array:
+def answers(model: NodeModel, readings: pd.Series) -> Array:
     """Return a cleared node's answer to each reading, [reading, step], with NaN while it waits."""
     inputs = window_inputs(readings, model.shape, model.signal)
     complete = fills_window(readings, model.shape.lags, model.signal.max_gap)

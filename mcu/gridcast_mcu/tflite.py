@@ -19,11 +19,12 @@ from typing import Any, Literal
 import numpy as np
 
 from gridcast_core.errors import UserError, import_extra
-from gridcast_mcu.model import HEADROOM, Affine, Array, Model
+from gridcast_mcu.model import HEADROOM, Affine, Array, NodeModel
 from gridcast_mcu.project import c_initialiser
 from gridcast_mcu.reference import FloatArithmetic, State, step, zero_states
 
 Precision = Literal["float32", "16x8"]
+LITE_STEMS: dict[Precision, str] = {"float32": "model", "16x8": "model_16x8"}
 CALIBRATION_WINDOWS = 64
 CALIBRATION_MARGIN = 1.5
 ARENA_BYTES = 1 << 18
@@ -41,7 +42,7 @@ def has_micro_interpreter() -> bool:
 class LiteModel:
     """A converted model. The converter orders tensors as it likes, so their positions are recorded."""
 
-    source: Model
+    source: NodeModel
     precision: Precision
     content: bytes
     operators: tuple[str, ...]
@@ -110,7 +111,9 @@ const unsigned char {name}[{len(self.content)}];
         return {f"{name}.h": header, f"{name}.c": source}
 
 
-def convert(model: Model, precision: Precision = "float32", calibration: Array | None = None) -> LiteModel:
+def convert(
+    model: NodeModel, precision: Precision = "float32", calibration: Array | None = None
+) -> LiteModel:
     """Convert a float model. 16x8 needs training windows, [window, lag, input], to find its ranges."""
     with _quiet():
         tf = import_extra("tensorflow", "tflite")
@@ -147,7 +150,7 @@ class _TensorFlowArithmetic(FloatArithmetic):
         return self._tf.sigmoid(x)
 
 
-def _one_step(tf: Any, model: Model) -> Any:
+def _one_step(tf: Any, model: NodeModel) -> Any:
     # Training leaves the head's two biases equal. The converter would share one tensor between them, at a
     # 16x8 scale that is wrong for one, so they are added up first.
     *layers, skip, head = model.maps
@@ -167,7 +170,7 @@ def _one_step(tf: Any, model: Model) -> Any:
     return tf.function(one_step, input_signature=signature, autograph=False)
 
 
-def _calibration_steps(model: Model, windows: Array) -> Iterator[dict[str, Array]]:
+def _calibration_steps(model: NodeModel, windows: Array) -> Iterator[dict[str, Array]]:
     """Yield real inputs and states, from the quietest window to the busiest, and again with a margin."""
     order = np.argsort(windows[:, -1, 0])
     windows = windows[order[np.linspace(0, len(order) - 1, CALIBRATION_WINDOWS).astype(int)]]

@@ -10,10 +10,10 @@ import pytest
 
 from gridcast_mcu.blob import pack
 from gridcast_mcu.emulator import missing_tools
-from gridcast_mcu.model import Affine, Model, Shape, Signal
+from gridcast_mcu.model import Affine, NodeModel, SeriesSpec, Shape
 from gridcast_mcu.quantise import quantise
 
-SIGNAL = Signal("load_kw", 900, 3, centre=50.0, half_range=50.0, lowest=-150.0, highest=250.0)
+SIGNAL = SeriesSpec("load_kw", 900, 3, centre=50.0, half_range=50.0, lowest=-150.0, highest=250.0)
 
 
 def require(missing):
@@ -37,7 +37,7 @@ def random_model(shape, seed=0, signal=SIGNAL, gain=1.0):
         )
         for rows, columns in shape.maps
     ]
-    return Model(shape, signal, tuple(maps))
+    return NodeModel(shape, signal, tuple(maps))
 
 
 def integer_blob(shape, seed=0, signal=SIGNAL):

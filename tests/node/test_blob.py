@@ -8,7 +8,7 @@ import pytest
 
 from gridcast_core.errors import UserError
 from gridcast_mcu.blob import blob_bytes, pack, read_blob, unpack
-from gridcast_mcu.model import CELLS, LARGEST, Affine, Model, Shape
+from gridcast_mcu.model import CELLS, LARGEST, Affine, NodeModel, Shape
 from gridcast_mcu.quantise import quantise
 from tests.node.helpers import BUILT_IN, SANITIZE, SIGNAL, random_model, resealed
 
@@ -47,7 +47,7 @@ def test_layout_is_the_documented_one():
         Affine(np.int16([[6, 7], [8, 9]]), np.zeros(2), 5),
     ]
     maps += [Affine(np.int16([[10]]), np.int32([11]), 6), Affine(np.int16([[12, 13]]), np.int32([14]), 7)]
-    blob = pack(Model(Shape("rnn", (2,), lags=9), SIGNAL, tuple(maps), "integer"))
+    blob = pack(NodeModel(Shape("rnn", (2,), lags=9), SIGNAL, tuple(maps), "integer"))
     assert blob[:28] == b"GCNM\1\0\0\0" + struct.pack("<I8BII", 172, 1, 9, 1, 0, 2, 0, 0, 0, 900, 3)
     assert blob[28:108] == struct.pack("<4f", 50, 50, -150, 250) + b"load_kw".ljust(64, b"\0")
     layers = struct.pack("<3i2h3i4h", 5, 3, 4, 1, 2, 5, 0, 0, 6, 8, 7, 9)
@@ -145,5 +145,5 @@ def test_the_largest_weights_that_open_cannot_overflow(open_in_c, cell):
             Affine(np.full((rows, columns), sign * (65535 // columns)), np.full(rows, sign * 2**28), 3)
             for rows, columns in shape.maps
         ]
-        blobs.append(pack(Model(shape, SIGNAL, tuple(maps), "integer")))
+        blobs.append(pack(NodeModel(shape, SIGNAL, tuple(maps), "integer")))
     assert open_in_c(blobs) == ["ok", "ok"]

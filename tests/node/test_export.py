@@ -14,7 +14,7 @@ from gridcast.jobs.node_link import check_node, push_node
 from gridcast.node import forms
 from gridcast.site import load_site
 from gridcast_core.errors import UserError
-from gridcast_mcu import comparison, tflite
+from gridcast_mcu import agreement, tflite
 from gridcast_mcu.blob import checksum
 from gridcast_mcu.emulator import powered
 from gridcast_mcu.model import Shape
@@ -81,8 +81,8 @@ def test_check_passes_before_and_after_a_push(site_file, exported, port, tmp_pat
 
 
 def test_check_fails_on_a_difference_of_one_bit(site_file, exported, port, tmp_path, monkeypatch):
-    answers = comparison.answers
-    monkeypatch.setattr(comparison, "answers", lambda *given: np.nextafter(answers(*given), np.float32(1e9)))
+    answers = agreement.answers
+    monkeypatch.setattr(agreement, "answers", lambda *given: np.nextafter(answers(*given), np.float32(1e9)))
     result = gridcast("check", site_file, "--port", port, "--model", exported, "--out", tmp_path)
     assert (result.exit_code, "DIFFERS on 189 of 200" in result.output) == (1, True)
 
@@ -142,8 +142,8 @@ def test_a_form_that_differs_from_torch_stops_the_export(site_file, no_toolchain
 
 def test_firmware_that_differs_stops_the_export(site_file, monkeypatch):
     require_port("host")
-    answers = comparison.answers
-    monkeypatch.setattr(comparison, "answers", lambda *given: answers(*given) + 0.01)
+    answers = agreement.answers
+    monkeypatch.setattr(agreement, "answers", lambda *given: answers(*given) + 0.01)
     with pytest.raises(UserError, match="host port does not answer as"):
         export_node(load_site(site_file), **QUICK)
 

@@ -9,8 +9,8 @@ from benchmarks.node_cost import forecast_cost, sizes
 from gridcast.node.network import CompactNetwork
 from gridcast_core.errors import UserError
 from gridcast_mcu import reference
+from gridcast_mcu.agreement import compare
 from gridcast_mcu.blob import pack
-from gridcast_mcu.comparison import compare
 from gridcast_mcu.emulator import emulate
 from gridcast_mcu.model import LARGEST, Shape, window_inputs
 from gridcast_mcu.project import SOURCES

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from gridcast_mcu.blob import checksum, pack
-from gridcast_mcu.model import Affine, Model, Shape
+from gridcast_mcu.model import Affine, NodeModel, Shape
 from tests.node.helpers import BUILT_IN, SIGNAL, fields, integer_blob, update_lines
 
 FILL = ["reading 10", "reading 20", "reading 30"]
@@ -93,7 +93,7 @@ def test_every_float_survives_the_text(board):
     maps = [Affine(np.zeros((1, 1)), np.zeros(1))] * 4
     maps[2] = Affine(np.ones((1, 1)), np.zeros(1))
     signal = replace(SIGNAL, centre=0.0, half_range=2.0**46, lowest=-1e14, highest=1e14)
-    board(*update_lines(pack(Model(shape, signal, tuple(maps)))))
+    board(*update_lines(pack(NodeModel(shape, signal, tuple(maps)))))
 
     rng = np.random.default_rng(0)
     powers = np.float32(10.0 ** np.arange(-20, 14))

@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from gridcast.node.settings import NodeSettings
 from gridcast_core.days import step_of
 from gridcast_core.errors import UserError
-from gridcast_mcu.model import Array, Signal, bridged, fills_window, window_inputs
+from gridcast_mcu.model import Array, SeriesSpec, fills_window, forward_filled, window_inputs
 
 TRAINING_SHARE, VALIDATION_SHARE = 0.7, 0.1
 FEWEST_WINDOWS = 200
@@ -18,7 +18,7 @@ MOST_READINGS = 75_000
 
 
 @dataclass(frozen=True)
-class Part:
+class Windows:
     """The windows of one period."""
 
     inputs: Array
@@ -40,20 +40,20 @@ class Part:
 
 
 @dataclass(frozen=True)
-class Samples:
-    signal: Signal
+class WindowSplit:
+    signal: SeriesSpec
     readings: pd.Series
-    training: Part
-    validation: Part
-    test: Part
+    training: Windows
+    validation: Windows
+    test: Windows
 
 
-def prepare(readings: pd.Series, settings: NodeSettings) -> Samples:
+def split_windows(readings: pd.Series, settings: NodeSettings) -> WindowSplit:
     """Split a regular, named series 70/10/20. The scale comes from the training period alone."""
     target, horizon = str(readings.name), settings.horizon
     readings = readings.where(np.isfinite(readings)).astype(float)
     readings = readings.loc[: readings.last_valid_index()].iloc[-MOST_READINGS:]
-    held = bridged(readings, settings.max_gap)
+    held = forward_filled(readings, settings.max_gap)
     ahead = sliding_window_view(np.append(readings, np.full(horizon + 1, np.nan))[1:], horizon)[:-1]
     complete = fills_window(readings, settings.lags, settings.max_gap)
     origins = np.flatnonzero(complete & ~np.isnan(ahead).any(axis=1))
@@ -72,10 +72,10 @@ def prepare(readings: pd.Series, settings: NodeSettings) -> Samples:
 
     step = step_of(readings.index)
     seen = readings.to_numpy()[: training[-1] + horizon + 1]
-    signal = Signal.measure(target, step, seen, settings.max_gap)
+    signal = SeriesSpec.measure(target, step, seen, settings.max_gap)
     inputs = window_inputs(readings, settings.shape, signal)
     parts = (
-        Part(inputs[rows], ahead[rows], held.to_numpy()[rows], pd.DatetimeIndex(readings.index[rows + 1]))
+        Windows(inputs[rows], ahead[rows], held.to_numpy()[rows], pd.DatetimeIndex(readings.index[rows + 1]))
         for rows in (training, validation, test)
     )
-    return Samples(signal, readings, *parts)
+    return WindowSplit(signal, readings, *parts)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from gridcast_mcu.client import Node
-from gridcast_mcu.model import Model
+from gridcast_mcu.model import NodeModel
 from gridcast_mcu.reference import answers
 
 FLOAT_TOLERANCE = 1e-5
@@ -14,7 +14,7 @@ FLOAT_TOLERANCE = 1e-5
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Agreement:
     table: pd.DataFrame
     """For each reading, `node_1` and `host_1` forecast the next step, and so on."""
     forecasts: int
@@ -28,7 +28,7 @@ class Comparison:
         return self.forecasts > 0 and self.mismatches == 0
 
 
-def compare(node: Node, model: Model, readings: pd.Series) -> Comparison:
+def compare(node: Node, model: NodeModel, readings: pd.Series) -> Agreement:
     """Stream readings through a node that runs `model`. Integer answers must be identical."""
     theirs, ours = node.stream(readings), answers(model, readings)
     node.clear()  # or these old readings would enter its next live forecast
@@ -36,7 +36,7 @@ def compare(node: Node, model: Model, readings: pd.Series) -> Comparison:
     columns = {"reading": readings.to_numpy()}
     for step in range(model.shape.horizon):
         columns |= {f"node_{step + 1}": theirs[:, step], f"host_{step + 1}": ours[:, step]}
-    return Comparison(
+    return Agreement(
         table=pd.DataFrame(columns, readings.index),
         forecasts=int(np.isfinite(ours[:, 0]).sum()),
         mismatches=int((~same.all(axis=1)).sum()),
@@ -44,7 +44,7 @@ def compare(node: Node, model: Model, readings: pd.Series) -> Comparison:
     )
 
 
-def tolerance(model: Model) -> float:
+def tolerance(model: NodeModel) -> float:
     """Return how far two implementations of a model may differ, in physical units."""
     if model.kernel == "integer":
         return 0.0
