@@ -12,7 +12,7 @@ from pathlib import Path
 from replay_sites import history_of, site_of
 
 import gridcast
-from gridcast.report.life import life_words
+from gridcast.pages.life import life_words
 
 SITE = "honda_offenbach"
 WEAR = {"cell": "lfp_naumann", "replacement_cost_per_kwh": 300}

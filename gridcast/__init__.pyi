@@ -33,6 +33,7 @@ from .reexports import (
 from .reexports.node import emulate
 from .reexports.solving import Scheduler
 from .results.day_plan import DayPlan
+from .runtime.site_runtime import SiteRuntime
 from .site import Site, load_site
 from .tuning import Choice, Float, Integer, minimize
 from .tuning.statistics import significance
@@ -55,6 +56,7 @@ __all__ = [
     "Scheduler",
     "SetPoints",
     "Site",
+    "SiteRuntime",
     "State",
     "UserError",
     "age_log",

@@ -118,7 +118,7 @@ def _finish(result: "DayPlan", out: Path, fresh: bool = False) -> None:
 
 
 def _summarise(result: "DayPlan", out: Path, reasons: int) -> None:
-    from gridcast.report.plan import headline, span
+    from gridcast.pages.plan import headline, span
 
     plan = result.plan
     say(f"{result.site.name}, {span(plan)}", headline(plan))

@@ -84,7 +84,7 @@ def life(
 ) -> None:
     """Study the battery's whole life and value. With the same --out, it resumes or adds cases."""
     import gridcast
-    from gridcast.report.life import life_words
+    from gridcast.pages.life import life_words
     from gridcast.report.page import money
     from gridcast.studies.cases import STRATEGIES
 

@@ -4,17 +4,18 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
+from math import inf
 
 import numpy as np
 import pandas as pd
 
 from gridcast.forecast.features.trend import trend_of
-from gridcast.forecast.forecaster import QUANTILES, Forecaster
+from gridcast.forecast.forecaster import QUANTILES
 from gridcast.forecast.metrics import measure
 from gridcast.forecast.settings import NAIVE_MODELS, ForecastSettings
 from gridcast.inputs import Inputs, load_inputs
 from gridcast.results.backtest import Backtest
-from gridcast.runtime.models import fit_target
+from gridcast.runtime.model_store import ModelStore
 from gridcast.site import Site
 from gridcast.times import parse_day
 from gridcast_core.days import DAY, HOUR, day_end, day_start
@@ -104,14 +105,13 @@ def _replay(
     windows: Sequence[Window],
     retrain_days: int | None,
 ) -> tuple[pd.DataFrame, list[str]]:
-    model: Forecaster | None = None
-    fitted_on, tables, notes = windows[0].issued_at.date(), [], []
+    store = ModelStore(
+        inputs, stale_days=retrain_days or inf, growth=ModelStore.growth if retrain_days else inf
+    )
+    tables, notes = [], []
     for window in track(windows, f"Forecasting with {settings.model}"):
-        issued_at = window.issued_at
-        if model is None or (retrain_days and (issued_at.date() - fitted_on).days >= retrain_days):
-            model = fit_target(inputs.site, inputs, inputs.before(issued_at), target, settings)
-            fitted_on = issued_at.date()
-        known = inputs.known_at(issued_at, window.end)
+        issued_at, known = window.issued_at, inputs.known_at(window.issued_at, window.end)
+        model = store.model(target, known, settings)
         prediction = model.forecast(known.past, known.ahead)
         table = prediction.quantiles.join(prediction.naive).loc[window.first :]
         tables.append(

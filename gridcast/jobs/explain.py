@@ -8,7 +8,8 @@ from gridcast.forecast.explanation import attribute
 from gridcast.forecast.settings import NAIVE_MODELS
 from gridcast.inputs import load_inputs
 from gridcast.results.explanation import Explanation
-from gridcast.runtime.models import fit_target, saved_model
+from gridcast.runtime.model_store import ModelStore
+from gridcast.runtime.models import fit_target
 from gridcast.site import Site
 from gridcast.times import issue_window
 from gridcast_core.days import DAY
@@ -36,7 +37,9 @@ def explain(
     start, end = issue_window(site.timezone, inputs.step, day, issued_at)
     inputs.require_recent(start)
     past, known = inputs.before(start), inputs.known_at(start, end)
-    model = saved_model(site, inputs, past, target, start) or fit_target(site, inputs, past, target)
+    model = ModelStore(inputs, site.forecast.folder).saved(target, known, past) or fit_target(
+        site, inputs, past, target
+    )
     prediction = model.forecast(known.past, known.ahead)
     notes = [*prediction.notes, *known.notes]
     if model.pretrained_share:

@@ -5,8 +5,9 @@ from datetime import date, datetime
 
 import pandas as pd
 
-from gridcast.inputs import load_inputs
-from gridcast.runtime.models import SiteForecaster, fit_target, ready_forecaster
+from gridcast.inputs import Known, load_inputs
+from gridcast.runtime.model_store import ModelStore
+from gridcast.runtime.models import SiteForecaster, fit_target
 from gridcast.runtime.site_forecast import SiteForecast
 from gridcast.site import Site
 from gridcast.times import issue_window, parse_time
@@ -26,10 +27,10 @@ def train(
     inputs = load_inputs(site, history)
     end = parse_time(until, site.timezone) if until else inputs.history.index[-1] + inputs.step
     if not targets:
-        return ready_forecaster(site, inputs, end, keep=False, reuse=False)
+        return ModelStore(inputs).forecaster(Known(inputs.before(end), pd.DataFrame(index=[end])))
     past = inputs.before(end)
     models = {name: fit_target(site, inputs, past, name) for name in map(column_name, targets)}
-    return SiteForecaster(site, models, trained=tuple(models))
+    return SiteForecaster(site, models)
 
 
 def forecast_day(
@@ -45,6 +46,6 @@ def forecast_day(
     inputs.require_recent(start)
     known = inputs.known_at(start, end)
     weather_notes = inputs.require_weather(known, end)
-    forecast = ready_forecaster(site, inputs, start).predict(known)
+    forecast = ModelStore(inputs, site.forecast.folder).predict(known)
     notes = [*forecast.notes, *known.notes, *weather_notes, *known.warnings, *known.data_faults]
     return SiteForecast(forecast.quantiles, forecast.scenarios, notes, input_files=site.input_files)

@@ -1,18 +1,19 @@
 """The daily job: train if needed, forecast, and schedule."""
 
 from datetime import date, datetime
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
 
 from gridcast.inputs import load_inputs
 from gridcast.results.day_plan import DayPlan
-from gridcast.runtime.models import ready_forecaster
-from gridcast.runtime.outlook import known_for_plan, outlook_of
+from gridcast.runtime.model_store import ModelStore
+from gridcast.runtime.outlook import Outlooks
 from gridcast.runtime.present import present_state
+from gridcast.runtime.site_runtime import SiteRuntime
 from gridcast.site import Site
 from gridcast.times import issue_window
-from gridcast_scheduler.scheduler import Scheduler
 from gridcast_scheduler.state import State
 
 
@@ -36,21 +37,17 @@ def plan(
     tariff = site.required_tariff()
     inputs = load_inputs(site, history, future)
     start, end = issue_window(site.timezone, inputs.step, day, issued_at)
-    # Whatever can be refused is refused before the training.
     inputs = inputs.as_of(start)
     inputs.require_recent(start)
-    known = known_for_plan(inputs, start, end)
-    tariff.rates(known.ahead)
-    warnings = inputs.require_weather(known, end)
     present = present_state(site, start, inputs, state, soc, peak_kw)
-
-    forecast = ready_forecaster(site, inputs, start).predict(known)
-    checked = Scheduler(site).plan(outlook_of(inputs, known, forecast, end), present.state)
+    outlooks = Outlooks(inputs, ModelStore(inputs, site.forecast.folder).predict)
+    checked = SiteRuntime(site, partial(outlooks.at, end=end), present.state, start.timestamp).replan()
+    known, forecast = outlooks.known, outlooks.forecast
     return DayPlan(
         site,
         checked,
         forecast.table.loc[: end - inputs.step],
-        warnings=(*warnings, *present.warnings, *known.warnings, *checked.notes),
+        warnings=(*outlooks.warnings, *present.warnings, *checked.notes),
         notes=(
             *tariff.hidden_peaks(inputs.step),
             *present.notes,

@@ -1,1 +1,1 @@
-"""Reports: each is one HTML file that opens offline."""
+"""The parts of every report: charts, labels, and templates that make one HTML file that opens offline."""

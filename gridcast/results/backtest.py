@@ -34,7 +34,7 @@ class Backtest:
 
     def save(self, folder: Path | str) -> None:
         """Write `forecasts.csv`, `metrics.json` and `report.html`."""
-        from gridcast.report.backtest import backtest_page
+        from gridcast.pages.backtest import backtest_page
 
         summary = {
             "format_version": FORMAT_VERSION,

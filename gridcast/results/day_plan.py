@@ -53,7 +53,7 @@ class DayPlan:
 
         A state that this plan does not carry on is replaced only with `fresh`.
         """
-        from gridcast.report.plan import plan_page
+        from gridcast.pages.plan import plan_page
 
         if not fresh:
             require_replaceable(self.site, Path(folder), self.next_state)

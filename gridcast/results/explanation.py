@@ -24,7 +24,7 @@ class Explanation:
 
     def save(self, folder: Path | str) -> None:
         """Write `report.html`, `importance.csv` and `contributions.csv`."""
-        from gridcast.report.explain import explain_page
+        from gridcast.pages.explain import explain_page
 
         importance = self.attribution.importance.rename_axis("input").to_frame("mean_effect")
         files = {"importance.csv": csv_text(importance), "contributions.csv": csv_text(self.attribution.day)}

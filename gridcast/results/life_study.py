@@ -109,7 +109,7 @@ class LifeStudy:
 
     def save(self, folder: Path | str) -> None:
         """Write `life.csv`, `summary.json` and `report.html`."""
-        from gridcast.report.life import life_page
+        from gridcast.pages.life import life_page
 
         page = life_page(self.site, self.settings, self.lives, self.recorded, self.summary())
         files = {"life.csv": csv_text(self.daily), "summary.json": json_text(self.summary())}

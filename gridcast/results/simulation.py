@@ -47,8 +47,8 @@ class Simulation:
     def failures(self) -> list[str]:
         """The strategies whose figures rest on plans that could not be made."""
         return [
-            f"In {name}, {len(run.failures)} plans could not be made, and the self-consumption rule ran "
-            f"instead. The first: {run.failures[0]}"
+            f"In {name}, {len(run.failures)} plans could not be made, so the last plan or the "
+            f"self-consumption rule ran instead. The first: {run.failures[0]}"
             for name, run in self.runs.items()
             if run.failures
         ]
@@ -71,7 +71,7 @@ class Simulation:
 
     def save(self, folder: Path | str) -> None:
         """Write `steps.csv`, `summary.json` and `report.html`."""
-        from gridcast.report.simulation import simulation_page
+        from gridcast.pages.simulation import simulation_page
 
         page = simulation_page(self.site, self.strategies, self.runs, self.summary())
         files = {"steps.csv": csv_text(self.steps), "summary.json": json_text(self.summary())}

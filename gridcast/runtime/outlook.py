@@ -1,5 +1,8 @@
 """What the scheduler is fed: forecasts and prices, on steps as fine as the prices change."""
 
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
 import numpy as np
 import pandas as pd
 
@@ -10,12 +13,29 @@ from gridcast_core.days import HOUR, step_of
 from gridcast_scheduler.outlook import Outlook
 
 
-def known_for_plan(inputs: Inputs, issued_at: pd.Timestamp, end: pd.Timestamp) -> Known:
-    """Return what a plan for [issued_at, end) may use, with the look-ahead that the site asks for."""
-    return inputs.known_at(issued_at, end, inputs.site.planning.look_ahead_hours * HOUR)
+@dataclass
+class Outlooks:
+    """Makes the outlook of each issue time, and keeps what the last one rested on."""
+
+    inputs: Inputs
+    predict: Callable[[Known], SiteForecast]
+    is_live: bool = True
+    """Someone can still mend the data, so a hole in the weather is refused and not bridged."""
+    known: Known = field(init=False)
+    forecast: SiteForecast = field(init=False)
+    warnings: list[str] = field(default_factory=list)
+
+    def at(self, issued_at: pd.Timestamp, end: pd.Timestamp) -> Outlook:
+        inputs, site = self.inputs, self.inputs.site
+        self.known = inputs.known_at(issued_at, end, site.planning.look_ahead_hours * HOUR)
+        if self.is_live:  # before any time goes into training
+            site.required_tariff().rates(self.known.ahead)
+            self.warnings = [*inputs.require_weather(self.known, end), *self.known.warnings]
+        self.forecast = self.predict(self.known)
+        return _outlook(inputs, self.known, self.forecast, end)
 
 
-def outlook_of(inputs: Inputs, known: Known, forecast: SiteForecast, end: pd.Timestamp) -> Outlook:
+def _outlook(inputs: Inputs, known: Known, forecast: SiteForecast, end: pd.Timestamp) -> Outlook:
     """Join a forecast's medians and scenarios with the prices."""
     frame = known.ahead.assign(**{name: table["q50"] for name, table in forecast.quantiles.items()})
     recorded = {name: prices.loc[prices.index < end] for name, prices in inputs.reading.finer.items()}

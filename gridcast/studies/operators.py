@@ -1,15 +1,17 @@
 """The ways to run a site for a day. Each pays the same bill and ages the same cells, whatever it believes."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 
+from gridcast.runtime.site_runtime import SiteRuntime
 from gridcast_core.days import step_of
 from gridcast_scheduler.assets.battery import Battery
 from gridcast_scheduler.assets.states import BatteryState
+from gridcast_scheduler.controller import Readings, SetPoints
 from gridcast_scheduler.errors import PlanningFailed
 from gridcast_scheduler.microgrid import Microgrid
 from gridcast_scheduler.outlook import Outlook
@@ -36,7 +38,7 @@ class Outcome:
     execution: Execution
     plan: Plan | None = None
     failure: str | None = None
-    """Why there was no plan, so that the self-consumption rule ran instead."""
+    """Why there was no new plan, so that the last one went on, or else the self-consumption rule ran."""
 
 
 class Operator(Protocol):
@@ -56,28 +58,47 @@ class Rule:
         return Outcome(execute_unplanned(self.microgrid, stretch.actual, state, stretch.outlook.data_step))
 
 
-@dataclass
 class Planner:
-    """Plan on the outlook, then let the controller follow that plan through what really came."""
+    """A `SiteRuntime` on a recorded clock: it plans on each outlook, and controls what then really came.
 
-    microgrid: Microgrid
-    believed: Microgrid | None = None
-    """The site as the plans see it, where that is not how it is: with free wear, say, or the wrong cell."""
-    scheduler: Scheduler = field(init=False)
+    `believed` is the site as the plans see it, where that is not how it is: with free wear, or another cell.
+    """
 
-    def __post_init__(self) -> None:
-        self.scheduler = Scheduler(self.believed or self.microgrid)
+    def __init__(self, microgrid: Microgrid, believed: Microgrid | None = None) -> None:
+        self.microgrid, self._now = microgrid, 0.0
+        self.runtime = SiteRuntime(
+            microgrid, lambda _: self._outlook, State(), lambda: self._now, Scheduler(believed or microgrid)
+        )
 
     def run(self, stretch: Stretch, state: State) -> Outcome:
+        runtime, start, failure = self.runtime, stretch.actual.index[0], None
+        self._outlook: Outlook = stretch.outlook
+        self._now, runtime.state = start.timestamp(), self._as_believed(state)
+        if state.plan is None:
+            runtime.follow(None)
         try:
-            plan = self.scheduler.plan(stretch.outlook, self._as_believed(state), explain=False)
+            runtime.replan(explain=False)
         except PlanningFailed as error:
-            return replace(Rule(self.microgrid).run(stretch, state), failure=str(error))
-        return Outcome(execute(self.microgrid, replace(plan, state=state), stretch.actual), plan)
+            failure = str(error)
+        if (plan := runtime.plan) is None:
+            return replace(Rule(self.microgrid).run(stretch, state), failure=failure)
+        first = plan.step_at(start)
+        columns = {name: column[first:] for name, column in plan.columns.items()}
+        self._start, self.orders = self._now, plan.orders[first:]
+        plan = replace(plan, state=state, index=plan.index[first:], columns=columns, controller=self)
+        return Outcome(execute(self.microgrid, plan, stretch.actual), plan, failure)
+
+    def set_points(self, microgrid: Microgrid, step: int, readings: Readings) -> SetPoints:
+        """Move the clock to one of the stretch's steps, and hand the runtime its simulated readings."""
+        self._now = self._start + step * round(3600 * readings.hours)
+        self.runtime.observe(readings)
+        return self.runtime.control(validate=False)
 
     def _as_believed(self, state: State) -> State:
         """Plans that believe in another cell still measure the true losses of capacity."""
-        for true, believed in zip(self.microgrid.battery, self.scheduler.microgrid.battery, strict=True):
+        for true, believed in zip(
+            self.microgrid.battery, self.runtime.scheduler.microgrid.battery, strict=True
+        ):
             if true.cell != believed.cell:
                 ageing = true.ageing_in(state).translated(true.cell_model, believed.cell_model)
                 seen = BatteryState(soc=state.battery(true.name).soc, ageing=ageing)

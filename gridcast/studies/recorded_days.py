@@ -1,26 +1,19 @@
 """A site's past days as a replay needs them: what `plan` would have expected, and what then happened."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
-from hashlib import sha256
-from importlib.metadata import version
-from io import BytesIO
 from pathlib import Path
-from zipfile import BadZipFile
 
-import numpy as np
 import pandas as pd
 
-from gridcast.inputs import DAY, Inputs, Known
-from gridcast.runtime.models import SiteForecaster, ready_forecaster
-from gridcast.runtime.outlook import known_for_plan, outlook_of
-from gridcast.runtime.site_forecast import SiteForecast
+from gridcast.inputs import DAY, Inputs
+from gridcast.runtime.outlook import Outlooks
 from gridcast.site import FLOWS
+from gridcast.studies.forecast_cache import cached_predict
 from gridcast.studies.operators import Day, Stretch
 from gridcast_core.days import HOUR, day_end, day_start, steps_between
 from gridcast_core.errors import UserError
-from gridcast_core.files import write_files
 from gridcast_core.progress import track
 from gridcast_datasets.steps import onto
 from gridcast_scheduler.valuation.peaks import PAST_DAYS
@@ -51,16 +44,14 @@ def recorded_days(
     dates = [first + timedelta(days=number) for number in range(count)]
     actual, notes = _actual_flows(inputs, day_start(first, site.timezone), day_end(dates[-1], site.timezone))
     site.required_tariff().rates(inputs.history.reindex(actual.index))  # find a missing price before training
-    forecasts, days = _Forecasts(inputs, cache), []
-    for day, trained_on in track(
-        zip(dates, _training_days(inputs, dates, retrain_days), strict=True), "Forecasting", count
-    ):
+    predict = cached_predict(inputs, (first, replan_hours), retrain_days, cache)
+    outlooks, days = Outlooks(inputs, predict, is_live=False), []
+    for day in track(dates, "Forecasting"):
         times, end = _issue_times(inputs, day, replan_hours), day_end(day, site.timezone)
         stretches = []
         for issued_at, until in zip(times, [*times[1:], end], strict=True):
-            known = known_for_plan(inputs, issued_at, end)
-            forecast = forecasts.of(known, day_start(trained_on, site.timezone))
-            outlook = outlook_of(inputs, known, forecast, end)
+            outlook = outlooks.at(issued_at, end)
+            known, forecast = outlooks.known, outlooks.forecast
             expected = outlook.frame.loc[outlook.frame.index < until]
             came = onto(actual.loc[issued_at : until - inputs.step], pd.DatetimeIndex(expected.index))
             past = known.past.loc[issued_at - PAST_DAYS * DAY :].filter(items=FLOWS).copy()
@@ -74,15 +65,6 @@ def _issue_times(inputs: Inputs, day: date, replan_hours: float | None) -> list[
     start, end = day_start(day, inputs.site.timezone), day_end(day, inputs.site.timezone)
     every = max(round(replan_hours * HOUR / inputs.step), 1) * inputs.step if replan_hours else end - start
     return list(steps_between(start, end, every))
-
-
-def _training_days(inputs: Inputs, dates: Sequence[date], retrain_days: float) -> Iterator[date]:
-    """Yield the day on which each day's models were trained: anew, too, once the history has doubled."""
-    began, trained_on = inputs.history["load_kw"].dropna().index[0].date(), dates[0]
-    for day in dates:
-        if (day - trained_on).days >= min(retrain_days, (trained_on - began).days):
-            trained_on = day
-        yield trained_on
 
 
 def _actual_flows(inputs: Inputs, start: pd.Timestamp, end: pd.Timestamp) -> tuple[pd.DataFrame, list[str]]:
@@ -122,64 +104,3 @@ def _actual_flows(inputs: Inputs, start: pd.Timestamp, end: pd.Timestamp) -> tup
         if count
     ]
     return actual.loc[start:], notes
-
-
-class _Forecasts:
-    """Trains and forecasts only where the cache lacks the answer."""
-
-    def __init__(self, inputs: Inputs, cache: Path | None) -> None:
-        site = inputs.site
-        self.inputs, self.models = inputs, dict[pd.Timestamp, SiteForecaster]()
-        settings = site.forecast.model_dump(exclude={"folder", "stale_days"})
-        place = site.country, site.latitude, site.longitude, site.timezone
-        array = site.pv.size_kwp, site.pv.tilt_deg, site.pv.azimuth_deg
-        digest = sha256(
-            repr(
-                (
-                    version("gridcast"),
-                    settings,
-                    place,
-                    array,
-                    site.planning.scenarios,
-                    inputs.known_ahead,
-                    list(inputs.history),
-                )
-            ).encode()
-        )
-        digest.update(pd.util.hash_pandas_object(inputs.history).to_numpy().tobytes())
-        self.folder = cache and cache / f"forecasts-{digest.hexdigest()[:16]}"
-
-    def of(self, known: Known, trained_at: pd.Timestamp) -> SiteForecast:
-        ahead = sha256(pd.util.hash_pandas_object(known.ahead.reset_index()).to_numpy().tobytes()).hexdigest()
-        name = f"{trained_at:%Y%m%d}-{known.issued_at:%Y%m%dT%H%M}-{ahead[:8]}.npz"
-        if self.folder and (kept := _read(self.folder / name, known.ahead.index)):
-            return kept
-        if trained_at not in self.models:
-            self.models = {
-                trained_at: ready_forecaster(
-                    self.inputs.site, self.inputs, trained_at, keep=False, reuse=False
-                )
-            }
-        forecast = self.models[trained_at].predict(known)
-        if self.folder:
-            content = BytesIO()
-            courses = {
-                flow: np.vstack([table.T, forecast.scenarios[flow]])
-                for flow, table in forecast.quantiles.items()
-            }
-            np.savez(content, allow_pickle=False, notes=np.array(forecast.notes, dtype=str), **courses)
-            write_files(self.folder, {name: content.getvalue()})
-        return forecast
-
-
-def _read(path: Path, index: pd.Index) -> SiteForecast | None:
-    """Each flow is stored as its three quantiles, followed by its scenarios."""
-    try:
-        with np.load(path, allow_pickle=False) as kept:
-            courses, notes = {name: kept[name] for name in FLOWS if name in kept}, kept["notes"].tolist()
-    except (OSError, ValueError, KeyError, EOFError, BadZipFile):
-        return None
-    quantiles = {
-        name: pd.DataFrame(rows[:3].T, index, ["q10", "q50", "q90"]) for name, rows in courses.items()
-    }
-    return SiteForecast(quantiles, {name: rows[3:] for name, rows in courses.items()}, notes)

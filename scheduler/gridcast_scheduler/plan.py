@@ -14,6 +14,7 @@ from gridcast_scheduler.arrays import Floats, Table
 from gridcast_scheduler.controller import Controller
 from gridcast_scheduler.costs import Cost
 from gridcast_scheduler.findings import LimitCost, Reason, Shortfall
+from gridcast_scheduler.horizon import Horizon
 from gridcast_scheduler.microgrid import Microgrid
 from gridcast_scheduler.order import BATTERY_COLUMNS, Order
 from gridcast_scheduler.state import State
@@ -45,6 +46,7 @@ class Plan:
     columns: Table = field(repr=False)
     controller: Controller = field(repr=False)
     """Turns readings into set-points, as the policy that made the plan would."""
+    horizon: Horizon = field(repr=False)
     status: str
     """optimal within `gap`, or time_limit for the best plan that was found in time."""
     gap: float

@@ -106,6 +106,7 @@ def _plan(solved: SolvedModel, decision: Decision) -> Plan:
         pd.DatetimeIndex(planned.frame.index),
         columns,
         decision.controller,
+        planned,
         status="time_limit" if solution.timed_out else "optimal",
         gap=solution.gap,
         objective=solution.cost,

@@ -13,7 +13,9 @@ from gridcast.inputs import load_inputs
 from gridcast.jobs.backtest import backtest
 from gridcast.jobs.explain import explain
 from gridcast.jobs.forecasting import forecast_day
-from gridcast.runtime.models import ready_forecaster
+from gridcast.runtime import model_store
+from gridcast.runtime.model_store import ModelStore
+from gridcast.runtime.models import fit_target
 from gridcast.site import Site
 from gridcast_core.errors import UserError
 from tests.forecast.helpers import site_in
@@ -26,14 +28,17 @@ forecast = {model = "RBAGCN", epochs = 1, epoch_batches = 3, trees = 5}
 """
 
 
-def test_when_a_saved_model_is_trained_again(office, tmp_path):
+def test_when_a_saved_model_is_trained_again(office, tmp_path, monkeypatch):
     load = office[["load_kw", "temp_c"]]
 
     def trains(day, history=load, **settings):
-        site = site_in(tmp_path, **settings)
-        return bool(
-            ready_forecaster(site, load_inputs(site, history), pd.Timestamp(day, tz=site.timezone)).trained
+        site, issued_at = site_in(tmp_path, **settings), pd.Timestamp(day, tz=office.index.tz)
+        inputs, trained = load_inputs(site, history), []
+        monkeypatch.setattr(model_store, "fit_target", lambda *given: trained.append(1) or fit_target(*given))
+        ModelStore(inputs, site.forecast.folder).forecaster(
+            inputs.known_at(issued_at, issued_at + inputs.step)
         )
+        return bool(trained)
 
     assert trains("2023-08-10")
     assert not trains("2023-08-10")

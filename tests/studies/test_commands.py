@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 import gridcast
 from gridcast.cli.app import app
-from gridcast.studies import recorded_days
+from gridcast.runtime.model_store import ModelStore
 from gridcast_core.errors import UserError
 from tests.studies.helpers import office, write_site
 
@@ -69,7 +69,7 @@ def test_no_order_depends_on_later_readings(site, replan_hours, same_until):
 
 def test_cached_forecasts_give_the_same_replay_without_training(site, tmp_path, monkeypatch):
     first = gridcast.simulate(site, "2025-04-01", 2, cache=tmp_path / "cache")
-    monkeypatch.setattr(recorded_days, "ready_forecaster", lambda *_, **__: pytest.fail("trained"))
+    monkeypatch.setattr(ModelStore, "predict", lambda *_, **__: pytest.fail("trained"))
     assert gridcast.simulate(site, "2025-04-01", 2, cache=tmp_path / "cache").steps.equals(first.steps)
     with pytest.raises(pytest.fail.Exception):
         gridcast.simulate(site, "2025-04-01", 2, cache=tmp_path / "cache", history=office(seed=1))

@@ -5,8 +5,8 @@ from typing import Any
 
 import pandas as pd
 
+from gridcast.pages.plan_charts import PlanCharts
 from gridcast.report.page import money, number, percent, render
-from gridcast.report.plan_charts import PlanCharts
 from gridcast.site import Site
 from gridcast_core.days import step_of
 from gridcast_scheduler.costs import Cost

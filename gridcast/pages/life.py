@@ -10,9 +10,9 @@ import plotly.graph_objects as go
 from markupsafe import Markup
 
 from gridcast.life_settings import LifeSettings
+from gridcast.pages.simulation import COLOURS, LABELS
 from gridcast.report.charts import BLUE, GREY, ORANGE, RED, SKY, chart, plain
 from gridcast.report.page import number, render
-from gridcast.report.simulation import COLOURS, LABELS
 from gridcast.site import Site
 from gridcast.studies.cases import Case
 from gridcast.studies.economics import YEAR_DAYS

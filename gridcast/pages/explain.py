@@ -8,7 +8,7 @@ import pandas as pd
 import plotly.graph_objects as go
 from markupsafe import Markup
 
-from gridcast.report.backtest import forecast_chart
+from gridcast.pages.backtest import forecast_chart
 from gridcast.report.charts import BLUE, GREY, ORANGE, PALETTE, chart, faded, local_clock, plain
 from gridcast.report.labels import label, unit
 from gridcast.report.page import render

@@ -1,0 +1,1 @@
+"""The page of each command, built from the parts in `gridcast.report`."""
