@@ -73,7 +73,7 @@ class ModelStore:
         return model
 
     def saved(self, target: str, known: Known, past: pd.DataFrame) -> Forecaster | None:
-        """Return the saved model, if it is not due and was trained on this `past` with the site's settings."""
+        """Return the saved model, if it is not due and fits this `past` and the site."""
         if self.folder is None or target not in past:
             return None
         try:
