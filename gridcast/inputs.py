@@ -13,7 +13,7 @@ import pandas as pd
 from gridcast.metering import Metered, metered, temperature_columns
 from gridcast.site import Site
 from gridcast.times import METER_LAG, MOST_DAYS_AHEAD, now
-from gridcast_core.days import HOUR, step_of, steps_between
+from gridcast_core.days import DAY, HOUR, step_of, steps_between
 from gridcast_core.errors import UserError
 from gridcast_core.names import column_name
 from gridcast_datasets.quality import Finding, screen, summarise
@@ -23,7 +23,6 @@ from gridcast_datasets.weather import CREDIT, Weather, WeatherUnavailable
 
 WEATHER = ("temp_c", "ghi_wm2")
 LOOK_BACK_DAYS = 140
-DAY = 24 * HOUR
 LIVE_WITHIN = 3 * HOUR
 """An issue time this close to now gets the newest weather forecast, and an older one the archive's."""
 OBSERVED = "Observed weather stands in for the weather forecast, which flatters the result."

@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gridcast_core.days import step_of
+from gridcast_core.names import GENERATION
 from gridcast_datasets.steps import DAY, Values, microseconds
 
 Kind = Literal["gap", "stuck", "spike", "stale", "sun"]
@@ -17,7 +18,6 @@ Fault = tuple[Kind, int, int, str]
 """A kind, the first step, the step after the last, and what is wrong."""
 Positions = NDArray[np.intp]
 
-GENERATION = ("pv_kw", "wind_kw", "other_generation_kw")
 POSSIBLE_WEATHER = {"temp_c": (-80, 65), "ghi_wm2": (-50, 1600)}
 STUCK_HOURS = {"load_kw": 6, "pv_kw": 10, "wind_kw": 24, "temp_c": 24, "ghi_wm2": 10}
 SILENT_PV_HOURS = 72

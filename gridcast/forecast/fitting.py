@@ -23,10 +23,10 @@ from gridcast.forecast.training.loop import one_thread
 from gridcast.forecast.training.searches import select_nodes, train_as_set
 from gridcast_core.days import DAY
 from gridcast_core.errors import UserError
+from gridcast_core.names import GENERATION
 
 ERROR_DAYS = 42
 MEMBERS = ("rbagcn", "ann", "lightgbm")
-GENERATION = ("pv_kw", "wind_kw", "other_generation_kw")
 
 
 def fit(

@@ -5,8 +5,8 @@ from math import isclose
 
 import pandas as pd
 
-from gridcast.inputs import DAY
 from gridcast.site import Site
+from gridcast_core.days import DAY
 from gridcast_scheduler.measured import SiteIdentity
 from gridcast_scheduler.microgrid import Microgrid
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from gridcast.inputs import DAY, Inputs
+from gridcast.inputs import Inputs
 from gridcast.site import FLOWS
 from gridcast.times import METER_LAG
-from gridcast_core.days import steps_between
+from gridcast_core.days import DAY, steps_between
 from gridcast_core.errors import UserError
 from gridcast_scheduler.measured import Measured, MeasuredPeak, overlaid
 from gridcast_scheduler.state import State

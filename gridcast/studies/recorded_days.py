@@ -7,12 +7,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from gridcast.inputs import DAY, Inputs
+from gridcast.inputs import Inputs
 from gridcast.runtime.outlook import Outlooks
 from gridcast.site import FLOWS
 from gridcast.studies.forecast_cache import cached_predict
 from gridcast.studies.operators import Day, Stretch
-from gridcast_core.days import HOUR, day_end, day_start, steps_between
+from gridcast_core.days import DAY, HOUR, day_end, day_start, steps_between
 from gridcast_core.errors import UserError
 from gridcast_core.progress import track
 from gridcast_datasets.steps import onto

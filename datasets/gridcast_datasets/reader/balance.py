@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 import pandas as pd
 
 from gridcast_core.errors import UserError
+from gridcast_core.names import GENERATION
 from gridcast_datasets.reader.context import listed, option
 from gridcast_datasets.settings import ReadOptions
 
-GENERATION = ("pv_kw", "wind_kw", "other_generation_kw")
 _BEHIND_METER = "|".join((*GENERATION, r"battery\w*_kw"))
 SURPLUS = (
     "No generation is metered, so load_kw is what the site drew and pv_kw is the surplus that it fed in. "

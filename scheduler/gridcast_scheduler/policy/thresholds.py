@@ -2,7 +2,7 @@
 
 The linear program plans powers, which a controller can only bend. Here the rule's own thresholds and cap are
 the decision. The program's orders are rolled out beside the candidates, and stay where none beats them.
-The constants were set by hand, on the sites of the replay benchmark.
+The constants were set by hand, on the development data that docs/benchmarks/studies.md names.
 """
 
 from collections.abc import Sequence

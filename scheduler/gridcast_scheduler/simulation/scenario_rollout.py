@@ -16,7 +16,7 @@ from gridcast_scheduler.valuation.peaks import PAST_DAYS, peak_prices, recent_pa
 
 ERROR_INFLATION = 1.3
 """A few scenarios miss the bad day that sets a peak, so under a demand charge their errors are enlarged.
-Set by hand, on the sites of the replay benchmark."""
+Set by hand, on the development data that docs/benchmarks/studies.md names."""
 
 
 class ScenarioRollout:

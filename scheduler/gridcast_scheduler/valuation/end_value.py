@@ -11,7 +11,7 @@ from gridcast_scheduler.arrays import Floats, Indices
 from gridcast_scheduler.assets.battery import Battery
 from gridcast_scheduler.horizon import Horizon
 
-# Set by hand, on the sites of the replay benchmark.
+# Set by hand, on the development data that docs/benchmarks/studies.md names.
 SLICES = 8
 NO_GENERATION_PROBABILITY = 0.25
 PRICE_MARKDOWN_SD = 2.0

@@ -19,7 +19,7 @@ from gridcast_scheduler.horizon import Horizon
 from gridcast_scheduler.tariff import DemandCharge
 from gridcast_scheduler.tariff.ratchets import Ratchets
 
-# The shares and chances below were set by hand, on the sites of the replay benchmark.
+# These were set by hand, on the development data that docs/benchmarks/studies.md names.
 PAST_DAYS = 28
 LEAST_PAST_DAYS = 7
 MONTH_DAYS = 30.4
