@@ -125,13 +125,13 @@ def record_of(name, case, folder):
 
 
 def measure_mix(case, folder):
-    from gridcast.forecast.forecaster import PRETRAINED_SHARE
+    from gridcast.forecast.models.catalogue import CHRONOS2_SHARE
 
     table = read(case)
     if case.target == "pv_kw" and "ghi_wm2" in table:
         return measure("blend", case, folder)
     mixed, seconds = 0, 0
-    for name, share in (("blend", 1 - PRETRAINED_SHARE), ("peer_chronos2", PRETRAINED_SHARE)):
+    for name, share in (("blend", 1 - CHRONOS2_SHARE), ("peer_chronos2", CHRONOS2_SHARE)):
         seconds += measure(name, case, folder)["cpu_s"]
         saved = pd.read_csv(record_of(name, case, folder).with_suffix(".csv"), index_col=0)
         mixed += share * saved[["q10", "q50", "q90"]].set_axis(pd.to_datetime(saved.index, utc=True))

@@ -85,8 +85,8 @@ def tested(site, history, target, start):
 def day_by_day(model, history, start):
     """Forecast each day at its midnight. The model reads only earlier rows and known-ahead columns."""
     later = history.loc[start:]
-    days = (model.forecast(history, day) for _, day in later.groupby(later.index.date))
-    return pd.concat(day.quantiles.join(day.naive) for day in days)
+    days = [day for _, day in later.groupby(later.index.date)]
+    return pd.concat(model.predict(history, day).join(model.naive(history, day)) for day in days)
 
 
 def scoreboard(results, reference):

@@ -142,13 +142,16 @@ def categories_of(table: pd.DataFrame, names: Sequence[str]) -> Categories:
     return found
 
 
-def as_numbers(table: pd.DataFrame, categories: Categories, required: Iterable[str]) -> pd.DataFrame:
+def as_numbers(table: pd.DataFrame, categories: Categories, required: Sequence[str]) -> pd.DataFrame:
     """Return floats, with a one-hot column such as `shift=night` for each category.
 
     A `required` column must hold numbers or flags. Other columns of text are left out.
     """
-    columns, required = {}, set(required)
+    columns: dict[str, pd.Series] = {}
     for name in table:
+        if name not in categories and table[name].dtype == float:
+            columns[name] = table[name]
+            continue
         given = table[name].notna()
         if name in categories:
             texts = table[name].astype(str).where(given)
@@ -159,8 +162,8 @@ def as_numbers(table: pd.DataFrame, categories: Categories, required: Iterable[s
         elif name in required:
             text = table[name][given & numbers.isna()]
             raise UserError(f"'{name}' is {text.iloc[0]!r} at {text.index[0]}. Make it a number or NaN.")
-    floats = pd.DataFrame(columns, table.index).astype(float)
-    return floats.where(np.isfinite(floats))
+    floats = pd.DataFrame(columns, table.index).to_numpy(float, na_value=np.nan)
+    return pd.DataFrame(np.where(np.isfinite(floats), floats, np.nan), table.index, list(columns))
 
 
 def require_known_categories(ahead: pd.DataFrame, categories: Categories) -> None:

@@ -11,9 +11,10 @@ from gridcast.forecast.arrays import Array
 from gridcast.forecast.features.batch import SampleBatch, node_source
 from gridcast.forecast.features.profile_nodes import ProfileNodes
 from gridcast.forecast.forecaster import Forecaster
-from gridcast.forecast.models.base import NetworkMember
+from gridcast.forecast.models.network import NetworkModel
+from gridcast.forecast.models.on_nodes import NodeModel
 from gridcast.forecast.networks.rbagcn import Rbagcn
-from gridcast.forecast.training.loop import one_thread
+from gridcast.forecast.threads import one_thread
 from gridcast_core.days import DAY
 from gridcast_core.progress import track
 
@@ -43,7 +44,7 @@ def attribute(model: Forecaster, past: pd.DataFrame, ahead: pd.DataFrame) -> Att
     rows = line.row(ahead.index[0]) + np.arange(len(ahead)) - origin // spec.patch * spec.patch
     horizon = rows[-1] // spec.patch + 1
     earlier = origin - DAY // spec.step * np.arange(DAYS - 1, 0, -1)
-    origins = np.append(earlier[earlier > np.isfinite(line.measured).argmax()], origin)
+    origins = np.append(earlier[earlier > line.first_reading], origin)
     batch = model.encode(line, origins, horizon)
     source = node_source(line, origins, horizon)
     background = batch[torch.linspace(0, len(batch) - 1, min(BACKGROUND_DAYS, len(batch))).long()].inputs
@@ -68,10 +69,13 @@ def _shap_values(model: Forecaster, sample: SampleBatch, background: torch.Tenso
         own = torch.from_numpy(present > 0.5)[:, None, None, :, None]
         inputs = torch.where(own, sample.inputs, background).flatten(0, 1)
         mixed = replace(sample[torch.zeros(len(inputs), dtype=torch.long)], inputs=inputs)
-        forecasts = mixed.physical(model.blend.outputs(mixed))[..., 1]
+        outputs = [
+            weight * member.outputs(mixed) for member, weight in members if isinstance(member, NodeModel)
+        ]
+        forecasts = mixed.physical(torch.stack(outputs).sum(dim=0))[..., 1]
         return forecasts.reshape(len(present), len(background), -1).mean(dim=1).double().numpy()
 
-    nodes = len(model.nodes)
+    nodes, members = len(model.nodes), list(zip(model.blend.members, model.blend.weights, strict=True))
     explainer = shap.KernelExplainer(medians, np.zeros((1, nodes)))
     state = np.random.get_state()
     np.random.seed(model.spec.settings.seed)  # SHAP samples coalitions from the global generator
@@ -85,7 +89,7 @@ def _shap_values(model: Forecaster, sample: SampleBatch, background: torch.Tenso
 
 
 def _graph(model: Forecaster, batch: SampleBatch) -> tuple[pd.DataFrame | None, pd.DataFrame | None]:
-    networks = [member.network for member in model.blend.members if isinstance(member, NetworkMember)]
+    networks = [member.network for member in model.blend.members if isinstance(member, NetworkModel)]
     graphs = [network.eval() for network in networks if isinstance(network, Rbagcn) and network.linked]
     if not graphs:
         return None, None

@@ -9,9 +9,8 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
+import scipy  # its submodules load on first use
 from numpy.typing import NDArray
-from scipy.interpolate import PchipInterpolator
-from scipy.ndimage import uniform_filter1d
 
 Signal = NDArray[np.floating[Any]]
 Boundary = Literal["point", "mirror"]
@@ -80,7 +79,7 @@ def _extrema(signal: Signal) -> NDArray[np.intp]:
 
 
 def _local_period(turns: NDArray[np.intp], length: int) -> Signal:
-    gaps = uniform_filter1d(np.diff(turns).astype(float), 9, mode="nearest")
+    gaps = scipy.ndimage.uniform_filter1d(np.diff(turns).astype(float), 9, mode="nearest")
     return np.asarray(np.interp(np.arange(length), (turns[1:] + turns[:-1]) / 2, 2 * gaps).clip(2))
 
 
@@ -90,9 +89,9 @@ def _resampled_mode(signal: Signal, period: Signal, delta: float, boundary: Boun
     cycles = np.concatenate([[0], np.cumsum((1 / period[1:] + 1 / period[:-1]) / 2)])
     count = int(np.ceil(cycles[-1] * max(8, np.ceil(period.max())))) + 1
     even = np.linspace(0, cycles[-1], count)
-    stretched = PchipInterpolator(samples, signal)(np.interp(even, cycles, samples))
+    stretched = scipy.interpolate.PchipInterpolator(samples, signal)(np.interp(even, cycles, samples))
     mode = _mode(stretched, (count - 1) / cycles[-1], delta, boundary)
-    return np.asarray(PchipInterpolator(even, mode)(cycles))
+    return np.asarray(scipy.interpolate.PchipInterpolator(even, mode)(cycles))
 
 
 def _mode(signal: Signal, period: float, delta: float, boundary: Boundary) -> Signal:

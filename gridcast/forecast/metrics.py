@@ -4,15 +4,15 @@ import numpy as np
 import pandas as pd
 
 from gridcast.forecast.arrays import Array
+from gridcast.forecast.quantiles import BAND, pinball_loss
 
-LEVELS = np.array([0.1, 0.5, 0.9])
 FOLDS = 5
 
 
 def pinball_losses(quantiles: pd.DataFrame, actual: Array) -> Array:
     """Return each row's pinball loss, averaged over q10, q50 and q90."""
     errors = actual[:, None] - quantiles[["q10", "q50", "q90"]].to_numpy()
-    return np.asarray((errors * (LEVELS - (errors < 0))).mean(axis=1))
+    return np.asarray(pinball_loss(errors, BAND).mean(axis=1))
 
 
 def measure(quantiles: pd.DataFrame, actual: Array, naive: Array, training_peak: float) -> dict[str, float]:

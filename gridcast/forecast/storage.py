@@ -2,8 +2,9 @@
 
 import hashlib
 import json
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -13,14 +14,12 @@ from pydantic import AwareDatetime, BaseModel, Field, FiniteFloat, TypeAdapter, 
 from torch import Tensor
 
 from gridcast.forecast.features.spec import OWN_NODES, FeatureSpec, Positive, node_name
-from gridcast.forecast.forecaster import Forecaster
-from gridcast.forecast.models.base import Member, Naive, NetworkMember
-from gridcast.forecast.models.trees import Trees
-from gridcast.forecast.networks import blank_network
+from gridcast.forecast.models.base import Member
+from gridcast.forecast.models.catalogue import fixed_shares, member_class
 from gridcast.forecast.postprocess.blend import Blend
-from gridcast.forecast.settings import NETWORKS, MemberName, ModelSettings
+from gridcast.forecast.settings import MemberName
 from gridcast_core.errors import UserError
-from gridcast_core.files import csv_text, json_text, write_files
+from gridcast_core.files import csv_text, json_text
 
 FORMAT_VERSION = 1
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
@@ -29,6 +28,39 @@ _SPEC = TypeAdapter(FeatureSpec)
 
 class DamagedModel(UserError):
     """A model's files are missing, cut short or from two different trainings."""
+
+
+@dataclass(frozen=True)
+class FittedModel:
+    """Everything that a fit leaves behind."""
+
+    spec: FeatureSpec
+    nodes: tuple[str, ...]
+    blend: Blend
+    """The members that were weighed on the validation period, and that calibration replays."""
+    fixed: Blend
+    """The members that join after calibration, each with a fixed share."""
+    trained_until: pd.Timestamp
+    """It has seen nothing from this time on."""
+    trained_days: float
+    validation_start: pd.Timestamp
+    errors: pd.DataFrame
+    """The `rolling_residuals` of its last weeks, from before it learnt the validation period."""
+    weather_spreads: dict[str, float]
+    """How far the forecast moves, in spreads, for want of each known-ahead column."""
+    last_readings: pd.Series
+    """The readings that it learnt from, by which to tell that a history is still the same."""
+    input_means: pd.DataFrame
+    """The daily means of its other inputs, for the same purpose."""
+    selection: pd.DataFrame | None = None
+    """Why each node was kept or dropped, where features have just been selected."""
+
+    @property
+    def look_back(self) -> pd.Timedelta:
+        return max(member.look_back for member in (*self.blend.members, *self.fixed.members))
+
+
+Fitted = TypeVar("Fitted", bound=FittedModel)
 
 
 class _MemberEntry(BaseModel):
@@ -44,7 +76,7 @@ class _Description(BaseModel):
     trained_until: AwareDatetime
     trained_days: Positive
     validation_start: AwareDatetime
-    nodes: tuple[str, ...] = Field(min_length=1)
+    nodes: tuple[str, ...]
     members: list[_MemberEntry]
     weather_spreads: dict[str, Annotated[FiniteFloat, Field(ge=0)]]
     weights_sha256: str
@@ -63,7 +95,7 @@ class _Description(BaseModel):
         return self
 
 
-def model_files(forecaster: Forecaster) -> dict[str, str | bytes]:
+def model_files(forecaster: FittedModel) -> dict[str, str | bytes]:
     blend = forecaster.blend
     tensors = _table_tensors("errors", forecaster.errors)
     tensors |= _table_tensors("last_readings", forecaster.last_readings.to_frame("value"))
@@ -92,18 +124,14 @@ def model_files(forecaster: Forecaster) -> dict[str, str | bytes]:
     return {WEIGHTS: weights, DESCRIPTION: json_text(description), **report}
 
 
-def save(forecaster: Forecaster, folder: Path) -> None:
-    write_files(folder, model_files(forecaster))
-
-
-def load(folder: Path) -> Forecaster:
+def load_model(folder: Path, kind: type[Fitted]) -> Fitted:
     try:
         content = json.loads((folder / DESCRIPTION).read_bytes())
         if int(content["format_version"]) <= FORMAT_VERSION:
             description, weights = _Description.model_validate(content), (folder / WEIGHTS).read_bytes()
             if hashlib.sha256(weights).hexdigest() != description.weights_sha256:
                 raise ValueError(f"{WEIGHTS} does not belong to {DESCRIPTION}")
-            return _restore(description, safetensors.torch.load(weights))
+            return _restore(kind, description, safetensors.torch.load(weights))
     except Exception as error:  # each library that reads a part has errors of its own
         cause = " ".join(str(error).splitlines()[:2])
         raise DamagedModel(f"Cannot read the model in {folder} ({cause}). Run `gridcast train`.") from error
@@ -113,7 +141,7 @@ def load(folder: Path) -> Forecaster:
     )
 
 
-def _restore(description: _Description, tensors: dict[str, Tensor]) -> Forecaster:
+def _restore(kind: type[Fitted], description: _Description, tensors: dict[str, Tensor]) -> Fitted:
     spec, nodes, zone = description.spec, description.nodes, description.timezone
 
     def under(prefix: str | int) -> dict[str, Tensor]:
@@ -126,14 +154,16 @@ def _restore(description: _Description, tensors: dict[str, Tensor]) -> Forecaste
         times = pd.to_datetime(columns.pop("epoch_s", []), unit="s", utc=True).tz_convert(zone).as_unit("us")
         return pd.DataFrame(columns, times.rename("timestamp"))
 
-    members = []
-    for number, entry in enumerate(description.members):
-        own = spec.settings.for_member(entry.model, entry.seed)
-        members.append(_member(spec, len(nodes), own, under(number)))
-    return Forecaster(
+    def member(name: str, seed: int, state: dict[str, Tensor]) -> Member:
+        return member_class(name).restore(spec, nodes, spec.settings.for_member(name, seed), state)
+
+    members = [member(entry.model, entry.seed, under(at)) for at, entry in enumerate(description.members)]
+    fixed = fixed_shares(spec, description.trained_days)
+    return kind(
         spec=spec,
         nodes=nodes,
         blend=Blend(members, [entry.weight for entry in description.members]),
+        fixed=Blend([member(name, 0, {}) for name in fixed], list(fixed.values())),
         trained_until=pd.Timestamp(description.trained_until).tz_convert(zone),
         trained_days=description.trained_days,
         validation_start=pd.Timestamp(description.validation_start).tz_convert(zone),
@@ -142,16 +172,6 @@ def _restore(description: _Description, tensors: dict[str, Tensor]) -> Forecaste
         last_readings=table("last_readings")["value"],
         input_means=table("input_means").tz_convert("UTC"),
     )
-
-
-def _member(spec: FeatureSpec, nodes: int, settings: ModelSettings, state: dict[str, Tensor]) -> Member:
-    if settings.model == "lightgbm":
-        return Trees.from_state(state, settings)
-    if settings.model not in NETWORKS:
-        return Naive(settings)
-    network = blank_network(spec, nodes, settings)
-    network.load_state_dict(state)
-    return NetworkMember(settings, network)
 
 
 def _table_tensors(name: str, table: pd.DataFrame) -> dict[str, Tensor]:

@@ -113,7 +113,7 @@ def _replay(
         issued_at, known = window.issued_at, inputs.known_at(window.issued_at, window.end)
         model = store.model(target, known, settings)
         prediction = model.forecast(known.past, known.ahead)
-        table = prediction.quantiles.join(prediction.naive).loc[window.first :]
+        table = prediction.quantiles.join(model.naive(known.past, known.ahead)).loc[window.first :]
         tables.append(
             table.assign(issued_at=issued_at, lead_hours=(pd.DatetimeIndex(table.index) - issued_at) / HOUR)
         )

@@ -11,7 +11,7 @@ import loky
 import pandas as pd
 
 from gridcast.executor import open_executor
-from gridcast.forecast.fitting import member_settings
+from gridcast.forecast.models.catalogue import member_settings
 from gridcast.forecast.search.architecture import search_architecture
 from gridcast.forecast.search.objective import ValidationLoss
 from gridcast.forecast.search.spaces import as_changes, as_trial, space_for, without_unused_layers

@@ -7,9 +7,9 @@ from pathlib import Path
 import pandas as pd
 
 from gridcast.forecast.fitting import fit
-from gridcast.forecast.forecaster import Forecaster, Prediction
+from gridcast.forecast.forecaster import Forecaster
 from gridcast.forecast.place import Place
-from gridcast.forecast.postprocess.scenarios import joint_scenarios
+from gridcast.forecast.postprocess.scenarios import Prediction, joint_scenarios
 from gridcast.forecast.settings import ForecastSettings
 from gridcast.forecast.storage import model_files
 from gridcast.inputs import Inputs, Known
@@ -56,7 +56,7 @@ class SiteForecaster:
         times = pd.date_range(end=known.ahead.index[-1], freq=step, periods=170 * DAY // step)
         places = 2.5 * ((times.day_of_year.to_numpy() * 0.618) % 1 - 0.5)
         note = f"PV has too little history to learn from, so it is modelled from its {array.size_kwp:g} kWp."
-        return Prediction(quantiles, pd.Series(places, times), pd.DataFrame(), [note])
+        return Prediction(quantiles, pd.Series(places, times), [note])
 
 
 def place_of(site: Site) -> Place:

@@ -4,9 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from gridcast.forecast.forecaster import Prediction
 from gridcast.forecast.metrics import measure
-from gridcast.forecast.postprocess.scenarios import joint_scenarios
+from gridcast.forecast.postprocess.scenarios import Prediction, joint_scenarios
 from tests.forecast.helpers import error_kw, split, trained
 
 
@@ -47,7 +46,7 @@ def test_scenarios_keep_the_shape_of_errors_and_how_targets_go_together():
     errors = pd.Series(daily * np.where(times[:-24].hour < 12, 1, -1), times[:-24])
     band = pd.DataFrame({"q10": 90.0, "q50": 100.0, "q90": 120.0}, times[-24:])
     predictions = {
-        name: Prediction(band, sign * errors, band, []) for name, sign in (("load_kw", 1), ("pv_kw", -1))
+        name: Prediction(band, sign * errors, []) for name, sign in (("load_kw", 1), ("pv_kw", -1))
     }
     paths = joint_scenarios(predictions, {"load_kw": 0, "pv_kw": 0}, 20)
     load = paths["load_kw"]

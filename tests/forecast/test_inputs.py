@@ -9,7 +9,7 @@ from pvlib.solarposition import get_solarposition
 from gridcast.forecast.features.batch import encode
 from gridcast.forecast.features.calendar import day_kinds
 from gridcast.forecast.features.imputation import find_donors, impute
-from gridcast.forecast.features.samples import prepare
+from gridcast.forecast.features.samples import TrainingData
 from gridcast.forecast.features.spec import FeatureSpec
 from gridcast.forecast.features.timeline import SeriesTimeline
 from gridcast.forecast.features.trend import trend_of
@@ -41,7 +41,7 @@ def test_no_training_sample_sees_past_its_issue_time(target, options):
         tampered.iloc[row:, :2] = rng.uniform(0, 1e4, (len(table) - row, 2))
         parts = []
         for readings in (table, tampered):
-            line = SeriesTimeline(spec, readings, table.index[-1])
+            line = SeriesTimeline(spec, [readings], table.index[0], table.index[-1])
             parts.append(encode(line, np.array([line.row(table.index[row])]), spec.horizon)[0])
         for name in ("inputs", "detail", "base", "spread"):
             assert torch.equal(getattr(parts[0], name), getattr(parts[1], name)), name
@@ -49,10 +49,11 @@ def test_no_training_sample_sees_past_its_issue_time(target, options):
 
 
 def test_training_and_its_scales_know_nothing_of_the_validation_period(office):
-    first = prepare(office, "load_kw", quick(), BERLIN, WEATHER)
+    data = TrainingData(office, "load_kw", quick(), BERLIN, WEATHER)
+    first = data.samples
     tampered = office.copy()
-    tampered.loc[first.validation_start :, "load_kw"] *= 100
-    second = prepare(tampered, "load_kw", quick(), BERLIN, WEATHER)
+    tampered.loc[data.validation_start :, "load_kw"] *= 100
+    second = TrainingData(tampered, "load_kw", quick(), BERLIN, WEATHER).samples
     assert first.spec == second.spec
     assert torch.equal(first.train.inputs, second.train.inputs)
     assert torch.equal(first.train.target * first.train.weight, second.train.target * second.train.weight)
@@ -98,12 +99,14 @@ def test_the_sensor_that_tells_most_becomes_a_node_and_prices_do_not(office):
     orders = rng.normal(0, 10, len(office) // 24 + 1).repeat(24)
     table = office.assign(load_kw=office["load_kw"] + orders[:-24], voltage_v=rng.normal(230, 1, len(office)))
     table = table.assign(orders=orders[24:], price_per_kwh=orders[24:])
-    nodes = prepare(table, "load_kw", quick(max_sensors=1), BERLIN, WEATHER).nodes
+    nodes = TrainingData(table, "load_kw", quick(max_sensors=1), BERLIN, WEATHER).samples.nodes
     assert set(nodes) & set(table) == {*WEATHER, "orders"}
 
 
 def test_a_column_named_like_a_node_is_a_node_of_its_own(office):
-    nodes = prepare(office.rename(columns={"temp_c": "sun"}), "pv_kw", quick(), BERLIN, ["sun"]).nodes
+    nodes = TrainingData(
+        office.rename(columns={"temp_c": "sun"}), "pv_kw", quick(), BERLIN, ["sun"]
+    ).samples.nodes
     assert {"sun", "sun_column"} <= set(nodes)
 
 

@@ -1,4 +1,4 @@
-"""The contract that every model keeps."""
+"""Each kind of model, its training, and the blend."""
 
 import numpy as np
 import pandas as pd
@@ -6,39 +6,19 @@ import pytest
 import torch
 from pandas.testing import assert_frame_equal
 
-from gridcast.forecast.features.samples import prepare
+from gridcast.forecast.features.samples import TrainingData
 from gridcast.forecast.forecaster import Forecaster
 from gridcast.forecast.models import chronos
 from gridcast.forecast.networks import build_network
-from gridcast.forecast.settings import MODELS, NETWORKS
+from gridcast.forecast.settings import NETWORKS
 from gridcast.forecast.training.loop import predict, train_network
 from gridcast_core.errors import UserError
 from tests.forecast.helpers import BERLIN, WEATHER, assert_sound, building, error_kw, quick, split, trained
 
-OWN_MODELS = [name for name in MODELS if "chronos2" not in name]
-
 
 @pytest.fixture(scope="module")
 def samples(office):
-    return prepare(office.iloc[: 40 * 24], "load_kw", quick(), BERLIN, WEATHER)
-
-
-@pytest.mark.parametrize("name", OWN_MODELS)
-def test_contract(name, tmp_path):
-    table = building(24, minutes=30)
-    model = trained(split(table, "2023-06-24")[0], model=name, epoch_batches=2, batch_size=8)
-    past, ahead = split(table, "2023-06-26 12:30", 96)
-    forecast = model.predict(past, ahead)
-    assert_sound(forecast, ahead)
-    assert error_kw(forecast, table) < (60 if name == "persistence" else 15)
-
-    model.save(tmp_path)
-    assert_frame_equal(Forecaster.load(tmp_path).predict(past, ahead), forecast, check_exact=True)
-    assert_frame_equal(model.predict(past, ahead.iloc[:1]), forecast.iloc[:1], rtol=1e-4)
-
-    tampered = table.copy()
-    tampered.loc[ahead.index[0] :, ["load_kw", "pv_kw"]] *= 100
-    assert_frame_equal(model.predict(tampered, tampered.loc[ahead.index]), forecast, check_exact=True)
+    return TrainingData(office.iloc[: 40 * 24], "load_kw", quick(), BERLIN, WEATHER).samples
 
 
 @pytest.mark.parametrize("name", [name for name in NETWORKS if name not in ("ga_dnn", "abmo_ann")])

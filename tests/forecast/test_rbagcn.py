@@ -26,7 +26,7 @@ def inputs():
 
 def network(inputs, linked=True):
     made = Rbagcn(InputShape(NODES, 0, 24), quick("rbagcn", units=[3, 8]), linked)
-    made.study(inputs)
+    made.fit_graph(inputs)
     return made.requires_grad_(False)
 
 
@@ -40,7 +40,7 @@ def test_edges_are_correlations_and_autocorrelations(inputs):
 def test_local_stage_is_a_weighted_neighbour_mean(inputs):
     graph = network(inputs)
     state = (inputs[0, :, :, :, None] * graph.embedding).sum(dim=2) + graph.identity
-    for layer in graph.local:
+    for layer in (graph.first, graph.second):
         before = state.clone()
         for time in range(6):
             for node in range(NODES):

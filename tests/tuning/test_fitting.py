@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from gridcast.forecast.features.samples import prepare
+from gridcast.forecast.features.samples import TrainingData
 from gridcast.forecast.fitting import fit
 from gridcast.forecast.forecaster import Forecaster
 from gridcast.forecast.networks import build_network
@@ -24,7 +24,7 @@ TINY = ForecastSettings(
 
 @pytest.fixture(scope="module")
 def samples(office):
-    return prepare(office, "load_kw", TINY, Place(), ["temp_c"])
+    return TrainingData(office, "load_kw", TINY, Place(), ["temp_c"]).samples
 
 
 def test_the_composite_fitness_by_hand():
@@ -91,6 +91,8 @@ def test_selection_keeps_a_driver_drops_noise_and_is_saved_with_the_model(office
 
 
 def test_selection_does_not_read_the_validation_period(office, samples):
-    later = office.index >= samples.validation_start
-    altered = prepare(office.mul(np.where(later, 3, 1), axis=0), "load_kw", TINY, Place(), ["temp_c"])
+    later = office.index >= TrainingData(office, "load_kw", TINY, Place()).validation_start
+    altered = TrainingData(
+        office.mul(np.where(later, 3, 1), axis=0), "load_kw", TINY, Place(), ["temp_c"]
+    ).samples
     assert select_nodes(altered, TINY).error == select_nodes(samples, TINY).error

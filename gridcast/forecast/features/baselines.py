@@ -1,18 +1,24 @@
-"""The usual day, adjusted for the weather: what the learnt models start from and correct."""
+"""The usual day, adjusted for the weather: what the learnt models start from and correct.
+
+The half-lives and weights here were chosen on the development cases of benchmarks/forecast_accuracy.py.
+"""
 
 from abc import ABC, abstractmethod
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from gridcast.forecast.arrays import Array
-from gridcast.forecast.features.profiles import CausalView, decayed, filled, ratio, trailing_mean
+from gridcast.forecast.features.profiles import CausalView, Profile, decayed, filled, ratio, trailing_mean
 from gridcast.forecast.features.timeline import SeriesTimeline
 
 USUAL_DAYS = 8
 """The half-life of the usual day."""
 JUMP_HOURS = 36
+"""How long a new level must hold to be believed."""
 SENSITIVITY_DAYS = 21
+"""The half-life of the regression on the weather."""
 LAGGED_HOURS = 8
 """The half-life with which a building's mass remembers the weather."""
 
@@ -73,18 +79,19 @@ class LoadBaseline(Baseline):
             running.latest(trailing_mean(np.abs(self.values - rough), self.hours(14 * 24))), np.inf
         )
         self._own_kind = table.mean(self.values.clip(rough - reach, rough + reach), USUAL_DAYS, self.groups)
-        residual = self.values - self.usual(running)
+        self._residual = residual = self.values - self.usual(running)
         self._slot_error = table.mean(np.abs(residual), 21, self.groups)
         self._error = trailing_mean(np.abs(residual), self.hours(14 * 24))
-        self._terms = {}
+
+    @cached_property
+    def _terms(self) -> dict[str, list[tuple[Array, Profile]]]:
+        """Each known-ahead column, as it is and lagged, each with its usual day."""
+        terms = {}
         for name in self.spec.drivers:
-            now = line.standardised(name)
+            now = self.line.standardised(name)
             both = now, trailing_mean(now, self.hours(LAGGED_HOURS))
-            self._terms[name] = [(term, table.mean(term, USUAL_DAYS, self.groups)) for term in both]
-        if self._terms:
-            departures = np.concatenate([self._departures(name, running) for name in self._terms], axis=-1)
-            self._sensitivity = self._regress(departures, residual / self.spread(running))
-        self._jump = self._lasting(pd.Series(residual - sum(self.effects(running).values())))
+            terms[name] = [(term, self.table.mean(term, USUAL_DAYS, self.groups)) for term in both]
+        return terms
 
     def jump(self, view: CausalView) -> Array:
         return filled(view.latest(self._jump))
@@ -101,8 +108,10 @@ class LoadBaseline(Baseline):
             effects[name] = spread * (self._departures(name, view) * sensitivity).sum(axis=-1)
         return effects
 
-    def _lasting(self, errors: pd.Series) -> Array:
-        """Return the latest hours' median error where it stands well clear of the last weeks' noise."""
+    @cached_property
+    def _jump(self) -> Array:
+        """The latest hours' median error, shrunk by the non-negative garrote at 2.5 times the usual noise."""
+        errors = pd.Series(self._residual - sum(self.effects(self.table.running).values()))
         span = round(self.hours(JUMP_HOURS))
         offset = errors.rolling(span, min_periods=span // 2).median().ffill().to_numpy()
         noise = errors.abs().rolling(round(self.hours(28 * 24)), min_periods=span).quantile(0.4).ffill()
@@ -112,17 +121,19 @@ class LoadBaseline(Baseline):
         terms = [self.ahead(name, term, view) - usual.at(view) for term, usual in self._terms[name]]
         return filled(np.stack(terms, axis=-1))
 
-    def _regress(self, inputs: Array, outcome: Array) -> Array:
-        """Return [day, input]: the coefficients fitted on the days before each day."""
+    @cached_property
+    def _sensitivity(self) -> Array:
+        """[day, term]: exponentially weighted ridge coefficients, fitted on the days before each day."""
+        running = self.table.running
+        inputs = np.concatenate([self._departures(name, running) for name in self._terms], axis=-1)
+        outcome = self._residual / self.spread(running)
         # Changes from one day to the next keep a lasting jump from being put down to the weather.
         x, y = (np.diff(self.table.fold(each), axis=0, prepend=np.nan) for each in (inputs, outcome[:, None]))
-        trust = filled(1 / np.sqrt(1 + (y / 3) ** 2))
+        trust = filled(1 / np.sqrt(1 + (y / 3) ** 2))  # Cauchy weights, once squared
         x, y = filled(x) * trust, y * trust
         transposed = x.transpose(0, 2, 1) / self.table.slots
-        gram, moment = (
-            decayed(transposed @ x, SENSITIVITY_DAYS),
-            decayed(transposed @ filled(y), SENSITIVITY_DAYS),
-        )
+        gram = decayed(transposed @ x, SENSITIVITY_DAYS)
+        moment = decayed(transposed @ filled(y), SENSITIVITY_DAYS)
         fitted = np.linalg.solve(gram + 0.02 * np.eye(x.shape[-1]), moment)[..., 0]
         return np.concatenate([np.zeros_like(fitted[:1]), fitted])
 
@@ -144,13 +155,7 @@ class SolarBaseline(Baseline):
             direct = total * ((self.clearness - 0.35) / 0.65).clip(0, 1)
             self._light = total, direct
             seen = np.where(np.isnan(self.values + total), np.nan, 1.0)
-            products = (
-                total * total,
-                total * direct,
-                direct * direct,
-                total * self.values,
-                direct * self.values,
-            )
+            products = total**2, total * direct, direct**2, total * self.values, direct * self.values
             self._moments = [table.mean(product * seen, USUAL_DAYS) for product in products]
 
     def usual(self, view: CausalView) -> Array:
@@ -169,8 +174,14 @@ class SolarBaseline(Baseline):
         if not self.lit:
             return {}
         # A tilted array takes direct light differently from diffuse, so each slot has a yield for both.
+        # These are the normal equations of that ridge regression: t is total light, d direct and y output.
         tt, td, dd, ty, dy = (moment.at(view) for moment in self._moments)
         tt, dd = tt + 1e-6, dd + 0.02 * tt + 1e-6
+        total_yield, direct_yield, determinant = dd * ty - td * dy, tt * dy - td * ty, tt * dd - td * td
         total, direct = (self.ahead("ghi_wm2", light, view) for light in self._light)
-        estimate = (total * (dd * ty - td * dy) + direct * (tt * dy - td * ty)) / (tt * dd - td * td)
+        estimate = (total * total_yield + direct * direct_yield) / determinant
         return {"ghi_wm2": filled(estimate.clip(0, 2 * self.envelope(view)) - self.usual(view))}
+
+
+def baseline_of(line: SeriesTimeline, masked: frozenset[str]) -> Baseline:
+    return (SolarBaseline if line.spec.solar else LoadBaseline)(line, masked)

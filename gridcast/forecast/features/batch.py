@@ -1,6 +1,6 @@
 """From a timeline and issue times to the tensors that every model reads."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Self
 
@@ -9,8 +9,10 @@ import torch
 from torch import Tensor
 
 from gridcast.forecast.arrays import Array, Rows
+from gridcast.forecast.features.baselines import baseline_of
 from gridcast.forecast.features.profile_nodes import ProfileNodes
-from gridcast.forecast.features.profiles import filled, latest_rows, ratio, trailing_mean
+from gridcast.forecast.features.profiles import filled, latest_rows, ratio
+from gridcast.forecast.features.task import Task
 from gridcast.forecast.features.timeline import SeriesTimeline
 from gridcast.forecast.features.window_nodes import WindowNodes
 
@@ -76,8 +78,7 @@ def node_source(
     cuts = origins[:, None] // spec.patch
     steps = cuts + np.arange(-spec.context, horizon)
     view = line.table.view(steps, np.minimum(steps, cuts) if spec.context else cuts)
-    plain = spec.settings.inputs == "window" or spec.settings.trend_target
-    return (WindowNodes if plain else ProfileNodes)(line, view, masked)
+    return (WindowNodes if spec.raw_inputs else ProfileNodes)(line, view, masked)
 
 
 def encode(
@@ -94,9 +95,9 @@ def encode(
     """
     spec = line.spec
     source = node_source(line, origins, horizon, masked)
-    view, plain = source.view, isinstance(source, WindowNodes)
-    nodes = {name: node for name, node in source.nodes().items() if only is None or name in only}
-    inputs = np.zeros((len(nodes), CHANNELS, *view.steps.shape), np.float32)
+    nodes = {} if only == () else source.nodes()
+    nodes = {name: node for name, node in nodes.items() if only is None or name in only}
+    inputs = np.zeros((len(nodes), CHANNELS, *source.view.steps.shape), np.float32)
     for node, channels in enumerate(nodes.values()):
         for number, channel in enumerate(channels):
             inputs[node, number] = channel
@@ -104,28 +105,39 @@ def encode(
 
     rows = steps_ahead(line, origins, horizon)
     spread = source.spread[:, -horizon:, None]
-    base, detail = _within_patches(
-        line, origins, rows, source.base[:, -horizon:, None], spread, plain, masked
-    )
+    base, detail = _within_patches(line, origins, rows, source.base[:, -horizon:, None], spread, masked)
     target = ((line.measured if labels is None else labels)[rows] - base) / spread
-    lately = trailing_mean(np.abs(line.coarse[spec.target]), 14 * 24 / spec.patch_hours)
-    level = np.fmax(view.latest(lately)[:, -1:, None], 0.3 * spec.level)
+    level = line.recent_level(origins)[:, None, None]
     weight = np.where(np.isfinite(target) & (rows >= origins[:, None, None]), spread / level, 0.0)
     age_days = (origins.max() - origins) * spec.step_s / 86_400
     arrays = inputs, detail, base, spread, filled(target), weight, age_days
-    return SampleBatch(
-        *(torch.from_numpy(np.ascontiguousarray(array, np.float32)) for array in arrays)
-    ), tuple(nodes)
+    tensors = (torch.from_numpy(np.ascontiguousarray(array, np.float32)) for array in arrays)
+    return SampleBatch(*tensors), tuple(nodes)
+
+
+def error_scale(tasks: Sequence[Task]) -> Array:
+    """Return the spread [task, step] of tasks of one length on one timeline."""
+    line = tasks[0].timeline
+    if line.spec.raw_inputs:
+        return np.full((len(tasks), tasks[0].steps), line.spec.deviation)
+    patches = np.array([task.rows for task in tasks]) // line.spec.patch
+    return baseline_of(line, frozenset()).spread(line.table.view(patches, patches[:, :1]))
+
+
+def naive_forecasts(
+    line: SeriesTimeline, rows: Rows, origins: Rows, fallback: Array | None = None
+) -> tuple[Array, Array]:
+    """Return the seasonal naive and persistence forecasts. A gap takes `fallback`, or the last reading."""
+    table, values = line.fine_table, line.fine[line.spec.target]
+    view = table.view(rows, origins)
+    alike = line.kinds.weekday[: table.days] if line.spec.follows_calendar else None
+    latest = view.latest(values[latest_rows(values)]) + np.zeros(rows.shape)
+    fallback = latest if fallback is None else fallback
+    return filled(table.quantile(values, 0.5, 1, alike).at(view), fallback), filled(latest, fallback)
 
 
 def _within_patches(
-    line: SeriesTimeline,
-    origins: Rows,
-    rows: Rows,
-    base: Array,
-    spread: Array,
-    plain: bool,
-    masked: frozenset[str],
+    line: SeriesTimeline, origins: Rows, rows: Rows, base: Array, spread: Array, masked: frozenset[str]
 ) -> tuple[Array, Array]:
     """Give the base the usual shape inside each patch, and return it with the details."""
     spec, table = line.spec, line.fine_table
@@ -138,7 +150,7 @@ def _within_patches(
 
     if spec.patch > 1:
         detail[..., FIRST_SHAPE] = np.linspace(-1, 1, spec.patch)
-    if spec.patch > 1 and not plain:
+    if spec.patch > 1 and not spec.raw_inputs:
         profiles = [table.mean(values, days, line.groups(table)) for days in (10, 2.5, 28)]
         usual, quick, slow = (profile.at(view) for profile in profiles)
         shape = inside(usual)
@@ -153,8 +165,6 @@ def _within_patches(
         for number, series in enumerate(shapes, FIRST_SHAPE + 1):
             detail[..., number] = (series / spread).clip(-30, 30)
     base = base + np.zeros(rows.shape)
-    alike = line.kinds.weekday[: table.days] if spec.follows_calendar else None
-    naive = filled(table.quantile(values, 0.5, 1, alike).at(view), base)
-    detail[..., NAIVE] = (naive - base) / spread
-    detail[..., PERSISTENCE] = filled((view.latest(values[latest_rows(values)]) - base) / spread)
+    for position, naive in zip((NAIVE, PERSISTENCE), naive_forecasts(line, rows, cuts, base), strict=True):
+        detail[..., position] = (naive - base) / spread
     return base, detail

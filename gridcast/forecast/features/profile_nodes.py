@@ -1,20 +1,20 @@
 """The default inputs: each node tells, step by step, how something departs from the usual day.
 
 Channels in the target's unit are divided by the baseline's spread. A node's first channel is the one
-by which the feature graph is drawn.
+by which the feature graph is drawn. The spans, in hours and days, form a ladder of scales for the models to
+weigh. Saved models depend on every one of them, and on the channels' order.
 """
 
 import numpy as np
-from scipy.ndimage import minimum_filter1d
+import scipy  # its submodules load on first use
 
 from gridcast.forecast.arrays import Array, Rows
 from gridcast.forecast.features.analogues import Analogues
 from gridcast.forecast.features.baselines import (
     LAGGED_HOURS,
     USUAL_DAYS,
-    Baseline,
-    LoadBaseline,
     SolarBaseline,
+    baseline_of,
 )
 from gridcast.forecast.features.profiles import CausalView, filled, latest_rows, ratio, trailing_mean
 from gridcast.forecast.features.spec import node_name
@@ -27,7 +27,7 @@ Nodes = dict[str, list[Array]]
 class ProfileNodes:
     def __init__(self, line: SeriesTimeline, view: CausalView, masked: frozenset[str]) -> None:
         self.line, self.table, self.spec, self.view = line, line.table, line.spec, view
-        self.baseline: Baseline = (SolarBaseline if line.spec.solar else LoadBaseline)(line, masked)
+        self.baseline = baseline_of(line, masked)
         running = self.table.running
         self.usual, self.spread = self.baseline.usual(view), self.baseline.spread(view)
         self.effects = self.baseline.effects(view)
@@ -35,7 +35,7 @@ class ProfileNodes:
         errors = self.baseline.values - self.baseline.expected(running)
         self.past_spread = np.where(np.isnan(errors), np.nan, self.baseline.spread(running))
         self.residual = self.past_spread * np.arcsinh(0.75 * errors / self.past_spread) / 0.75
-        """The baseline's errors, with the large ones compressed."""
+        """The baseline's errors, with the large ones compressed by the inverse hyperbolic sine."""
         self.newest = latest_rows(self.residual)
         self.age_hours = (view.steps - filled(view.latest(self.newest * 1.0))) * self.spec.patch_hours
 
@@ -122,11 +122,13 @@ class ProfileNodes:
         ]
 
     def _similar_days(self) -> list[Array]:
+        """The analogue method (Lorenz, 1969), with several ways to move earlier days to today's level."""
         values, hours = self.baseline.values, self.baseline.hours
         days = Analogues(self.table, self.view, values, self.baseline.groups)
         last, patch = values[self.newest], self.spec.patch
         closing = filled(self.line.fine[self.spec.target][patch - 1 :: patch], last)
-        lowest = minimum_filter1d(filled(last, np.inf), length := round(hours(24)), origin=(length - 1) // 2)
+        length = round(hours(24))
+        lowest = scipy.ndimage.minimum_filter1d(filled(last, np.inf), length, origin=(length - 1) // 2)
         lowest = np.where(np.isfinite(lowest), lowest, np.nan)
         now, today, floor = (days.gap(start) for start in (last, trailing_mean(values, hours(8)), lowest))
         carried, scatter = days.shifted(now)

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+import scipy  # its submodules load on first use
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.signal import lfilter
 
 from gridcast.forecast.arrays import Array, Flags, Rows
 
@@ -28,7 +28,7 @@ def filled(values: Array, fallback: Array | float = 0.0) -> Array:
 def decayed(values: Array, half_life: float, axis: int = 0) -> Array:
     """Return the exponentially weighted sum up to and including each entry, with weights that total 1."""
     keep = 0.5 ** (1 / half_life)
-    return np.asarray(lfilter([1 - keep], [1, -keep], values, axis=axis))
+    return np.asarray(scipy.signal.lfilter([1 - keep], [1, -keep], values, axis=axis))
 
 
 def trailing_mean(values: Array, half_life: float, shrink: float = 0.0) -> Array:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -10,8 +11,9 @@ import torch
 
 from gridcast.forecast.arguments import as_numbers, categories_of, require_columns
 from gridcast.forecast.arrays import Array, Rows
-from gridcast.forecast.features.batch import SampleBatch, encode, steps_ahead
+from gridcast.forecast.features.batch import CHANNELS, SampleBatch, encode, steps_ahead
 from gridcast.forecast.features.spec import FeatureSpec
+from gridcast.forecast.features.task import Task
 from gridcast.forecast.features.timeline import SeriesTimeline
 from gridcast.forecast.features.trend import trend_of
 from gridcast.forecast.place import Place
@@ -19,8 +21,8 @@ from gridcast.forecast.settings import ForecastSettings
 from gridcast_core.days import DAY, HOUR, step_of
 from gridcast_core.errors import UserError
 
-FEWEST_DAYS = 10
-FEWEST_DAYS_PRETRAINED = 3
+MEMORY_DAYS = 365
+"""The half-life of a sample's chance to be drawn."""
 MOST_VALUES = 2_000_000
 """Issue times are thinned so that fine steps and long windows cost a bounded amount of memory."""
 
@@ -38,15 +40,6 @@ class SplitSamples:
     validation: SampleBatch
     whole: SampleBatch
     """Both periods, for the last stretch of training."""
-    readings: pd.DataFrame
-    line: SeriesTimeline
-    labels: Array | None
-    """What is forecast at each row of `line`, where that is not the readings."""
-    validation_start: pd.Timestamp
-
-    @property
-    def trained_until(self) -> pd.Timestamp:
-        return pd.DatetimeIndex(self.readings.index)[-1] + self.spec.step
 
     def only(self, names: Sequence[str]) -> Self:
         """Keep these nodes, in their present order."""
@@ -65,41 +58,78 @@ class SplitSamples:
         return replace(self, nodes=nodes, train=train, validation=validation, whole=whole)
 
 
-def prepare(
-    past: pd.DataFrame,
-    target: str,
-    settings: ForecastSettings,
-    place: Place,
-    known_ahead: Sequence[str] = (),
-) -> SplitSamples:
-    """Build samples from a regular history. Scales and sensors are settled on the training period alone."""
-    settings = settings.for_target(target)
-    require_columns(past, [target])
-    categories = categories_of(past, [name for name in known_ahead if name in past and name != target])
-    known_ahead = [*known_ahead, *(f"{name}={text}" for name in categories for text in categories[name])]
-    readings = usable_history(as_numbers(past, categories, [target]), target, settings)
-    split = _validation_start(readings[target], settings.validation_days)
-    spec = FeatureSpec.fit(readings[readings.index < split], target, settings, place, known_ahead, categories)
-    line = SeriesTimeline(spec, readings, readings.index[-1] + (settings.horizon_hours + 2) * HOUR)
-    first, boundary, last = line.row(readings.index[0]), line.row(split), line.row(readings.index[-1])
-    labels = None
-    if settings.trend_target:
-        periods = readings[target].groupby(readings.index >= split)
-        labels = pd.concat([trend_of(period) for _, period in periods]).reindex(line.index).to_numpy()
-    origins = _origins(line, first + min(7 * DAY // spec.step, (boundary - first) // 4), last)
-    whole, nodes = encode(line, origins, spec.horizon, labels)
-    scored = whole.weight.sum(dim=(1, 2)) > 0
-    whole, origins = whole[scored], origins[scored.numpy()]
-    count = int(origins.searchsorted(boundary))
-    if count in (0, len(origins)):
-        raise UserError(f"The readings of {target} are too scattered to train on. Give a fuller history.")
-    before_split = torch.from_numpy(steps_ahead(line, origins[:count], spec.horizon) < boundary)
-    train = replace(whole[:count], weight=whole.weight[:count] * before_split)
-    samples = SplitSamples(spec, nodes, train, whole[count:], whole, readings, line, labels, split)
-    return samples.only(settings.features) if settings.features else samples
+class TrainingData:
+    """A regular history, split in time. Scales and sensors are fitted on the training period alone."""
+
+    def __init__(
+        self,
+        past: pd.DataFrame,
+        target: str,
+        settings: ForecastSettings,
+        place: Place,
+        known_ahead: Sequence[str] = (),
+        fewest_days: int = 10,
+    ) -> None:
+        require_columns(past, [target])
+        categories = categories_of(past, [name for name in known_ahead if name in past and name != target])
+        known_ahead = [*known_ahead, *(f"{name}={text}" for name in categories for text in categories[name])]
+        readings = usable_history(as_numbers(past, categories, [target]), target, settings, fewest_days)
+        self.readings = readings
+        self.validation_start = _validation_start(readings[target], settings.validation_days)
+        held_out = readings.index >= self.validation_start
+        self.spec = FeatureSpec.fit(readings[~held_out], target, settings, place, known_ahead, categories)
+        self.trained_until: pd.Timestamp = readings.index[-1] + self.spec.step
+        end = readings.index[-1] + (settings.horizon_hours + 2) * HOUR
+        self.line = SeriesTimeline(self.spec, [readings], readings.index[0], end)
+        self.labels: Array = self.line.measured
+        """What is forecast at each row of `line`."""
+        if settings.trend_target:
+            trends = [trend_of(period) for _, period in readings[target].groupby(held_out)]
+            self.labels = pd.concat(trends).reindex(self.line.index).to_numpy()
+
+    @cached_property
+    def samples(self) -> SplitSamples:
+        """The feature graph's nodes at each issue time. Only the models that read them pay for them."""
+        line, spec, origins = self.line, self.spec, self._origins
+        whole, nodes = encode(line, origins, spec.horizon, self.labels)
+        scored = whole.weight.sum(dim=(1, 2)) > 0
+        whole, origins = whole[scored], origins[scored.numpy()]
+        boundary = line.row(self.validation_start)
+        count = int(origins.searchsorted(boundary))
+        if count in (0, len(origins)):
+            raise UserError(
+                f"The readings of {spec.target} are too scattered to train on. Give a fuller history."
+            )
+        before_split = torch.from_numpy(steps_ahead(line, origins[:count], spec.horizon) < boundary)
+        train = replace(whole[:count], weight=whole.weight[:count] * before_split)
+        samples = SplitSamples(spec, nodes, train, whole[count:], whole)
+        return samples.only(spec.settings.features) if spec.settings.features else samples
+
+    def validation_tasks(self) -> list[Task]:
+        """Return forecasts of up to a day, from the issue times in the validation period."""
+        patch, origins = self.spec.patch, self._origins
+        held_out = origins[origins >= self.line.row(self.validation_start)]
+        return [Task(self.line, row, self.spec.day_ahead * patch - row % patch) for row in held_out]
+
+    @cached_property
+    def _origins(self) -> Rows:
+        """Every local midnight after a run-in, and random other times so that any issue time is familiar."""
+        spec, times = self.spec, (self.readings.index[0], self.validation_start, self.readings.index[-1])
+        first, boundary, last = map(self.line.row, times)
+        rows = np.arange(first + min(7 * DAY // spec.step, (boundary - first) // 4), last + 1)
+        midnight = self.line.fine_table.slot[rows] == 0
+        a_day, fewest = (0.5, 0) if spec.settings.trend_target else (96 / spec.settings.horizon_hours, 600)
+        wanted = int(max(midnight.sum() * min(24, a_day), fewest))
+        values_each = spec.horizon * spec.patch + CHANNELS * (spec.context + spec.horizon)
+        others = np.random.default_rng(0).permutation(rows[~midnight])[
+            : min(wanted, MOST_VALUES // values_each)
+        ]
+        return np.sort(np.concatenate([rows[midnight], others]))
 
 
-def usable_history(past: pd.DataFrame, target: str, settings: ForecastSettings) -> pd.DataFrame:
+def usable_history(
+    past: pd.DataFrame, target: str, settings: ForecastSettings, fewest_days: int = 10
+) -> pd.DataFrame:
     """Return the latest `history_days` up to the target's last reading, or say what is lacking."""
     require_columns(past, [target])
     past = past.where(~past.isin([np.inf, -np.inf]))
@@ -107,16 +137,12 @@ def usable_history(past: pd.DataFrame, target: str, settings: ForecastSettings) 
     if len(seen) > 1:
         seen = seen[seen > seen[-1] - settings.history_days * DAY]
     days = len(seen) * (step_of(past.index) / DAY) if len(seen) > 1 else 0
-    fewest_days = FEWEST_DAYS_PRETRAINED if settings.model == "chronos2" else FEWEST_DAYS
     if days < fewest_days:
         raise TooLittleHistory(
             f"Too little history: {target} has {days:.1f} days of usable readings before the issue time, "
             f"and training needs {fewest_days}. Add earlier readings, or choose a later day."
-            + (
-                ' With the `pretrained` extra, model = "chronos2" needs 3.'
-                if days >= FEWEST_DAYS_PRETRAINED
-                else ""
-            )
+            + ' With the `pretrained` extra, model = "chronos2" needs 3.'
+            * (days >= 3)
         )
     return past.loc[seen[0] : seen[-1]]
 
@@ -125,15 +151,3 @@ def _validation_start(values: pd.Series, most_days: int) -> pd.Timestamp:
     """Count back over readings and not over time, so that a late gap cannot empty the validation period."""
     seen = pd.DatetimeIndex(values.dropna().index)
     return seen[-min(most_days * DAY // step_of(values.index), len(seen) // 5)]
-
-
-def _origins(line: SeriesTimeline, first: int, last: int) -> Rows:
-    """Return every local midnight, and random other times so that any issue time is familiar."""
-    spec = line.spec
-    rows = np.arange(first, last + 1)
-    midnight = line.fine_table.slot[rows] == 0
-    a_day = 0.5 if spec.settings.trend_target else min(24, 96 / spec.settings.horizon_hours)
-    wanted = max(midnight.sum() * a_day, 0 if spec.settings.trend_target else 600)
-    count = min(int(wanted), MOST_VALUES // (spec.horizon * spec.patch + 10 * (spec.context + spec.horizon)))
-    others = np.random.default_rng(0).permutation(rows[~midnight])[:count]
-    return np.sort(np.concatenate([rows[midnight], others]))

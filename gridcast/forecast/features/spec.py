@@ -1,4 +1,4 @@
-"""What a model reads, settled from its training data and saved with it."""
+"""What a model reads, fitted on its training data and saved with it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -18,6 +18,7 @@ from gridcast_core.days import DAY, HOUR, step_of
 
 SOLAR = ("pv_kw", "ghi_wm2")
 WEATHER_DRIVEN = (*SOLAR, "wind_kw", "temp_c")
+WEATHER = ("temp_c", "ghi_wm2", "wind_speed_ms")
 OWN_NODES = (
     "recent_readings",
     "recent_days",
@@ -42,9 +43,9 @@ class FeatureSpec:
     offered: dict[str, bool]
     """The history's other columns, and whether each was known ahead."""
     drivers: dict[str, tuple[FiniteFloat, Positive]]
-    """The mean and standard deviation of each known-ahead input."""
+    """The mean and standard deviation of each known-ahead input (a future covariate)."""
     sensors: dict[str, tuple[FiniteFloat, Positive]]
-    """The same for each past-only input."""
+    """The same for each past-only input (a past covariate)."""
     level: Positive
     """The target's mean size."""
     deviation: Positive
@@ -111,6 +112,11 @@ class FeatureSpec:
         return self.target not in WEATHER_DRIVEN
 
     @property
+    def raw_inputs(self) -> bool:
+        """Whether models read a window of readings, and not departures from the usual day."""
+        return self.settings.inputs == "window" or self.settings.trend_target
+
+    @property
     def patch(self) -> int:
         """How many of the data's steps make one step of a network."""
         minutes = self.settings.patch_minutes or (60 if self.settings.horizon_hours > 6 else 0)
@@ -126,6 +132,11 @@ class FeatureSpec:
         return self.patches(self.settings.horizon_hours)
 
     @property
+    def day_ahead(self) -> int:
+        """The patches on which a model is judged: a day's, or the horizon's if that is shorter."""
+        return min(self.horizon, self.patches(24))
+
+    @property
     def context(self) -> int:
         """The patches before the issue time that a network steps through."""
         settings = self.settings
@@ -134,6 +145,11 @@ class FeatureSpec:
 
     def patches(self, hours: float) -> int:
         return int(np.ceil(hours / self.patch_hours - 1e-3))
+
+    def daily_means(self, readings: pd.DataFrame) -> pd.DataFrame:
+        """Return the mean of each input but the target on each UTC day, or NaN where the day has a gap."""
+        inputs = readings.filter(items=[*self.drivers, *self.sensors]).tz_convert("UTC").resample("D")
+        return inputs.mean().where(inputs.count() >= DAY // self.step)
 
 
 def node_name(column: str) -> str:
@@ -153,7 +169,7 @@ def offered_columns(history: pd.DataFrame, target: str, known_ahead: Sequence[st
 
 
 def _best_sensors(target: pd.Series, sensors: pd.DataFrame, settings: ForecastSettings) -> list[str]:
-    """Rank sensors by what their departures yesterday add to the target's own in telling today's."""
+    """Rank sensors by the partial correlation of their departures yesterday with the target's today."""
     if settings.features is not None:
         return [name for name in sensors.columns if node_name(name) in settings.features]
     if sensors.shape[1] <= settings.max_sensors:

@@ -1,40 +1,66 @@
 """A table of readings at the two resolutions that features need: its own step, and patches."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from gridcast.forecast.arrays import Array, Rows
-from gridcast.forecast.features.calendar import day_kinds, event_columns
+from gridcast.forecast.features.calendar import DayKinds, day_kinds, event_columns
 from gridcast.forecast.features.imputation import impute
-from gridcast.forecast.features.profiles import DayTable, group_means
+from gridcast.forecast.features.profiles import DayTable, group_means, trailing_mean
 from gridcast.forecast.features.spec import FeatureSpec
 from gridcast_core.days import steps_between
 from gridcast_datasets.sun import clear_sky_wm2
 
 
 class SeriesTimeline:
-    """Covers `readings` and the time up to `end`, padded with gaps to whole patches of the clock."""
+    """Covers the time from `start` to `end`, padded with gaps to whole patches of the clock."""
 
-    def __init__(self, spec: FeatureSpec, readings: pd.DataFrame, end: pd.Timestamp) -> None:
+    def __init__(
+        self, spec: FeatureSpec, tables: Sequence[pd.DataFrame], start: pd.Timestamp, end: pd.Timestamp
+    ) -> None:
+        """`tables` hold numbers at the spec's steps, on times that do not overlap."""
         step, patch = spec.step, spec.patch
-        first = readings.index[0]
-        into_day = first.tz_localize(None) - first.tz_localize(None).normalize()
-        start = first - step * (into_day // step % patch + spec.context * patch)
-        patches = len(steps_between(start, end, step * patch)) + 1
+        into_day = start.tz_localize(None) - start.tz_localize(None).normalize()
+        start -= step * (into_day // step % patch + spec.context * patch)
+        patches = -((start - end) // (step * patch)) + 1
         self.spec = spec
         self.index = steps_between(start, start + step * patch * patches, step)
-        frame = readings.reindex(index=self.index, columns=[spec.target, *spec.drivers, *spec.sensors])
-        self.fine: dict[str, Array] = {name: frame[name].to_numpy(float) for name in frame.columns}
+        names = (spec.target, *spec.drivers, *spec.sensors)
+        self.fine: dict[str, Array] = {name: np.full(len(self.index), np.nan) for name in names}
+        for table in filter(len, tables):
+            first = (table.index[0] - start) // step
+            for name in table.columns.intersection(names):
+                self.fine[name][first : first + len(table)] = table[name].to_numpy()
         self.fine |= event_columns(self.index, step, spec.settings)
         self.measured = self.fine[spec.target]
+        self.first_reading = int(np.isfinite(self.measured).argmax())
         if spec.donors:
-            self.fine[spec.target] = impute(frame[spec.target], spec.donors).to_numpy()
-        self.coarse = {name: group_means(values, patch) for name, values in self.fine.items()}
-        self.table = DayTable(self.index[::patch], step * patch)
-        self.fine_table = DayTable(self.index, step) if patch > 1 else self.table
-        self.kinds = day_kinds(self.table.first_day, self.fine_table.days, spec.place, spec.settings)
+            self.fine[spec.target] = impute(pd.Series(self.measured, self.index), spec.donors).to_numpy()
+
+    @cached_property
+    def coarse(self) -> dict[str, Array]:
+        return {name: group_means(values, self.spec.patch) for name, values in self.fine.items()}
+
+    @cached_property
+    def table(self) -> DayTable:
+        return DayTable(self.index[:: self.spec.patch], self.spec.step * self.spec.patch)
+
+    @cached_property
+    def fine_table(self) -> DayTable:
+        return DayTable(self.index, self.spec.step) if self.spec.patch > 1 else self.table
+
+    @cached_property
+    def kinds(self) -> DayKinds:
+        return day_kinds(self.fine_table.first_day, self.fine_table.days, self.spec.place, self.spec.settings)
+
+    def recent_level(self, origins: Sequence[int] | Rows) -> Array:
+        """Return the target's mean size in the weeks before each origin. Losses are shares of it."""
+        lately = trailing_mean(np.abs(self.coarse[self.spec.target]), 14 * 24 / self.spec.patch_hours)
+        before = np.append(np.nan, lately)[np.asarray(origins) // self.spec.patch]
+        return np.asarray(np.fmax(before, 0.3 * self.spec.level))
 
     def groups(self, table: DayTable) -> Rows:
         """Number the days so that alike ones share a profile: working and off, or all together."""

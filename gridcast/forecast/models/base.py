@@ -1,60 +1,52 @@
-"""The models that a forecaster blends, behind one interface."""
+"""The interface of every model, and what a model needs beside it to be chosen by name and saved."""
 
-from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import ClassVar, Protocol, Self
 
-import torch
+import pandas as pd
 from torch import Tensor
 
-from gridcast.forecast.features.batch import NAIVE, PERSISTENCE, SampleBatch
-from gridcast.forecast.features.samples import SplitSamples
-from gridcast.forecast.networks import Network
+from gridcast.forecast.arrays import Array
+from gridcast.forecast.features.samples import TrainingData
+from gridcast.forecast.features.spec import LOOK_BACK, FeatureSpec
+from gridcast.forecast.features.task import Task
 from gridcast.forecast.settings import ModelSettings
-from gridcast.forecast.training.loop import fine_tune, predict
+
+State = dict[str, Tensor]
+
+
+class Model(Protocol):
+    def predict(self, tasks: Sequence[Task], levels: Sequence[float]) -> list[Array]:
+        """Return [step, level] for each task, in the target's unit. Tasks may be of different series."""
 
 
 @dataclass
-class Member(ABC):
+class Member(Model):
+    """A model in the catalogue. As it stands here, it learns nothing from the site."""
+
     settings: ModelSettings
     """Its `model` and `seed` are this member's own."""
 
-    @abstractmethod
-    def outputs(self, batch: SampleBatch) -> Tensor:
-        """Return [sample, horizon, step in patch, quantile], in spreads from the base."""
+    fewest_days: ClassVar[int] = 10
+    """The shortest history that it can work from."""
+    look_back: ClassVar[pd.Timedelta] = LOOK_BACK
+    """How much of the past a task must hold."""
 
-    @abstractmethod
-    def fine_tune(self, samples: SplitSamples) -> None:
+    @classmethod
+    def fit(cls, data: TrainingData, settings: ModelSettings) -> Self:
+        """Learn from the training period. The validation period may only decide when to stop."""
+        return cls(settings)
+
+    def fine_tune(self, data: TrainingData) -> None:
         """Learn from the validation period too, once it has served its purpose."""
 
-    @abstractmethod
-    def state(self) -> dict[str, Tensor]:
+    def state(self) -> State:
         """Return everything that was learnt."""
-
-
-@dataclass
-class NetworkMember(Member):
-    network: Network
-
-    def outputs(self, batch: SampleBatch) -> Tensor:
-        return predict(self.network, batch)
-
-    def fine_tune(self, samples: SplitSamples) -> None:
-        fine_tune(self.network, samples, self.settings)
-
-    def state(self) -> dict[str, Tensor]:
-        return self.network.state_dict()
-
-
-@dataclass
-class Naive(Member):
-    """Last week's readings (yesterday's for PV and wind), or the last reading. Calibration sizes its band."""
-
-    def outputs(self, batch: SampleBatch) -> Tensor:
-        repeated = batch.detail[..., PERSISTENCE if self.settings.model == "persistence" else NAIVE]
-        return repeated[..., None] + torch.tensor([-2.0, 0.0, 2.0])
-
-    def fine_tune(self, samples: SplitSamples) -> None:
-        """It learns nothing."""
-
-    def state(self) -> dict[str, Tensor]:
         return {}
+
+    @classmethod
+    def restore(
+        cls, spec: FeatureSpec, nodes: tuple[str, ...], settings: ModelSettings, state: State
+    ) -> Self:
+        return cls(settings)

@@ -10,12 +10,15 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from gridcast.forecast.features.batch import SampleBatch
-from gridcast.forecast.features.samples import SplitSamples
-from gridcast.forecast.models.base import Member
+from gridcast.forecast.features.samples import MEMORY_DAYS, TrainingData
+from gridcast.forecast.features.spec import FeatureSpec
+from gridcast.forecast.models.base import State
+from gridcast.forecast.models.on_nodes import NodeModel
+from gridcast.forecast.quantiles import BAND
 from gridcast.forecast.settings import ModelSettings
-from gridcast.forecast.training.loop import LEVELS, MEMORY_DAYS
 
 ROWS = 24_000
+"""With `OPTIONS`, chosen on the development cases for accuracy within a few seconds."""
 OPTIONS = {
     "objective": "quantile",
     "learning_rate": 0.07,
@@ -32,23 +35,24 @@ OPTIONS = {
 
 
 @dataclass
-class Trees(Member):
+class Trees(NodeModel):
     boosters: list[lightgbm.Booster]
 
     @classmethod
-    def grow(cls, samples: SplitSamples, settings: ModelSettings) -> Self:
+    def fit(cls, data: TrainingData, settings: ModelSettings) -> Self:
         """Add trees for as long as the validation loss falls."""
-        rows = _rows(samples.train, settings.seed, ROWS)
-        held_out = _rows(samples.validation, settings.seed, ROWS // 6).set_reference(rows)
+        rows = _rows(data.samples.train, settings.seed, ROWS)
+        held_out = _rows(data.samples.validation, settings.seed, ROWS // 6).set_reference(rows)
         stopping = {"valid_sets": [held_out], "callbacks": [lightgbm.early_stopping(30, verbose=False)]}
-        return cls(
-            settings, [_boost(rows, level, settings.trees, settings.seed, **stopping) for level in LEVELS]
-        )
+        boosters = [_boost(rows, level, settings.trees, settings.seed, **stopping) for level in BAND]
+        return cls(settings, data.samples.nodes, boosters)
 
     @classmethod
-    def from_state(cls, state: dict[str, Tensor], settings: ModelSettings) -> Self:
-        texts = [state[str(level)].numpy().tobytes().decode() for level in LEVELS]
-        return cls(settings, [lightgbm.Booster(model_str=text) for text in texts])
+    def restore(
+        cls, spec: FeatureSpec, nodes: tuple[str, ...], settings: ModelSettings, state: State
+    ) -> Self:
+        texts = [state[str(level)].numpy().tobytes().decode() for level in BAND]
+        return cls(settings, nodes, [lightgbm.Booster(model_str=text) for text in texts])
 
     def outputs(self, batch: SampleBatch) -> Tensor:
         samples, horizon, patch = batch.target.shape
@@ -57,20 +61,18 @@ class Trees(Member):
         quantiles = np.sort(np.array([booster.predict(rows, num_threads=1) for booster in self.boosters]).T)
         return torch.from_numpy(quantiles).float().reshape(samples, horizon, 1, 3).expand(-1, -1, patch, -1)
 
-    def fine_tune(self, samples: SplitSamples) -> None:
+    def fine_tune(self, data: TrainingData) -> None:
         seed = self.settings.seed
-        rows = _rows(samples.whole, seed, ROWS)
+        rows = _rows(data.samples.whole, seed, ROWS)
         # A few weeks choose the count only roughly, and too few trees cost more than too many.
         counts = [min(self.settings.trees, booster.num_trees() * 5 // 4 + 15) for booster in self.boosters]
-        self.boosters = [
-            _boost(rows, level, count, seed) for level, count in zip(LEVELS, counts, strict=True)
-        ]
+        self.boosters = [_boost(rows, level, count, seed) for level, count in zip(BAND, counts, strict=True)]
 
-    def state(self) -> dict[str, Tensor]:
+    def state(self) -> State:
         texts = [bytearray(booster.model_to_string().encode()) for booster in self.boosters]
         return {
             str(level): torch.frombuffer(text, dtype=torch.uint8)
-            for level, text in zip(LEVELS, texts, strict=True)
+            for level, text in zip(BAND, texts, strict=True)
         }
 
 
@@ -84,7 +86,7 @@ def _features(batch: SampleBatch, sample: Tensor, step: Tensor) -> NDArray[Any]:
 
 
 def _rows(batch: SampleBatch, seed: int, most: int) -> lightgbm.Dataset:
-    """Draw steps in proportion to their weight in the loss, so that no time is spent on PV's nights."""
+    """Draw steps by stratified sampling on their weight in the loss, so that PV's nights cost no time."""
     age = batch.age_days - batch.age_days.min()
     later = torch.arange(batch.target.shape[1]) >= max(24, batch.target.shape[1] // 2)
     chance = batch.weight * 0.5 ** (age[:, None, None] / MEMORY_DAYS) * torch.where(later, 0.25, 1.0)[:, None]

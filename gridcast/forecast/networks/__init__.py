@@ -33,7 +33,7 @@ _BUILDERS: dict[str, Callable[[InputShape, ModelSettings], Network]] = {
 
 def blank_network(spec: FeatureSpec, nodes: int, settings: ModelSettings) -> Network:
     """Return the network `settings.model`, initialised from `settings.seed`."""
-    shape = InputShape(nodes, spec.context, min(spec.patches(24), spec.horizon))
+    shape = InputShape(nodes, spec.context, spec.day_ahead)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(settings.seed)
         return _BUILDERS[settings.model](shape, settings)

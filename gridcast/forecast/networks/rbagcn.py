@@ -10,7 +10,6 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize, pad
-from torch_geometric.nn import DenseGCNConv, Linear
 
 from gridcast.forecast.features.batch import CHANNELS
 from gridcast.forecast.networks.base import InputShape, Network, activation, units_of
@@ -30,6 +29,8 @@ class Rbagcn(Network):
     """[lag, node]: the weight of each node's link to its own earlier steps."""
 
     def __init__(self, shape: InputShape, settings: ModelSettings, linked: bool = True) -> None:
+        from torch_geometric.nn import DenseGCNConv, Linear  # takes seconds, which other models are spared
+
         units = units_of(settings)
         width, *later = units if len(units) > 1 else units * 2
         super().__init__(shape, settings, later[-1])
@@ -45,13 +46,14 @@ class Rbagcn(Network):
         self.recurrent = nn.GRU(shape.nodes * width, later[0], batch_first=True)
         self.dense = nn.Sequential(*(nn.Linear(*sizes) for sizes in pairwise(later)))
 
-    @property
-    def local(self) -> tuple[DenseGCNConv, DenseGCNConv]:
-        return self.first, self.second
-
     def graph_weights(self) -> list[Tensor]:
         """The paper's W1 to W4."""
-        return [*(layer.lin.weight for layer in self.local), self.to_cluster.weight, self.from_cluster.weight]
+        return [
+            self.first.lin.weight,
+            self.second.lin.weight,
+            self.to_cluster.weight,
+            self.from_cluster.weight,
+        ]
 
     def fit_graph(self, inputs: Tensor) -> None:
         if not self.linked:
@@ -83,7 +85,7 @@ class Rbagcn(Network):
         state = torch.einsum("btnc,ncw->btnw", inputs, self.embedding).contiguous() + self.identity
         total = self.edges.sum(dim=1) + self.memory.sum(dim=0)
         neighbours, memory = self.edges / total[:, None], (self.memory / total)[..., None]
-        for layer in self.local:
+        for layer in (self.first, self.second):
             # Rows that sum to at most 1 pass the layer's own normalisation unchanged.
             message = layer(state.flatten(0, 1), neighbours, add_loop=False).view_as(state)
             if self.linked:

@@ -1,19 +1,22 @@
 """Rolling conformal calibration: shift and scale a forecast by how the model has fared lately.
 
-Errors come from back-to-back forecasts ("tiles") and are scaled so that the band's edges are -1 and 1.
+The errors come from rolling-origin forecasts, scaled so that the band's edges are -1 and 1. As in weighted
+conformal prediction (Barber et al., 2023), recent ones count most. The constants were chosen on the
+development cases of benchmarks/forecast_accuracy.py.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from gridcast.forecast.arrays import Array, Rows
-from gridcast.forecast.features.batch import SampleBatch, steps_ahead
+from gridcast.forecast.arrays import Array
 from gridcast.forecast.features.spec import FeatureSpec
+from gridcast.forecast.features.task import Task
 from gridcast.forecast.features.timeline import SeriesTimeline
-from gridcast.forecast.postprocess.blend import Blend
+from gridcast.forecast.quantiles import to_scores
 from gridcast.forecast.settings import NAIVE_MODELS
 from gridcast_core.days import DAY
 
@@ -74,28 +77,20 @@ class ConformalCorrection:
         return median[:, None], band * scale[:, None]
 
 
-def rolling_horizon(spec: FeatureSpec) -> int:
-    """The patches in a tile: a day's, or the horizon's if that is shorter."""
-    return min(spec.horizon, spec.patches(24))
+def rolling_tasks(line: SeriesTimeline, first: int, last: int, days: int = RECENT_DAYS) -> list[Task]:
+    """Return the latest back-to-back forecasts issued in the rows [first, last). Days start at midnight."""
+    length, patch = line.spec.day_ahead, line.spec.patch
+    rows = np.flatnonzero(line.table.slot % length == 0) * patch
+    latest = rows[(rows >= first) & (rows < last)][-(days * 24 // min(24, length)) :]
+    return [Task(line, row, length * patch) for row in latest]
 
 
-def rolling_origins(line: SeriesTimeline, first: int, last: int, days: int = RECENT_DAYS) -> Rows:
-    """Return the rows in [first, last) at which the latest forecasts start: midnights, for whole days."""
-    length = rolling_horizon(line.spec)
-    rows = np.flatnonzero(line.table.slot % length == 0) * line.spec.patch
-    return rows[(rows >= first) & (rows < last)][-(days * 24 // min(24, length)) :]
-
-
-def rolling_residuals(blend: Blend, line: SeriesTimeline, origins: Rows, batch: SampleBatch) -> pd.DataFrame:
-    """Return the scaled `error` and the band's `width` at each reading of the tiles from `origins`."""
-    times = line.index[steps_ahead(line, origins, batch.target.shape[1]).ravel()]
-    actual = (batch.base + batch.spread * batch.target).where(batch.weight > 0, np.nan).flatten().numpy()
-    quantiles = (
-        batch.physical(blend.outputs(batch)).reshape(-1, 3).numpy() if len(batch) else np.zeros((0, 3))
-    )
-    low, median, high = quantiles.T
-    error = (actual - median) / np.where(actual < median, median - low, high - median).clip(1e-9)
-    errors = pd.DataFrame(
-        {"error": error.clip(-20, 20), "width": high - low}, times, dtype=np.float32
-    ).dropna()
+def rolling_residuals(tasks: Sequence[Task], bands: Sequence[Array], actual: Array) -> pd.DataFrame:
+    """Return the scaled `error` and the band's `width` at each of the tasks' rows with an `actual` value."""
+    rows, band = np.concatenate([task.rows for task in tasks]), np.concatenate(bands)
+    columns = {
+        "error": to_scores(band, actual[rows, None])[:, 0].clip(-20, 20),
+        "width": band[:, 2] - band[:, 0],
+    }
+    errors = pd.DataFrame(columns, tasks[0].timeline.index[rows], dtype=np.float32).dropna()
     return errors[~errors.index.duplicated(keep="last")].sort_index()

@@ -1,15 +1,24 @@
-"""Joint paths of load and generation, each borrowing the errors of one real recent day."""
+"""Joint paths of load and generation, by a block bootstrap: each borrows one real recent day's errors."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from gridcast.forecast.arrays import Array
-from gridcast.forecast.forecaster import Prediction
+from gridcast.forecast.quantiles import from_scores
 from gridcast_core.days import DAY
 
 SEARCHED_DAYS = 160
+
+
+@dataclass(frozen=True)
+class Prediction:
+    quantiles: pd.DataFrame
+    errors: pd.Series
+    """The model's recent day-ahead errors, with -1 and 1 at the band's edges."""
+    notes: list[str]
 
 
 def joint_scenarios(
@@ -28,11 +37,9 @@ def joint_scenarios(
     days = np.flatnonzero(known >= 0.9 * np.median(known[known >= known.max() / 2]))[:count]
     scenarios = {}
     for name, prediction in predictions.items():
-        low, median, high = prediction.quantiles.to_numpy().T
-        errors = _fitted_to_band(borrowed[name][days], high > low)
-        scenarios[name] = (median + errors * np.where(errors < 0, median - low, high - median)).clip(
-            lowest[name]
-        )
+        band = prediction.quantiles.to_numpy()
+        errors = _fitted_to_band(borrowed[name][days], band[:, 2] > band[:, 0])
+        scenarios[name] = from_scores(band, errors.T).T.clip(lowest[name])
     return scenarios
 
 

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import pandas as pd
 
-from gridcast.forecast.features.samples import SplitSamples, prepare, usable_history
+from gridcast.forecast.features.samples import SplitSamples, TrainingData, usable_history
 from gridcast.forecast.networks import build_network
 from gridcast.forecast.place import Place
 from gridcast.forecast.search.spaces import INPUT_SETTINGS, as_changes
@@ -85,6 +85,6 @@ class ValidationLoss:
 
 @lru_cache(maxsize=1)
 def _samples(loss: ValidationLoss, **inputs: Any) -> SplitSamples:
-    settings = loss.settings.changed(**inputs)
-    samples = prepare(loss.readings, loss.target, settings, loss.place, loss.known_ahead)
+    settings = loss.settings.changed(**inputs).for_target(loss.target)
+    samples = TrainingData(loss.readings, loss.target, settings, loss.place, loss.known_ahead).samples
     return samples.only(select_nodes(samples, settings).features) if settings.select else samples

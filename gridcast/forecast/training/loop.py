@@ -10,15 +10,14 @@ import torch
 from torch import Tensor
 
 from gridcast.forecast.features.batch import SampleBatch
-from gridcast.forecast.features.samples import SplitSamples
+from gridcast.forecast.features.samples import MEMORY_DAYS, SplitSamples
 from gridcast.forecast.networks import Network
+from gridcast.forecast.quantiles import BAND
 from gridcast.forecast.settings import ModelSettings
+from gridcast.forecast.threads import one_thread
 from gridcast_core.errors import UserError
 from gridcast_core.progress import track
 
-LEVELS = (0.1, 0.5, 0.9)
-MEMORY_DAYS = 365
-"""The half-life of a sample's chance to be drawn."""
 FULL_HORIZON_EVERY = 4
 """Other batches stop after one day, which costs half as much and is what is mostly asked for."""
 
@@ -26,34 +25,19 @@ FULL_HORIZON_EVERY = 4
 def pinball(outputs: Tensor, batch: SampleBatch, central: str = "pinball") -> Tensor:
     """Return the mean pinball loss over the recent level. `central` may replace the median's term."""
     error = batch.target[..., None] - outputs
-    losses = error * (outputs.new_tensor(LEVELS) - (error < 0).float())
+    losses = error * (outputs.new_tensor(BAND) - (error < 0).float())
     if central != "pinball":
         middle = error[..., 1].square() if central == "mse" else error[..., 1].abs()
         losses = torch.stack([losses[..., 0], middle, losses[..., 2]], dim=-1)
     return (losses.mean(dim=-1) * batch.weight).sum() / (batch.weight > 0).sum().clamp(min=1)
 
 
-@contextmanager
-def one_thread() -> Iterator[None]:
-    """The tensors are small: more threads only burn CPU, and change the order of sums."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)
-
-
 def predict(network: Network, batch: SampleBatch) -> Tensor:
     """Return the outputs [sample, horizon, step in patch, quantile], without dropout."""
     network.eval()
     with torch.no_grad(), one_thread():
-        return torch.cat(
-            [
-                network(*chunk)
-                for chunk in zip(torch.split(batch.inputs, 64), torch.split(batch.detail, 64), strict=True)
-            ]
-        )
+        chunks = zip(torch.split(batch.inputs, 64), torch.split(batch.detail, 64), strict=True)
+        return torch.cat([network(*chunk) for chunk in chunks])
 
 
 class TrainingRun:
@@ -80,12 +64,10 @@ class TrainingRun:
 
     def rate(self, progress: float) -> float:
         """Return the learning rate when this share of the run is done."""
+        # After the one-cycle schedule (Smith, 2018): up over the first 15%, down over the last 70%.
         cycle = min(0.04 + progress / 0.15, 1.0, 0.02 + (1 - progress) / 0.7)
-        return (
-            self.settings.learning_rate
-            * self.rate_factor
-            * (cycle if self.settings.schedule == "one_cycle" else 1)
-        )
+        scheduled = cycle if self.settings.schedule == "one_cycle" else 1
+        return self.settings.learning_rate * self.rate_factor * scheduled
 
     def draw(self, count: int) -> list[SampleBatch]:
         """Return training batches, in which recent samples are likelier."""
@@ -136,11 +118,8 @@ def train_network(
             run.epoch = epoch + 1
             run.losses.append(run.validate())
             if run.validation_loss < run.best_loss:
-                run.best_loss, best, best_epoch = (
-                    run.validation_loss,
-                    deepcopy(network.state_dict()),
-                    run.epoch,
-                )
+                run.best_loss, best_epoch = run.validation_loss, run.epoch
+                best = deepcopy(network.state_dict())
             stop = on_epoch is not None and on_epoch(run)
             if stop or run.epoch - best_epoch >= settings.patience or not math.isfinite(run.validation_loss):
                 break

@@ -1,0 +1,40 @@
+"""Quantile levels, their columns' names, and the shape of errors between and beyond a band's edges."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gridcast.forecast.arrays import Array
+
+BAND = (0.1, 0.5, 0.9)
+"""The levels that networks and trees learn, and that calibration and scenarios work with."""
+
+
+def column_names(levels: Sequence[float]) -> list[str]:
+    """Name 0.05 `q5` and 0.975 `q97.5`."""
+    return [f"q{100 * level:g}" for level in levels]
+
+
+def pinball_loss(errors: Array, levels: Sequence[float]) -> Array:
+    """Return the loss of each error [..., level], which is the actual value less that quantile."""
+    return np.asarray(errors * (np.array(levels) - (errors < 0)))
+
+
+def typical_scores(levels: Sequence[float]) -> Array:
+    """Return Student's t quantiles for 4 degrees of freedom (Shaw, 2006), with 1 at the band's upper edge."""
+    level = np.array([*levels, BAND[-1]])
+    root = np.sqrt(4 * level * (1 - level))
+    t = np.sign(level - 0.5) * np.sqrt((np.cos(np.arccos(root) / 3) / root - 1).clip(0))
+    return np.asarray(t[:-1] / t[-1])
+
+
+def from_scores(band: Array, scores: Array) -> Array:
+    """Map scores to a band [..., 3], so that -1, 0 and 1 fall on its three quantiles."""
+    low, median, high = band[..., :1], band[..., 1:2], band[..., 2:]
+    return np.asarray(median + scores * np.where(scores < 0, median - low, high - median))
+
+
+def to_scores(band: Array, values: Array) -> Array:
+    """The inverse of `from_scores`."""
+    low, median, high = band[..., :1], band[..., 1:2], band[..., 2:]
+    return np.asarray((values - median) / np.where(values < median, median - low, high - median).clip(1e-9))
