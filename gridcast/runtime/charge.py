@@ -69,8 +69,8 @@ def reckon(
     if log is None:
         if given is None and readings.empty:
             State().battery(battery.name)  # asks for it
-        since, soc = (readings.index[-1], readings.iloc[-1]) if given is None else (time, given)
-        log = ChargeLog(since=_utc(since), battery=BatteryState(soc=soc))
+        since, first_soc = (readings.index[-1], readings.iloc[-1]) if given is None else (time, given)
+        log = ChargeLog(since=_utc(since), battery=BatteryState(soc=first_soc))
     if given is not None:
         log = log.model_copy(update={"given": log.given | {_utc(time): given}})
     known = pd.Series([log.battery.soc], _hours([log.since], time))

@@ -58,7 +58,7 @@ def peaks_so_far(
         (warnings if is_late else notes).append(f"{unknown}, and is taken as 0 kW. Give it with --peak-kw.")
     elif is_late and read_until and not _among(_listed(typed), this_month):
         warnings.append(
-            f"The peak so far counts readings up to {last:%Y-%m-%d} only. Give a later one with --peak-kw."
+            f"The peak so far counts readings up to {read_until:%Y-%m-%d} only. Give a later one with --peak-kw."
         )
     glitch_kw = max((peak.kw for peak in _among(_listed(glitches), this_month)), default=0)
     is_overruled = any(peak.given for peak in _among(known, this_month))
@@ -88,9 +88,9 @@ def read_peaks(
         # What is missing of a metering window counts as nothing, which gives the least that it can be.
         counted_kw = np.nan_to_num(readings_kw)
         if key in given and (overruled_until := given[key].at):
-            counted_kw[times < overruled_until] = 0
+            counted_kw[times < pd.Timestamp(overruled_until)] = 0
         means_kw = np.bincount(charge.window, charge.weight * counted_kw)
-        at = times[np.searchsorted(charge.window, means_kw.argmax())].tz_convert("UTC").to_pydatetime()
+        at = times[int(np.searchsorted(charge.window, means_kw.argmax()))].tz_convert("UTC").to_pydatetime()
         before = read.get(key)
         stands = before and pd.isna(grid_kw.reindex([before.at or times[0]], method="ffill").iloc[0])
         if not (before and stands and before.kw > means_kw.max()):

@@ -77,7 +77,7 @@ def _readings(inputs: Inputs | None, names: list[str], time: pd.Timestamp) -> "p
     """Return the first of these columns that has readings before `time`, each at its step's end."""
     if inputs:
         for _, column in inputs.reading.frame.filter(items=names).loc[: time - inputs.step].items():
-            if len(readings := column.dropna()):
+            if len(readings := column.astype(float).dropna()):
                 return readings.set_axis(readings.index + inputs.step)
     return pd.Series([], pd.DatetimeIndex([], tz=time.tz), dtype=float)
 
@@ -98,9 +98,8 @@ def _add_charge(
         )
     if isinstance(battery.cell_temp_c, str):
         temp_c = _readings(inputs, [column_name(battery.cell_temp_c)], time)
-        usual_c = np.mean(
-            saved.plan.columns.get(f"{battery.name}_c", USUAL_CELL_C) if saved.plan else USUAL_CELL_C
-        )
+        planned_c = saved.plan.columns.get(f"{battery.name}_c") if saved.plan else None
+        usual_c = float(np.mean(planned_c or USUAL_CELL_C))
     else:
         temp_c, usual_c = readings.iloc[:0], battery.cell_temp_c
     temp_c = temp_c if len(temp_c) else pd.Series([usual_c], [time])

@@ -5,16 +5,16 @@ from pathlib import Path
 
 import pandas as pd
 
+from gridcast.forecast.arrays import Array
 from gridcast_core.files import csv_text
 from gridcast_core.outputs import write_outputs
-from gridcast_scheduler.arrays import Floats
 
 
 @dataclass(frozen=True)
 class SiteForecast:
     quantiles: dict[str, pd.DataFrame]
     """q10, q50 and q90 for each of the site's flows."""
-    scenarios: dict[str, Floats]
+    scenarios: dict[str, Array]
     """[scenario, step] for each flow. Rows with the same number belong together."""
     notes: list[str]
     input_files: tuple[Path, ...] = field(default=(), repr=False, kw_only=True)

@@ -54,7 +54,7 @@ class SiteRuntime:
 
     def follow(self, plan: Plan | None) -> None:
         """Put a plan in force that was made elsewhere, or withdraw the one that is."""
-        self._running = plan and _RunningPlan(plan)
+        self._running = _RunningPlan(plan) if plan else None
 
     def observe(self, readings: Readings, grid_kw: float | None = None) -> None:
         """Take the present readings. `grid_kw` is the exchange since the last, by default as ordered."""

@@ -103,7 +103,7 @@ class State(DeviceStates):
     @property
     def is_first(self) -> bool:
         """Whether it comes from a plan that carried on from no earlier state, and so holds no past."""
-        before = self.plan and self.plan.before
+        before = self.plan.before if self.plan else None
         return (
             before is not None and before.at is None and not any(b.ageing for b in before.batteries.values())
         )
