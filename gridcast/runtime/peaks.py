@@ -58,7 +58,8 @@ def peaks_so_far(
         (warnings if is_late else notes).append(f"{unknown}, and is taken as 0 kW. Give it with --peak-kw.")
     elif is_late and read_until and not _among(_listed(typed), this_month):
         warnings.append(
-            f"The peak so far counts readings up to {read_until:%Y-%m-%d} only. Give a later one with --peak-kw."
+            f"The peak so far counts readings up to {read_until:%Y-%m-%d} only. "
+            "Give a later one with --peak-kw."
         )
     glitch_kw = max((peak.kw for peak in _among(_listed(glitches), this_month)), default=0)
     is_overruled = any(peak.given for peak in _among(known, this_month))
