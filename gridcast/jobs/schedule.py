@@ -42,7 +42,9 @@ def schedule(
     else:
         reading = read_table(outlook, site.timezone, options, wanted=wanted)
     frame, scenarios = central_and_scenarios(_with_prices(site, reading), site.planning.scenarios)
-    lacks_peak = peak_kw is None and site.required_tariff().has_demand_charge
+    tariff = site.required_tariff()
+    needs_days = any(charge.highest_days > 1 or charge.period == "year" for charge in tariff.demand)
+    lacks_peak = tariff.has_demand_charge and (peak_kw is None or needs_days)
     lacks_charge = (soc is None and site.battery) or site.thermal
     history = read_source(site, "history") if lacks_peak or lacks_charge else None
     inputs = Inputs(site, history).as_of(frame.index[0]) if history else None
@@ -51,7 +53,7 @@ def schedule(
         Outlook(frame, scenarios, data_step=step_of(reading.frame.index)), present.state
     )
     notes = (
-        *site.required_tariff().hidden_peaks(step_of(reading.frame.index)),
+        *tariff.hidden_peaks(step_of(reading.frame.index)),
         *present.notes,
         *reading.notes,
     )

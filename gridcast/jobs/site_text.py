@@ -97,6 +97,8 @@ history = [
 {_line("currency", self.currency, "EUR")}
 {buying}
 {self._money("export_price", self.export_price, 0.06)}
+# import_factor = 1.19  # VAT, if you pay it and the prices above leave it out
+# reexport = false  # if energy bought from the grid may not be sold back to it
 # demand_charge_per_kw = 12  # on each calendar month's peak
 {remark}
 # Time of use: this price replaces import_price in these hours.

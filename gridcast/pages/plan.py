@@ -11,6 +11,7 @@ from gridcast.site import Site
 from gridcast_core.days import step_of
 from gridcast_scheduler.costs import Cost
 from gridcast_scheduler.plan import Plan
+from gridcast_scheduler.tariff import DemandFee
 
 CENT = 0.005
 """The least amount that does not round to nothing."""
@@ -112,11 +113,20 @@ def _start(plan: Plan) -> list[str]:
     """Say which peaks the demand charges count from."""
     tariff = plan.microgrid.required_tariff()
     return [
-        f"The demand charge '{charge.name}' of {charge.period} counts from a peak so far of "
-        f"{number(charge.floor_kw(plan.state.peaks), 1)} kW, "
-        f"at {money(charge.price_per_kw, tariff.currency)} a kW."
-        for charge in tariff.demand_charges(plan.index)
+        _fee_so_far(fee, fee.billed_kw(plan.state.peaks), tariff.currency)
+        for fee in dict.fromkeys(charge.fee for charge in tariff.demand_charges(plan.index))
     ]
+
+
+def _fee_so_far(fee: DemandFee, billed_kw: float, currency: str) -> str:
+    peak = "a peak" if fee.highest_days == 1 else f"a mean of its {fee.highest_days} highest days"
+    price = f"at {money(fee.curve.slope(billed_kw), currency)} a kW"
+    if steps := [kink for kink in fee.curve.kinks if kink.jump and kink.from_kw > billed_kw]:
+        price = f"and rises by {money(steps[0].jump, currency)} at {number(steps[0].from_kw, 1)} kW"
+    return (
+        f"The demand charge '{fee.name}' of {fee.period.name} counts from {peak} so far of "
+        f"{number(billed_kw, 1)} kW, {price}."
+    )
 
 
 def _cost_rows(plan: Plan) -> list[list[str]]:

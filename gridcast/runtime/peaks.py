@@ -1,6 +1,6 @@
 """The billing periods' peaks so far. They come from the meter, and from plans only where it is silent."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -41,19 +41,23 @@ def peaks_so_far(
     if saved.plan and saved.measured == Measured():
         # Version 1 mixed read and expected peaks. One stands only if the history misses its period's start.
         known = tuple(_among(_listed(saved.plan.before.peaks), tariff.peaks_from(grid_kw)))
-    typed, given = _typed_peaks(saved), {} if peak_kw is None else tariff.peaks_at(time, peak_kw)
+    typed, given = _typed_peaks(saved), Peaks()
     known = with_given(known, typed, read_until and min(read_until, pd.Timestamp(saved.at or time)))
+    if peak_kw is not None:
+        given = tariff.peaks_at(
+            time, peak_kw, overlaid(overlaid(expected, typed), tariff.peaks_from(grid_kw))
+        )
     known = with_given(known, given, read_until)
     known = read_peaks(tariff, grid_kw, known) if read_until else known
     peaks = overlaid(overlaid(overlaid(expected, typed), given), Measured(peaks=known).metered_peaks)
 
-    this_month, warnings, notes = tariff.peaks_at(time, 0), list[str](), list[str]()
-    if peak_kw is not None or tariff.peaks_at(time - pd.Timedelta(seconds=1), 0) != this_month:
+    this_month, warnings, notes = tariff.current_periods(time), list[str](), list[str]()
+    if peak_kw is not None or tariff.current_periods(time - pd.Timedelta(seconds=1)) != this_month:
         return PeaksSoFar(peaks, known, (), ())
     so_far, is_late = _among(_listed(peaks), this_month), read_until is None or time - read_until > METER_LAG
     if not so_far:
         unknown = "This billing month's peak so far is not known"
-        if inputs and tariff.peaks_at(time - METER_LAG, 0) == this_month:
+        if inputs and tariff.current_periods(time - METER_LAG) == this_month:
             raise UserError(f"{unknown}: the history has no reading in it. Add them, or give --peak-kw.")
         (warnings if is_late else notes).append(f"{unknown}, and is taken as 0 kW. Give it with --peak-kw.")
     elif is_late and read_until and not _among(_listed(typed), this_month):
@@ -119,9 +123,7 @@ def _typed_peaks(saved: State) -> Peaks:
 
 def _grid_kw(tariff: Tariff, inputs: Inputs, time: pd.Timestamp) -> tuple["pd.Series[float]", Peaks]:
     """Return the readings that can still bear on a bill, and the peaks that were taken for glitches."""
-    ratchets = [(tariff.demand_ratchet, tariff.demand_ratchet_months)]
-    ratchets += [(charge.ratchet, charge.ratchet_months) for charge in tariff.demand]
-    days = 31 * (2 + max((months for share, months in ratchets if share), default=0))
+    days = (time.date() - tariff.peaks_since(time)).days + 32
     end = time - (time - inputs.history.index[0]) % inputs.step
     grid_kw = inputs.meter.grid_kw.reindex(steps_between(end - days * DAY, end, inputs.step))
     # A logger's glitch must not pass for a peak, under which the battery would stop shaving.
@@ -140,5 +142,5 @@ def _listed(peaks: Peaks) -> list[MeasuredPeak]:
     ]
 
 
-def _among(peaks: Iterable[MeasuredPeak], periods: Peaks) -> list[MeasuredPeak]:
+def _among(peaks: Iterable[MeasuredPeak], periods: Mapping[str, Collection[str]]) -> list[MeasuredPeak]:
     return [peak for peak in peaks if peak.period in periods.get(peak.charge, {})]

@@ -55,18 +55,28 @@ def total(rows: Sequence[Row]) -> Row:
     return {key: float((max if key in HIGHEST else sum)(row[key] for row in rows)) for key in rows[0]}
 
 
-def settle(rows: Sequence[Row], executions: Sequence[Execution], peaks: Peaks) -> None:
+def settle(
+    rows: Sequence[Row], executions: Sequence[Execution], peaks: Peaks, whole_years: bool = True
+) -> None:
     """Bill the stretches as one, and put the difference from their separate bills in the last row.
 
-    Net metering settles by the year, and a meter's window can span two stretches.
+    Tiers and minimums settle by the month, net metering by the year, and a meter's window can span two
+    stretches. Without `whole_years`, a yearly demand charge is paid only for the months that they touch.
     """
     first = executions[0].horizon
     frame = pd.concat([execution.horizon.frame for execution in executions])
     frame.index = pd.date_range(frame.index[0], periods=len(frame), freq=step_of(first.frame.index))
     grid_kw = np.concatenate([execution.columns["grid_kw"] for execution in executions])
-    paid = bill(first.tariff.rates(frame, first.outlook.data_step), grid_kw, peaks)
+    rates = first.tariff.rates(frame, first.outlook.data_step)
+    paid = bill(rates, grid_kw, peaks)
+    demand = paid.ratcheted
+    for charge, line in zip(rates.demand, paid.lines, strict=True):
+        period = charge.fee.period
+        touched = sum(period.holds(month.period) for month in rates.months) / period.months
+        demand += line.cost * (1 if whole_years or period.months == 1 else touched)
     rows[-1]["energy"] += paid.energy - sum(row["energy"] for row in rows)
-    rows[-1]["demand"] += paid.demand - sum(row["demand"] for row in rows)
+    rows[-1]["demand"] += demand - sum(row["demand"] for row in rows)
+    rows[-1]["other"] += paid.fixed - sum(execution.horizon.rates.fixed for execution in executions)
 
 
 def soc_path(battery: Battery, execution: Execution) -> Floats:

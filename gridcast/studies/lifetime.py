@@ -17,6 +17,7 @@ from gridcast_scheduler.assets.states import BatteryState
 from gridcast_scheduler.microgrid import Microgrid
 from gridcast_scheduler.simulation.execution import Execution
 from gridcast_scheduler.state import State
+from gridcast_scheduler.tariff.ratchets import moved_back
 
 MILESTONES = (0.8, 0.7)
 
@@ -103,7 +104,7 @@ def live(
                 figures, state = service.inspect(number, today, state)
                 row |= {key: row.get(key, 0.0) + share * value for key, value in figures.items()}
                 row |= {f"{service.battery.name}_soh": figures["soh"]} if len(services) > 1 else {}
-        settle(rows, executions, peaks)
+        settle(rows, executions, peaks, whole_years=False)
         months = _billing_months(microgrid, days[: len(rows)])
         # A month that is only begun pays a whole month's demand charge, but stands for less time.
         covered = len(rows) / sum(month.days_in_month for month in months)
@@ -119,11 +120,6 @@ def _billing_months(microgrid: Microgrid, days: Sequence[Day]) -> list[pd.Period
 
 
 def _rewound(state: State, months: int) -> State:
-    """Return the state for the first recorded day again. Its peaks become those of earlier months."""
-    peaks = {
-        name: {
-            str(pd.Period(month, "M") - months): peak_kw for month, peak_kw in sorted(by_month.items())[-60:]
-        }
-        for name, by_month in state.peaks.items()
-    }
+    """Return the state for the first recorded day again. Its monthly peaks become those of earlier months."""
+    peaks = moved_back(state.peaks, months)
     return State(batteries=state.batteries, peaks=peaks, temperatures_c=state.temperatures_c)

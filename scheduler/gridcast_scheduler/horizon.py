@@ -16,7 +16,11 @@ from gridcast_scheduler.assets.timeline import Span, StepTimeline
 from gridcast_scheduler.microgrid import Microgrid
 from gridcast_scheduler.outlook import Outlook, series
 from gridcast_scheduler.state import State
+from gridcast_scheduler.tariff import Rates
+from gridcast_scheduler.tariff.marginal import at_margin
 from gridcast_scheduler.tariff.ratchets import Ratchets, ratchets_after
+
+USUAL_SPAN = pd.Timedelta(weeks=4)
 
 
 class NextDay(NamedTuple):
@@ -35,7 +39,7 @@ class Horizon:
         self.frame = outlook.frame.tz_convert(microgrid.timezone)
         self.timeline = StepTimeline.of(self.frame.index, microgrid.timezone, microgrid.calendar)
         self.steps, self.hours, self.plan_steps = self.timeline.steps, self.timeline.hours, outlook.plan_steps
-        self.rates = self.tariff.rates(self.frame, outlook.data_step)
+        rates = self.tariff.rates(self.frame, outlook.data_step)
         named = ["load_kw", *(name for name in GENERATION if name in self.frame)]
         self.flows = {name: series(self.frame, name, "The plan") for name in named}
         self.load_kw = self.flows["load_kw"]
@@ -45,6 +49,7 @@ class Horizon:
         for outage in microgrid.outage:
             self.outage |= outage.touches(self.timeline)
         self.net_kw = self.net_of(self.flows)
+        self.rates = self._at_margin(rates, self.net_kw)
         grid = microgrid.grid
         self.connection_kw = np.inf if grid.import_limit_kw is None else grid.import_limit_kw
         self.import_limit_kw = np.where(self.outage, 0, self.connection_kw)
@@ -60,9 +65,21 @@ class Horizon:
         self.tie_price = 1e-6 * self.price_scale
         """Too small to change a plan's cost, and large enough to choose between plans of equal cost."""
         dearest = max(np.abs(self.buy_price).max(), np.abs(self.rates.export_price).max(), self.price_scale)
-        peak_price = sum(charge.price_per_kw for charge in self.rates.demand) + self.ratchets.per_kw.sum()
+        peak_price = sum(
+            curve.steepest for curve in (*(fee.curve for fee in self.rates.fees), *self.ratchets.curves)
+        )
         self.violation_penalty = float(200 * dearest + 2 * peak_price / self.hours)
         """More than any kWh can cost, even at a new peak: a soft constraint yields only to limits."""
+
+    def _at_margin(self, rates: Rates, net_kw: Floats) -> Rates:
+        """The month's other days are like the last four weeks, or with no past, like these steps."""
+        if not (rates.tiers or rates.minimum_per_month or rates.minimum_per_year):
+            return rates
+        usual_kw, past = np.empty(0), self.outlook.past
+        if past is not None and len(past) > 1:
+            usual_kw = self.outlook.past_net_kw[-(USUAL_SPAN // step_of(past.index)) :]
+        usual_kw = usual_kw[np.isfinite(usual_kw)]
+        return at_margin(rates, net_kw, usual_kw if usual_kw.size else self.net_kw, self.state.peaks)
 
     def served_kw(self, load_kw: Floats) -> Floats:
         """Return the load that is to be served: all of it, or in an outage its critical part."""
@@ -149,7 +166,7 @@ class Horizon:
             step = step_of(self.frame.index)
             index = pd.date_range(self.frame.index[-1] + step, periods=count, freq=step)
             try:
-                rates = self.tariff.rates(pd.DataFrame(index=index))
+                rates = self._at_margin(self.tariff.rates(pd.DataFrame(index=index)), self.net_kw[like])
                 buy, sell = rates.import_price, rates.export_price
             except UserError:
                 pass  # The periods leave part of that day unpriced, which is no fault of this plan.

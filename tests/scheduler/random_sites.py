@@ -135,7 +135,35 @@ def random_day(seed):
         "batteries": {entry["name"]: {"soc": number(0, 1)} for entry in tables["battery"]},
         "peaks": {"all_hours": {f"{outlook.index[0]:%Y-%m}": number(0, 40)}},
     }
+    terms, peaks = random_tariff_terms(seed, outlook.index[0])
+    tables["tariff"] |= terms
+    entries["peaks"] |= peaks
     return tables, outlook, entries
+
+
+def random_tariff_terms(seed, start):
+    """Return further keys of `[tariff]`, and the peaks so far of its further demand charge."""
+    random = np.random.default_rng([seed, 1])
+
+    def pick(*options):
+        return options[random.integers(len(options))]
+
+    low_kw, high_kw = np.sort(random.uniform(5, 45, 2)).round(2).tolist()
+    steps = [{"from_kw": kw, "fee": fee} for kw, fee in ((0, 20), (low_kw, 45), (high_kw, 120))]
+    tiers = [{"from_kw": kw, "charge_per_kw": random.uniform(0, 15)} for kw in (low_kw, high_kw)]
+    charge = {"name": "further", "period": pick("month", "year"), "highest_days": pick(1, 3)}
+    charge |= pick(
+        {"steps": steps}, {"charge_per_kw": 6, "tiers": tiers}, {"charge_per_kw": 9, "minimum_kw": low_kw}
+    )
+    limit = pick({"from_kwh": 6000}, {"from_kwh_per_day": 150}, {"from_kwh_per_kw": 200})
+    terms = {
+        **pick({}, {"import_factor": 1.25, "export_factor": 0.9}),
+        **pick({}, {"demand": [charge]}),
+        **pick({}, {}, {"tier": [limit | {"import_price": random.uniform(0.05, 0.4)}]}),
+        **pick({}, {}, {}, {"minimum_per_month": random.uniform(500, 3000)}),
+    }
+    periods = [f"{start:%Y}", f"{start:%Y-%m}", f"{start:%Y-%m-%d}", f"{start:%Y-%m}-01"]
+    return terms, {"further": {period: random.uniform(0, 40) for period in periods if pick(True, False)}}
 
 
 def random_scenarios(outlook, seed, count=3):

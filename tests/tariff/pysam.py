@@ -9,7 +9,10 @@ from PySAM.UtilityRateTools import URDBv8_to_ElectricityRates
 
 from gridcast_scheduler.tariff import Tariff, bill
 
-ACCEPTED = ["entergy_arkansas_lps_tou", "pge_e19_secondary", "psco_residential_demand", "sce_gs2_tou_b"]
+ACCEPTED = [
+    *("entergy_arkansas_lps_tou", "peco_gs_ht", "pge_e19_secondary"),
+    *("psco_residential_demand", "sce_gs2_tou_b", "south_central_ppd_lp1"),
+]
 
 
 def real_year(data_folder):
@@ -26,6 +29,10 @@ def pysam_bill(path, load_kw, pv_kw):
     record = json.loads(path.read_text())
     if "fixedmonthlycharge" in record:  # PySAM's converter reads only the newer names
         record |= {"fixedchargefirstmeter": record["fixedmonthlycharge"], "fixedchargeunits": "$/month"}
+    if "coincidentratestructure" in record:  # it passes over these, so they go in as time-of-use demand
+        record["demandratestructure"] = record["coincidentratestructure"]
+        for days in ("weekday", "weekend"):
+            record[f"demand{days}schedule"] = [list(row) for row in record["coincidentschedule"]]
     net_metering = record.get("usenetmetering") or record.get("dgrules") == "Net Metering"
     model = Utilityrate5.new()
     rates = URDBv8_to_ElectricityRates(record)

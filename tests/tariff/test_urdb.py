@@ -61,27 +61,51 @@ def test_a_record_that_pays_nothing_for_export_says_so_until_the_site_decides(tm
     assert load(tmp_path, RECORD | {"dgrules": "Net Metering"}).remarks == ()
 
 
+def tiers(*prices, limits, **keys):
+    return [
+        {"rate": price, "max": limit, **keys} for price, limit in zip(prices, (*limits, 1e38), strict=True)
+    ]
+
+
+DAYTIME = [[0] * 8 + [1] * 12 + [0] * 4] * 12
+TERMS = {
+    "rising tiers": {"energyratestructure": [tiers(0.1, 0.15, 0.3, limits=(4000, 9000), unit="kWh")]},
+    "daily tiers": {"energyratestructure": [tiers(0.2, 0.1, limits=[200], unit="kWh daily")]},
+    "tiers by demand": {"energyratestructure": [tiers(0.2, 0.1, 0.05, limits=(60, 130), unit="kWh/kW")]},
+    "tiers by time of use": {
+        "energyratestructure": [tiers(low, high, limits=[5000]) for low, high in ((0.1, 0.12), (0.2, 0.35))],
+        "energyweekdayschedule": DAYTIME,
+    },
+    "demand tiers": {
+        "flatdemandstructure": [tiers(10, 14, 5, limits=(20, 50))],
+        "demandratestructure": [tiers(1, 2, limits=[30]), tiers(9, 6, limits=[30])],
+        "demandweekdayschedule": DAYTIME,
+        "demandweekendschedule": ALL_DAY,
+    },
+    "monthly minimum": {"mincharge": 1800, "minchargeunits": "$/month", "fixedmonthlycharge": 100},
+    "daily minimum": {"mincharge": 55, "minchargeunits": "$/day"},
+    "yearly minimum": {"mincharge": 20_000, "minchargeunits": "$/year"},
+}
+
+
 @pytest.mark.real_data
-@pytest.mark.parametrize(
-    ("name", "field"),
-    [
-        ("peco_gs_ht", "coincidentratestructure"),
-        ("south_central_ppd_lp1", "energyratestructure .tiers in kWh/kW"),
-    ],
-)
-def test_real_records_with_other_charges_are_refused(data_folder, name, field):
-    with pytest.raises(UserError, match=field):
-        Tariff.parse({"urdb": data_folder / f"tariffs/{name}.json"}, "site.toml")
+@pytest.mark.parametrize(("pv_share", "rule"), [(0, "Net Metering"), (0.4, "Net Metering"), (0.4, None)])
+@pytest.mark.parametrize("name", TERMS)
+def test_tiers_and_minimums_agree_with_pysam(tmp_path, year, name, pv_share, rule):
+    load(tmp_path, RECORD | TERMS[name] | ({"dgrules": rule} if rule else {}))
+    case = tmp_path / "rate.json", year["load_kw"], pv_share * year["pv_kw"]
+    assert gridcast_bill(*case) == approx(pysam_bill(*case), rel=1e-3)
 
 
 @pytest.mark.parametrize(
     "extra",
     [
-        {"mincharge": 50},
+        {"minchargeunits": "$/kW", "mincharge": 50},
         {"demandreactivepowercharge": 0.4},
         {"dgrules": "Buy All Sell All"},
         {"flatdemandunit": "kVA"},
-        {"flatdemandstructure": [[{"rate": 10, "max": 50}, {"rate": 8}]]},
+        {"energyratestructure": [tiers(0.1, 0.2, limits=[9], unit="kWh/hp")]},
+        {"energyratestructure": [[{"rate": 1, "max": 9, "sell": 1}, {"rate": 1, "sell": 2}]]},
         {"somethingnew": 3},
     ],
 )

@@ -1,18 +1,18 @@
 """The grid connection on the central outlook: the power balance, its limits and the bill."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from pyomo.core import Binary, Constraint, ConstraintList, Var
+from pyomo.core import Binary, Constraint, Var
 
 from gridcast_scheduler.arrays import TINY_KW, Floats, runs
 from gridcast_scheduler.findings import Shortfall, amount
 from gridcast_scheduler.horizon import Horizon
 from gridcast_scheduler.model.assets.base import AssetBlock
 from gridcast_scheduler.model.block import Block, BlockSolution, Limit, ModelBlock
-from gridcast_scheduler.valuation.peaks import peak_prices
+from gridcast_scheduler.model.demand_charges import DemandCharges
 
 CRITICAL = 40
 """Critical load outranks every other soft constraint by about this factor."""
@@ -26,30 +26,17 @@ class GridBlock(ModelBlock):
         self.assets = assets
         # With no device to draw on a surplus, the bound on export alone keeps bought energy off the grid.
         self.guards_export = not horizon.tariff.reexport and bool(horizon.microgrid.devices)
-        charges, count = horizon.rates.demand, len(horizon.rates.demand)
-        within = np.reshape(
-            [charge.ratchet_on(other) for charge in charges for other in charges], (count, count)
-        )
-        self.billed_shares = np.vstack([np.eye(count) + within, horizon.ratchets.shares])
-        """The share of each metered peak that is billed in each month, within the horizon and after it."""
         self.curtailable_kw = horizon.curtailable_of(horizon.flows)
         self.highest_kw = horizon.net_kw + self.curtailable_kw + sum(block.most_kw for block in assets)
         self.lowest_kw = horizon.net_kw + sum(block.least_kw for block in assets)
+        self.demand = DemandCharges(horizon, self.highest_kw)
 
     @property
     def shape(self) -> Hashable:
-        charges = self.horizon.rates.demand
-        windows = tuple((c.window.tobytes(), c.step.tobytes(), c.weight.tobytes()) for c in charges)
-        return (
-            windows,
-            self.billed_shares.tobytes(),
-            self.guards_export,
-            self.horizon.outage.any(),
-            self.elastic,
-        )
+        return self.demand.shape, self.guards_export, self.horizon.outage.any(), self.elastic
 
     def numbers(self) -> Mapping[str, ArrayLike]:
-        horizon, prices = self.horizon, peak_prices(self.horizon)
+        horizon = self.horizon
         return {
             "net_kw": horizon.net_kw,
             "curtailable_kw": self.curtailable_kw,
@@ -62,8 +49,7 @@ class GridBlock(ModelBlock):
             * horizon.outage,
             "buy_price": horizon.buy_price,
             "sell_price": horizon.rates.export_price,
-            "free_peak_kw": np.append(prices.floors_kw(), prices.ratchets.floor_kw),
-            "peak_price": np.append([price.per_kw for price in prices.charges], prices.ratchets.per_kw),
+            **self.demand.numbers(),
             "least_kw": [block.least_kw for block in self.assets] if self.guards_export else [],
             "tie_price": horizon.tie_price,
             "unserved_price": CRITICAL * horizon.violation_penalty,
@@ -107,7 +93,7 @@ class GridBlock(ModelBlock):
             hours * block.buy_price[t] * block.buy[t] - hours * block.sell_price[t] * block.sell[t]
             for t in steps
         )
-        block.bill = energy + self.add_peaks(block, "peak", lambda t: block.buy[t])
+        block.bill = energy + self.demand.add(block, "peak", lambda t: block.buy[t])
         block.costs += [
             # What there is goes to the earlier hours, since the grid may come back early.
             block.unserved_price
@@ -117,21 +103,6 @@ class GridBlock(ModelBlock):
             block.tie_price * hours * sum((400 - 100 * t / len(steps)) * block.curtailed[t] for t in steps),
             block.tie_price * hours * 10 * sum(block.sell.values()),
         ]
-
-    def add_peaks(self, block: Block, name: str, import_kw: Callable[[int], Any]) -> Any:
-        """Add one scenario's peaks to a block, and return what they add to the demand charges."""
-        grid, charges = block.model().grid, self.horizon.rates.demand
-        peaks = Var(range(len(charges)), bounds=(0, None))
-        billed = Var(range(len(self.billed_shares)), bounds=lambda b, m: (grid.free_peak_kw[m], None))
-        metering = ConstraintList()
-        for suffix, component in (("", peaks), ("_billed", billed), ("_metering", metering)):
-            block.add_component(name + suffix, component)
-        for k, charge in enumerate(charges):
-            for window in charge.windows():
-                metering.add(sum(weight * import_kw(t) for t, weight in window) <= peaks[k])
-        for m, k in np.argwhere(self.billed_shares).tolist():
-            metering.add(float(self.billed_shares[m, k]) * peaks[k] <= billed[m])
-        return sum(grid.peak_price[m] * billed[m] for m in billed)
 
     def _stretch(self, block: Block, exchange: list[Any]) -> list[Any]:
         """The smallest repair raises the limits least, and then passes them for the least energy."""

@@ -91,7 +91,7 @@ class ScenarioBlock(ModelBlock):
                 + block.overload_price[t] * (block.overload[s, t] + block.overflow[s, t])
                 for t in steps
             )
-            peaks = self.grid.add_peaks(block, f"peak{s}", lambda t: block.buy[s, t] + block.overload[s, t])
+            peaks = self.grid.demand.add(block, f"peak{s}", lambda t: block.buy[s, t] + block.overload[s, t])
             return hours * energy + peaks + absorbing[s]
 
         block.balance = Constraint(scenarios, steps, rule=balance)

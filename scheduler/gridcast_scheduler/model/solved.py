@@ -15,7 +15,7 @@ from gridcast_scheduler.model.backend.highs import Solution
 from gridcast_scheduler.model.block import BlockSolution, Limit, ModelBlock
 from gridcast_scheduler.model.builder import ModelBuilder
 from gridcast_scheduler.model.tables import flow_table
-from gridcast_scheduler.tariff.billing import YEAR_HOURS
+from gridcast_scheduler.tariff.billing import YEAR_HOURS, bill
 
 
 @dataclass(frozen=True)
@@ -54,11 +54,21 @@ class SolvedModel:
             check_money(
                 f"the peak '{charge.name}'", peak_kw, max(charge.peak_kw(table["grid_kw"]), peak_kw), 1
             )
+        if self.builder.grid.demand.is_nonlinear:
+            self._check_fees(table, scale)
         wear = sum(block.modelled_wear(self.of(block)) for block in self.builder.batteries)
         check_money(
             "wear", wear + sum(ev.spending(record).wear for ev in horizon.microgrid.ev), cost.wear, scale
         )
         return cost
+
+    def _check_fees(self, table: Table, scale: float) -> None:
+        """The model may count a fee higher than the bill does, since it allows for the days to come."""
+        horizon, grid = self.builder.horizon, self.builder.grid
+        peaks = bill(horizon.rates, table["grid_kw"], horizon.state.peaks).peaks
+        for fee, counted in zip(horizon.rates.fees, grid.demand.modelled_fees(self.of(grid)), strict=True):
+            due = float(fee.curve(fee.billed_kw(peaks)))
+            check_money(f"the demand charge '{fee.name}'", counted, max(due, counted), scale)
 
     def shortfalls(self) -> Iterator[Shortfall]:
         for model_block in self.builder.blocks.values():

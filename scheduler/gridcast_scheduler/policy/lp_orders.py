@@ -55,8 +55,9 @@ def _site_orders(horizon: Horizon, table: Table) -> Table:
 def _peak_cap_kw(horizon: Horizon, grid_kw: Floats) -> Floats:
     """Return the peak to defend in each step: the planned one, or the one that is paid for already."""
     cap = np.full(horizon.steps, np.inf)
-    for charge, free_kw in zip(horizon.rates.demand, peak_prices(horizon).free_kw(), strict=True):
-        level = max(free_kw, charge.peak_kw(grid_kw))
+    charges = horizon.rates.demand
+    levels_kw = peak_prices(horizon).free_kw(reached_kw=[charge.peak_kw(grid_kw) for charge in charges])
+    for charge, level in zip(charges, levels_kw, strict=True):
         cap[charge.covers] = np.minimum(cap[charge.covers], level)
     return cap
 

@@ -1,96 +1,118 @@
-"""Demand charges: their settings, and the meter's windows in each billing month."""
+"""The site file's `[[tariff.demand]]` tables."""
 
-from collections.abc import Iterator, Sequence
-from typing import Annotated
+from functools import cached_property
+from itertools import pairwise
+from typing import Annotated, Literal, Self
 
-import numpy as np
-import pandas as pd
-from numpy.typing import NDArray
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from gridcast_core.days import step_of
-from gridcast_scheduler.tariff.hours import DAY_SECONDS, Hours, MonthNumbers, Slots
-from gridcast_scheduler.tariff.rates import DemandCharge
+from gridcast_core.settings import AnyCase, OneOrMore, Settings
+from gridcast_scheduler.tariff.fee_curve import FeeCurve, Kink
+from gridcast_scheduler.tariff.hours import Hours, MonthNumbers
+
+ALL_HOURS = "all_hours"
+MOST_KINKS = 50
+MOST_RATCHET_MONTHS = 60
+
+
+class DemandStep(Settings):
+    """One of the fixed fees of a charge that goes in steps."""
+
+    from_kw: float = Field(ge=0)
+    """The fee is due from this demand up to the next step's."""
+    fee: float = Field(ge=0)
+    """The whole fee for the period."""
+
+
+class DemandTier(Settings):
+    """Another price for the demand above some level."""
+
+    from_kw: float = Field(gt=0)
+    """Where the tier begins."""
+    charge_per_kw: float = Field(ge=0)
+    """The price of each kW from there up to the next tier."""
 
 
 class Demand(Hours):
-    """A charge on each billing month's highest import within some hours."""
+    """A charge on each billing month's or year's highest import within some hours."""
 
     name: Annotated[str, Field(min_length=1)] | None = None
     """Names the peak in the state file. Entries with one name share one peak, and so can add up hours."""
-    charge_per_kw: float = Field(ge=0)
-    """The price of each kW of that peak."""
+    period: Annotated[Literal["month", "year"], AnyCase] = "month"
+    """Whether it is billed for each month, or once for each calendar year."""
+    highest_days: int = Field(default=1, ge=1, le=28)
+    """Billed demand is the mean of this many of the highest daily peaks."""
+    minimum_kw: float = Field(default=0, ge=0)
+    """At least this demand is billed."""
+    charge_per_kw: float | None = Field(default=None, ge=0)
+    """The price of each kW of billed demand, for the whole period. Needed unless there are `steps`."""
+    tiers: Annotated[tuple[DemandTier, ...], OneOrMore] = Field(default=(), max_length=MOST_KINKS)
+    """Other prices for the kW above some levels."""
+    steps: Annotated[tuple[DemandStep, ...], OneOrMore] = Field(default=(), max_length=MOST_KINKS)
+    """Fixed fees by billed demand, in place of a price for each kW."""
     ratchet: float = Field(default=0, ge=0, le=1)
     """Billed demand is at least this share of the highest peak of the months before."""
-    ratchet_months: int = Field(default=11, ge=1, le=60)
+    ratchet_months: int = Field(default=11, ge=1, le=MOST_RATCHET_MONTHS)
     """How many months the ratchet looks back."""
     ratchet_set_in: MonthNumbers = tuple(range(1, 13))
     """The months whose peaks count for the ratchet."""
 
+    @model_validator(mode="after")
+    def _has_one_price(self) -> Self:
+        if self.steps and (self.charge_per_kw or self.tiers):
+            other = "tiers" if self.tiers else "charge_per_kw"
+            raise ValueError(f"steps and {other} both price the same peak. Keep one, or write two entries.")
+        if not self.steps and self.charge_per_kw is None:
+            raise ValueError("charge_per_kw is missing. Add it, or give steps.")
+        for key, levels in (("steps", self.steps), ("tiers", self.tiers)):
+            if len({level.from_kw for level in levels}) < len(levels):
+                raise ValueError(f"two of its {key} have the same from_kw. Keep one.")
+        if any(kink.jump < 0 for kink in self.curve.kinks):
+            raise ValueError("in its steps, a higher from_kw has a lower fee. Give each step's whole fee.")
+        return self
+
+    @model_validator(mode="after")
+    def _ratchets_monthly_peaks(self) -> Self:
+        if self.ratchet and (self.period == "year" or self.highest_days > 1):
+            other = 'period = "year"' if self.period == "year" else "highest_days"
+            raise ValueError(f"ratchet looks back to monthly peaks, so it cannot go with {other}. Keep one.")
+        return self
+
     @property
     def label(self) -> str:
-        """The name, or else one made of the hours, so that reordering the site file moves no peak."""
-        days = "" if len(self.days) == 7 else "_".join(self.days) + "_"
+        """The name, or else one made of the terms, so that reordering the site file moves no peak."""
         whole_day = self.start == "00:00" and self.end in ("00:00", "24:00")
-        return self.name or days + ("all_hours" if whole_day else f"{self.start}-{self.end}")
+        words = [
+            *(self.days if len(self.days) < 7 else ()),
+            ALL_HOURS if whole_day else f"{self.start}-{self.end}",
+        ]
+        words += ["yearly"] if self.period == "year" else []
+        words += [f"highest_{self.highest_days}"] if self.highest_days > 1 else []
+        return self.name or "_".join(words)
 
+    @property
+    def period_months(self) -> int:
+        return 12 if self.period == "year" else 1
 
-def period_name(month: int) -> str:
-    """Name a billing month, numbered from January 1970, by the month in which it begins."""
-    return f"{1970 + month // 12}-{month % 12 + 1:02}"
+    @cached_property
+    def curve(self) -> FeeCurve:
+        fees = dict(sorted({0.0: 0.0, **{step.from_kw: step.fee for step in self.steps}}.items()))
+        prices = {0.0: self.charge_per_kw or 0.0, **{tier.from_kw: tier.charge_per_kw for tier in self.tiers}}
+        jumps = [Kink(edge, 0.0, fees[edge] - fees[below]) for below, edge in pairwise(fees)]
+        bends = [Kink(edge, prices[edge] - prices[below], 0.0) for below, edge in pairwise(sorted(prices))]
+        return FeeCurve(prices[0], fees[0], tuple(kink for kink in jumps + bends if kink.jump or kink.per_kw))
 
-
-def month_seconds(month: int | NDArray[np.int64], billing_day: int) -> NDArray[np.int64]:
-    """Return the local clock at the start of billing months, in seconds since 1970."""
-    starts = np.asarray(month).astype("datetime64[M]").astype("datetime64[s]").astype(np.int64)
-    return starts + (billing_day - 1) * DAY_SECONDS
-
-
-def demand_charges(
-    entries: Sequence[Demand], index: pd.DatetimeIndex, slots: Slots, meter: pd.Timedelta, billing_day: int
-) -> Iterator[DemandCharge]:
-    """Yield a charge for each name and each billing month in which some step counts towards it."""
-    if not entries:
-        return
-    steps = np.broadcast_to(np.arange(len(index))[:, None], slots.wall.shape)
-    windows = steps
-    if meter > step_of(index):
-        # Counted in real time from the local clock's first reading, so a repeated hour has its own windows.
-        elapsed = slots.wall[0, 0] + slots.seconds * np.arange(steps.size).reshape(steps.shape)
-        windows = elapsed // round(meter.total_seconds())
-    months = slots.months(billing_day)
-    held = [(entry, entry.holds(slots)) for entry in entries]
-    for month in range(months[0, 0], months[-1, -1] + 1):
-        in_month = months == month
-        begins, ends = month_seconds(np.array([month, month + 1]), billing_day)
-        share_left = max(0, ends - slots.wall[-1, -1] - slots.seconds) / (ends - begins)
-        for name in dict.fromkeys(entry.label for entry in entries):
-            parts = [(entry, hours & in_month) for entry, hours in held if entry.label == name]
-            counted = np.any([hours for _, hours in parts], axis=0)
-            if not counted.any():
-                continue
-            # Where a season changes within a billing month, each price holds for its share of the time.
-            price = np.average([e.charge_per_kw for e, _ in parts], weights=[h.sum() for _, h in parts])
-            entry = next(entry for entry, hours in parts if hours.any())
-            earlier = range(month - entry.ratchet_months, month) if entry.ratchet else ()
-            yield DemandCharge(
-                name,
-                period_name(month),
-                float(price),
-                *_weights(windows[counted], steps[counted]),
-                covers=np.asarray(counted.any(axis=1)),
-                ratchet=entry.ratchet,
-                ratchet_periods=tuple(period_name(m) for m in earlier if m % 12 + 1 in entry.ratchet_set_in),
-                share_left=float(share_left),
+    def require_same_peak(self, other: "Demand") -> None:
+        """Refuse an entry of the same label that could not be billed on one peak with this one."""
+        for key in ("period", "highest_days"):
+            if getattr(self, key) != getattr(other, key):
+                raise ValueError(
+                    f"two demand charges have the name '{self.label}' and differ in {key}. "
+                    "Give each its own name."
+                )
+        overlap = self.period == "year" or set(self.months) & set(other.months)
+        if overlap and not (self.name and (self.curve, self.minimum_kw) == (other.curve, other.minimum_kw)):
+            raise ValueError(
+                f"two demand charges are both '{self.label}' in the same {self.period}. "
+                "Give each its own name, or the same name and charge_per_kw if they share one peak."
             )
-
-
-def _weights(
-    windows: NDArray[np.int64], steps: NDArray[np.int64]
-) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.float64]]:
-    """Join the slots of one window and step. A window that is cut short is averaged over what there is."""
-    opens = np.r_[True, windows[1:] != windows[:-1]]
-    firsts = np.flatnonzero(opens | np.r_[True, steps[1:] != steps[:-1]])
-    number = np.cumsum(opens) - 1
-    weight = np.diff(firsts, append=len(steps)) / np.bincount(number)[number[firsts]]
-    return number[firsts], steps[firsts], weight

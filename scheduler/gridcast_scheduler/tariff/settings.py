@@ -1,6 +1,7 @@
 """The site file's `[tariff]` table."""
 
 import re
+from collections.abc import Iterator
 from datetime import date
 from itertools import combinations
 from math import gcd
@@ -16,12 +17,17 @@ from gridcast_core.days import HOUR, step_of
 from gridcast_core.errors import UserError
 from gridcast_core.names import column_name
 from gridcast_core.settings import Settings, SitePath
-from gridcast_scheduler.tariff.demand import Demand, demand_charges, month_seconds, period_name
+from gridcast_scheduler.tariff.demand import ALL_HOURS, MOST_RATCHET_MONTHS, Demand
+from gridcast_scheduler.tariff.energy_tiers import EnergyTier, TierRates
 from gridcast_scheduler.tariff.hours import DAY_SECONDS, Hours, Slots
-from gridcast_scheduler.tariff.rates import DemandCharge, Peaks, Rates
+from gridcast_scheduler.tariff.peaks import DemandCharge, Peaks, demand_charges
+from gridcast_scheduler.tariff.periods import BillingPeriod, equal_runs
+from gridcast_scheduler.tariff.rates import MonthRun, Rates
 from gridcast_scheduler.tariff.urdb import urdb_settings
 
 USUAL_METER_MINUTES = 15
+MOST_FACTOR = 3
+"""No tax triples a price, so a larger factor is a percentage typed by mistake."""
 UNPAID_EXPORT = (
     "The tariff's record gives no price for export, so export earns nothing. "
     "Set export_price, or net_metering = true, under [tariff]."
@@ -79,12 +85,18 @@ class Tariff(Settings):
     """The price of a kWh bought: a number, or the name of a column. Needed unless periods cover all hours."""
     import_adder_per_kwh: float = 0
     """Fees and taxes on top of every import price."""
+    import_factor: float = Field(default=1, gt=0, le=MOST_FACTOR)
+    """Multiplies every import price and its adder: 1.25 for 25% VAT."""
     export_price: NumberOrColumn = 0.0
     """The price of a kWh sold: a number, or the name of a column."""
     export_adder_per_kwh: float = 0
     """Added to every export price. A fee is negative."""
+    export_factor: float = Field(default=1, ge=0, le=MOST_FACTOR)
+    """Multiplies every export price and its adder."""
     period: tuple[Period, ...] = ()
     """Time-of-use and seasonal prices."""
+    tier: tuple[EnergyTier, ...] = ()
+    """Other prices for what a billing month uses beyond some amount."""
     holidays: tuple[date, ...] = ()
     """Dates that are priced as Sundays."""
     net_metering: bool = False
@@ -95,7 +107,7 @@ class Tariff(Settings):
     """The price of each kW of a billing month's highest import."""
     demand_ratchet: float = Field(default=0, ge=0, le=1)
     """That charge bills at least this share of the highest peak of the months before."""
-    demand_ratchet_months: int = Field(default=11, ge=1, le=60)
+    demand_ratchet_months: int = Field(default=11, ge=1, le=MOST_RATCHET_MONTHS)
     """How many months that ratchet looks back."""
     demand: tuple[Demand, ...] = ()
     """Demand charges for some hours or seasons, on top of `demand_charge_per_kw`."""
@@ -107,6 +119,10 @@ class Tariff(Settings):
     """A standing charge for each month."""
     fixed_per_day: float = 0
     """A standing charge for each day."""
+    minimum_per_month: float = Field(default=0, ge=0)
+    """A month's bill, with its standing and demand charges, is at least this."""
+    minimum_per_year: float = Field(default=0, ge=0)
+    """A year's is at least this."""
     remarks: tuple[str, ...] = ()
     """Sentences that reports repeat, such as the terms that a URDB record gives only in words."""
 
@@ -122,7 +138,7 @@ class Tariff(Settings):
         sells = record["net_metering"] or any(hours["export_price"] is not None for hours in record["period"])
         if not sells and not own.keys() & {"net_metering", "export_price"}:
             record["remarks"].insert(0, UNPAID_EXPORT)
-        for key in ("period", "demand", "remarks"):
+        for key in ("period", "tier", "demand", "remarks"):
             if isinstance(own.get(key), list | tuple):
                 own[key] = [*record[key], *own[key]]
         return record | own
@@ -138,13 +154,11 @@ class Tariff(Settings):
                 f"demand_interval_minutes is {self.demand_interval_minutes}, which does not divide a day. "
                 "Meters commonly use 15, 30 or 60."
             )
+        if len(units := sorted({tier.limit[0] for tier in self.tier})) > 1:
+            raise ValueError(f"its tiers begin by both {units[0]} and {units[1]}. Use one for all.")
         for one, other in combinations(self._demand_entries(), 2):
-            shared = one.label == other.label and set(one.months) & set(other.months)
-            if shared and not (one.name and one.charge_per_kw == other.charge_per_kw):
-                raise ValueError(
-                    f"two demand charges are both '{one.label}' in the same month. "
-                    "Give each its own name, or the same name and charge_per_kw if they share one peak."
-                )
+            if one.label == other.label:
+                one.require_same_peak(other)
         return self
 
     @property
@@ -161,7 +175,9 @@ class Tariff(Settings):
     @property
     def price_step(self) -> pd.Timedelta:
         """The longest step, up to an hour, on which every period begins and ends."""
-        return pd.Timedelta(seconds=gcd(3600, *(part.grain_seconds for part in (*self.period, *self.demand))))
+        return pd.Timedelta(
+            seconds=gcd(3600, *(part.grain_seconds for part in (*self.period, *self.tier, *self.demand)))
+        )
 
     def hidden_peaks(self, data_step: pd.Timedelta) -> list[str]:
         """Return a sentence if data of this step is too coarse to show the peaks that are billed."""
@@ -185,36 +201,38 @@ class Tariff(Settings):
         slots, meter = self._slots(index, data_step)
         held = [period.holds(slots) for period in self.period]
 
-        def by_step(key: str) -> NDArray[np.float64]:
+        def by_slot(key: str) -> NDArray[np.float64]:
             values = _values(getattr(self, key), frame, slots)
             for period, hours in zip(self.period, held, strict=True):
                 if getattr(period, key) is not None:
                     values = np.where(hours, _values(getattr(period, key), frame, slots), values)
             self._require_complete(values, index, key)
-            return np.asarray(values.mean(axis=1))
+            return values
 
-        import_price = by_step("import_price") + by_step("import_adder_per_kwh")
-        export_price = by_step("export_price") + self.export_adder_per_kwh
-        months = slots.months(self.billing_day)
-        month_length = month_seconds(months + 1, 1) - month_seconds(months, 1)
-        fixed_per_second = self.fixed_per_month / month_length + self.fixed_per_day / DAY_SECONDS
+        energy_price = by_slot("import_price")
+        import_price = self.import_factor * (energy_price + by_slot("import_adder_per_kwh")).mean(axis=1)
+        export_price = self.export_factor * (by_slot("export_price").mean(axis=1) + self.export_adder_per_kwh)
+        months = tuple(self._months(slots))
         return Rates(
             index,
             step_of(index) / HOUR,
             import_price,
             import_price if self.net_metering else export_price,
-            tuple(demand_charges(self._demand_entries(), index, slots, meter, self.billing_day)),
-            fixed=float(fixed_per_second.sum() * slots.seconds),
+            self._demand_charges(index, slots, meter),
+            fixed=sum(month.fixed for month in months),
+            months=months,
             surplus_price=export_price if self.net_metering else None,
+            tiers=TierRates.of(self.tier, slots, energy_price, self.import_factor) if self.tier else None,
+            minimum_per_month=self.minimum_per_month,
+            minimum_per_year=self.minimum_per_year,
         )
 
     def demand_charges(self, index: pd.DatetimeIndex) -> tuple[DemandCharge, ...]:
         """Return the demand charges on some steps. Unlike `rates`, this needs no prices."""
-        slots, meter = self._slots(index, None)
-        return tuple(demand_charges(self._demand_entries(), index, slots, meter, self.billing_day))
+        return self._demand_charges(index, *self._slots(index, None))
 
     def peaks_from(self, grid_kw: "pd.Series[float]") -> Peaks:
-        """Return the peaks in a regular history of grid exchange. A month with no reading has no entry."""
+        """Return the peaks in a regular history of grid exchange. A period with no reading has no entry."""
         peaks: Peaks = {}
         values = grid_kw.to_numpy(dtype=float)
         for charge in self.demand_charges(pd.DatetimeIndex(grid_kw.index)) if len(values) else ():
@@ -222,20 +240,73 @@ class Tariff(Settings):
                 peaks.setdefault(charge.name, {})[charge.period] = charge.peak_kw(values)
         return peaks
 
-    def peaks_at(self, time: pd.Timestamp, peak_kw: float) -> Peaks:
-        """Return peaks that say: in the billing month of `time`, every charge has reached `peak_kw`."""
-        day = time.date().toordinal() - self.billing_day + 1
-        first = date.fromordinal(day)
-        period = period_name((first.year - 1970) * 12 + first.month - 1)
-        return {entry.label: {period: peak_kw} for entry in self._demand_entries()}
+    def current_periods(self, time: pd.Timestamp) -> dict[str, list[str]]:
+        """Return for each demand charge the keys in `Peaks` of the month or year that `time` is billed in."""
+        return {
+            entry.label: self._period(entry, time).keys(entry.highest_days)
+            for entry in self._demand_entries()
+        }
+
+    def peaks_at(self, time: pd.Timestamp, peak_kw: float, known: Peaks | None = None) -> Peaks:
+        """Return peaks that say: up to `time`, the highest import of the billing period was `peak_kw`.
+
+        A mean of daily peaks keeps the lower days that are `known`. With none known, all were this high.
+        Beside a monthly charge, the figure is the month's, and only raises a yearly one.
+        """
+        entries, peaks = self._demand_entries(), Peaks()
+        for entry in entries:
+            keys = [key for key in self.current_periods(time)[entry.label] if key <= f"{time:%Y-%m-%d}"]
+            recorded = {key: kw for key, kw in (known or {}).get(entry.label, {}).items() if key in keys}
+            if entry.period == "year" and any(other.period == "month" for other in entries):
+                highest_kw = max([peak_kw, *recorded.values()])
+            else:
+                highest_kw = peak_kw
+            top_kw = min(max(recorded.values(), default=0), highest_kw)
+            highest = [key for key, kw in recorded.items() if kw >= top_kw] or keys[: entry.highest_days]
+            peaks[entry.label] = dict.fromkeys(highest, highest_kw)
+        return peaks
+
+    def peaks_since(self, time: pd.Timestamp) -> date:
+        """Return the first day whose import can still bear on the demand charges at `time`."""
+        periods = [
+            self._period(entry, time).shifted(-entry.ratchet_months if entry.ratchet else 0)
+            for entry in self._demand_entries()
+        ]
+        return min((period.first_day for period in periods), default=time.date())
+
+    def _period(self, entry: Demand, time: pd.Timestamp) -> BillingPeriod:
+        return BillingPeriod.around(time.date(), entry.period_months, self.billing_day)
 
     def _demand_entries(self) -> list[Demand]:
+        entries = [entry for entry in self.demand if entry.curve.is_charged or entry.ratchet]
+        # Tiers for each kW need the peak metered, even where it has no price of its own.
+        meters_tiers = any(tier.from_kwh_per_kw for tier in self.tier) and all(
+            entry.label != ALL_HOURS for entry in entries
+        )
         all_hours = Demand.model_construct(
             charge_per_kw=self.demand_charge_per_kw,
             ratchet=self.demand_ratchet,
             ratchet_months=self.demand_ratchet_months,
         )
-        return [entry for entry in (all_hours, *self.demand) if entry.charge_per_kw or entry.ratchet]
+        return [all_hours, *entries] if self.demand_charge_per_kw or meters_tiers else entries
+
+    def _demand_charges(
+        self, index: pd.DatetimeIndex, slots: Slots, meter: pd.Timedelta
+    ) -> tuple[DemandCharge, ...]:
+        charges = demand_charges(self._demand_entries(), index, slots, meter, self.billing_day)
+        return tuple(sorted(charges, key=lambda charge: charge.fee.period.first_month))
+
+    def _months(self, slots: Slots) -> Iterator[MonthRun]:
+        months, step_days = slots.months(self.billing_day), slots.wall.shape[1] * slots.seconds / DAY_SECONDS
+        for month, steps in equal_runs(months[:, 0]):
+            period = BillingPeriod(month, 1, self.billing_day)
+            days = (steps.stop - steps.start) * step_days
+            # Measured on the local clock, a month with a change of clock is whole too.
+            clock_days = (
+                slots.wall[steps.stop - 1, 0] - slots.wall[steps.start, 0]
+            ) / DAY_SECONDS + step_days
+            fixed = days * (self.fixed_per_month / period.days + self.fixed_per_day)
+            yield MonthRun(period, steps, float(clock_days / period.days), fixed)
 
     def _slots(self, index: pd.DatetimeIndex, data_step: pd.Timedelta | None) -> tuple[Slots, pd.Timedelta]:
         minutes = self.demand_interval_minutes

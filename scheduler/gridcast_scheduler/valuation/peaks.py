@@ -4,8 +4,10 @@ A peak costs nothing if the rest of the month passes it anyway. The last weeks s
 each of their days has a lowest peak that the batteries could have held, and the days left are like those.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
@@ -13,24 +15,21 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from gridcast_core.days import HOUR, step_of
-from gridcast_core.names import GENERATION
 from gridcast_scheduler.arrays import Floats
 from gridcast_scheduler.horizon import Horizon
-from gridcast_scheduler.tariff import DemandCharge
+from gridcast_scheduler.tariff import DemandCharge, DemandFee
 from gridcast_scheduler.tariff.ratchets import Ratchets
+from gridcast_scheduler.valuation.fee_price import FREE_CHANCE, FeePrice
 
 # These were set by hand, on the development data that docs/benchmarks/studies.md names.
 PAST_DAYS = 28
 LEAST_PAST_DAYS = 7
-MONTH_DAYS = 30.4
 READY_SHARE = 0.6
 """Without foresight, about this share of a battery's energy is there for a peak."""
 INDEPENDENT_SHARE = 0.5
 """Weather and work come in spells, so the days left count as fewer independent ones."""
 DRIFT = 1 + 0.05 * np.array([-1.28, -0.52, 0, 0.52, 1.28])
 """Five equally likely shifts of the coming weeks: the normal quantiles 0.1 to 0.9, at a spread of 5%."""
-FREE_CHANCE = 0.25
-"""The linear program takes a peak as free where it has no more than this chance to be the month's."""
 
 
 class Past(NamedTuple):
@@ -42,45 +41,28 @@ class Past(NamedTuple):
 
 
 @dataclass(frozen=True)
-class PeakPrice:
-    """One demand charge in its own month."""
-
-    per_kw: float
-    floor_kw: float
-    """This much is billed already."""
-    later_kw: Floats
-    """The peaks that the rest of the month may bring, in rising order."""
-    chances: Floats
-
-    def passed_kw(self, chance: float) -> float:
-        """Return a level that the rest of the month reaches anyway, but for this chance."""
-        return float(self.later_kw[np.searchsorted(self.chances.cumsum(), chance)])
-
-    def expected(self, peak_kw: ArrayLike) -> Floats:
-        """Return the month's expected charge, if the horizon peaks at this level."""
-        billed_kw = np.maximum(np.maximum(peak_kw, self.floor_kw)[..., None], self.later_kw)
-        return np.asarray(self.per_kw * billed_kw @ self.chances)
-
-
-@dataclass(frozen=True)
 class PeakPrices:
-    """The horizon's demand charges, over every month that its peaks bind."""
+    """The horizon's demand charges, over every month that the peaks of `rates.demand` bind."""
 
-    charges: list[PeakPrice]
+    fees: list[FeePrice]
     ratchets: Ratchets
 
-    def floors_kw(self, chance: float = FREE_CHANCE) -> Floats:
-        """Return what each charge bills in its own month anyway, but for this chance."""
-        return np.array([max(price.floor_kw, price.passed_kw(chance)) for price in self.charges])
-
-    def free_kw(self, chance: float = FREE_CHANCE) -> Floats:
-        """Return the peaks that add to no month's bill, but for this chance."""
-        return np.minimum(self.floors_kw(chance), self.ratchets.free_kw)
-
     def expected(self, peaks_kw: Floats) -> Floats:
-        """Return the expected charges of all those months, given the horizon's peaks as [..., charge]."""
-        own_months = sum(price.expected(peaks_kw[..., k]) for k, price in enumerate(self.charges))
-        return np.asarray(own_months + self.ratchets.cost(peaks_kw))
+        """Return the expected charges of all those months, given the horizon's peaks as [..., peak]."""
+        return np.asarray(sum(price.expected(peaks_kw) for price in self.fees) + self.ratchets.cost(peaks_kw))
+
+    def free_kw(self, chance: float = FREE_CHANCE, reached_kw: ArrayLike = 0.0) -> Floats:
+        """Return the highest peaks that cost no more than `reached_kw` does, but for this chance."""
+        free_kw = self.ratchets.free_kw
+        reached_kw = np.full(free_kw.shape, reached_kw, dtype=float)
+        for price in self.fees:
+            free_kw[price.places] = np.minimum(free_kw[price.places], price.free_kw(reached_kw, chance))
+        return np.asarray(np.maximum(free_kw, reached_kw))
+
+    def edges_kw(self, place: int, chance: float = FREE_CHANCE) -> list[float]:
+        """Return the levels of one peak that stay just below each step of its fee. They are worth trying."""
+        price = next(price for price in self.fees if place in price.places)
+        return [float(edge_kw[price.places.index(place)]) for edge_kw in price.edges_kw(chance)]
 
 
 @lru_cache(maxsize=2)
@@ -94,8 +76,7 @@ def recent_past(horizon: Horizon) -> Past | None:
     index = pd.date_range(end=end - step, periods=PAST_DAYS * per_day, freq=step).tz_convert(
         horizon.timeline.zone
     )
-    made_kw = sum(np.nan_to_num(past[name].to_numpy(dtype=float)) for name in GENERATION if name in past)
-    net_kw = np.append(past["load_kw"].to_numpy(dtype=float) - made_kw, np.nan)
+    net_kw = np.append(horizon.outlook.past_net_kw, np.nan)
     rows = (index[0] - past.index[0]) // step + np.arange(len(index))
     return Past(
         index, net_kw[np.where((rows >= 0) & (rows < len(past)), rows, -1)].reshape(PAST_DAYS, per_day)
@@ -107,30 +88,62 @@ def peak_prices(horizon: Horizon) -> PeakPrices:
     """Return the price of each of the horizon's demand charges. With no past, every new kW costs in full."""
     past = recent_past(horizon) if horizon.rates.demand else None
     earlier = horizon.tariff.demand_charges(past.times) if past else ()
-    prices = []
-    for charge in horizon.rates.demand:
-        later_kw, chances = np.zeros(1), np.ones(1)
-        covers = [other.covers for other in earlier if other.name == charge.name]
-        if past and covers and charge.share_left:
-            counted_kw = np.where(np.any(covers, axis=0).reshape(past.net_kw.shape), past.net_kw, -np.inf)
-            seen = np.isnan(counted_kw).mean(axis=1) < 0.1
-            if seen.sum() >= LEAST_PAST_DAYS:
-                held_kw = lowest_peaks(horizon, counted_kw[seen], 24 / counted_kw.shape[1], READY_SHARE)
-                later_kw, chances = _highest_of(held_kw, charge)
-        prices.append(PeakPrice(charge.price_per_kw, charge.floor_kw(horizon.state.peaks), later_kw, chances))
+    peaks, prices, passed_kw = horizon.state.peaks, [], np.zeros(len(horizon.rates.demand))
+    for fee, places in horizon.rates.fees.items():
+        own = [horizon.rates.demand[place] for place in places]
+        recorded_kw = np.array(fee.highest_kw(peaks, without=[charge.period for charge in own]))
+        daily_kw = _past_daily_peaks(horizon, past, [c for c in earlier if c.name == fee.name])
+        if fee.days_left and len(daily_kw) >= LEAST_PAST_DAYS:
+            later_kw, chances = _highest_of(daily_kw, fee)
+        else:
+            later_kw, chances = _unknown_days(horizon, own, recorded_kw)
+        others_kw = np.hstack([np.broadcast_to(recorded_kw, later_kw.shape), later_kw])
+        others_kw = -np.sort(-others_kw)[:, : fee.highest_days]
+        so_far_kw = np.array([charge.recorded_kw(peaks) for charge in own])
+        prices.append(FeePrice(fee, places, so_far_kw, fee.billed_kw(peaks), recorded_kw, others_kw, chances))
+        passed_kw[places] = prices[-1].likely_others_kw()[0]
     ratchets = horizon.ratchets
-    passed_kw = ratchets.shares * [price.passed_kw(FREE_CHANCE) for price in prices]
-    floor_kw = np.maximum(ratchets.floor_kw, passed_kw.max(axis=1, initial=0))
+    floor_kw = np.maximum(ratchets.floor_kw, (ratchets.shares * passed_kw).max(axis=1, initial=0))
     return PeakPrices(prices, replace(ratchets, floor_kw=floor_kw))
 
 
-def _highest_of(daily_kw: Floats, charge: DemandCharge) -> tuple[Floats, Floats]:
-    """Return the distribution of the highest of the days left: the daily one, to the power of their count."""
-    draws = max(1.0, charge.share_left * MONTH_DAYS * INDEPENDENT_SHARE)
-    chances = np.diff(np.linspace(0, 1, len(daily_kw) + 1) ** draws)
-    levels_kw = np.outer(np.sort(daily_kw), DRIFT).ravel()
-    order = np.argsort(levels_kw, kind="stable")
+def _past_daily_peaks(horizon: Horizon, past: Past | None, charges: Sequence[DemandCharge]) -> Floats:
+    """Return the peak that the batteries could have held in these charges' hours on each day read."""
+    if not past or not charges:
+        return np.empty(0)
+    counted = np.any([charge.covers for charge in charges], axis=0).reshape(past.net_kw.shape)
+    counted_kw = np.where(counted, past.net_kw, -np.inf)
+    seen = np.isnan(counted_kw).mean(axis=1) < 0.1
+    return lowest_peaks(horizon, counted_kw[seen], 24 / counted_kw.shape[1], READY_SHARE)
+
+
+def _highest_of(daily_kw: Floats, fee: DemandFee) -> tuple[Floats, Floats]:
+    """Return the highest peaks of the days left as [outcome, rank], and each outcome's chance.
+
+    The highest is an order statistic of the past days. The next ones lie one day's share of those below it.
+    """
+    count, draws = len(daily_kw), max(1.0, fee.days_left * INDEPENDENT_SHARE)
+    chances = np.diff(np.linspace(0, 1, count + 1) ** draws)
+    ranks = np.arange(fee.highest_days)
+    places = np.arange(count)[:, None] - ranks * count / max(fee.days_left, 1)
+    ranked_kw = np.interp(places, np.arange(count), np.sort(daily_kw)) * (ranks < fee.days_left)
+    levels_kw = (ranked_kw[:, None] * DRIFT[:, None]).reshape(-1, len(ranks))
+    order = np.argsort(levels_kw.sum(axis=1), kind="stable")
     return levels_kw[order], np.repeat(chances / len(DRIFT), len(DRIFT))[order]
+
+
+def _unknown_days(
+    horizon: Horizon, own: Sequence[DemandCharge], recorded_kw: Floats
+) -> tuple[Floats, Floats]:
+    """With no past to go by, the days that a mean of daily peaks still lacks are taken to be like these."""
+    fee = own[0].fee
+    lacking = min(fee.highest_days - int(np.count_nonzero(recorded_kw)) - len(own), ceil(fee.days_left))
+    if lacking <= 0:
+        return np.zeros((1, fee.highest_days)), np.ones(1)
+    counted_kw = np.where([charge.covers for charge in own], horizon.net_kw, -np.inf)
+    held_kw = lowest_peaks(horizon, counted_kw, horizon.hours).max()
+    ranked_kw = held_kw * (np.arange(fee.highest_days) < lacking)
+    return np.outer(DRIFT, ranked_kw), np.full(len(DRIFT), 1 / len(DRIFT))
 
 
 def lowest_peaks(horizon: Horizon, net_kw: Floats, hours: float, ready_share: float = 1.0) -> Floats:
@@ -160,21 +173,25 @@ def lowest_peaks(horizon: Horizon, net_kw: Floats, hours: float, ready_share: fl
 
 def passing_saving(horizon: Horizon, grid_kw: Floats, other_kw: Floats) -> float:
     """Return how much of one exchange's demand saving over another the month's rest is likely to undo."""
-    passing = 0.0
-    for charge, price in zip(horizon.rates.demand, peak_prices(horizon).charges, strict=True):
-        peaks_kw = np.array([charge.peak_kw(grid_kw), charge.peak_kw(other_kw)])
-        unseen = price.per_kw * np.maximum(peaks_kw, price.floor_kw) - price.expected(peaks_kw)
-        passing += float(unseen[1] - unseen[0])
+    peaks_kw, passing = _peaks_kw(horizon, grid_kw, other_kw), 0.0
+    for price in peak_prices(horizon).fees:
+        ours, theirs = price.so_far(peaks_kw) - price.expected(peaks_kw)
+        passing += float(theirs - ours)
     return passing
 
 
 def ratchet_saving(horizon: Horizon, grid_kw: Floats, other_kw: Floats) -> float:
     """Return what one grid exchange saves over another in the later months that a ratchet binds."""
-    peaks_kw = [[charge.peak_kw(kw) for charge in horizon.rates.demand] for kw in (grid_kw, other_kw)]
-    ours, theirs = peak_prices(horizon).ratchets.cost(peaks_kw)
+    ours, theirs = peak_prices(horizon).ratchets.cost(_peaks_kw(horizon, grid_kw, other_kw))
     return float(theirs - ours)
 
 
 def later_saving(horizon: Horizon, grid_kw: Floats, other_kw: Floats) -> float:
     """Return what the time after the horizon adds to the saving that its bill shows."""
     return ratchet_saving(horizon, grid_kw, other_kw) - passing_saving(horizon, grid_kw, other_kw)
+
+
+def _peaks_kw(horizon: Horizon, *exchanges_kw: Floats) -> Floats:
+    return np.array(
+        [[charge.peak_kw(grid_kw) for charge in horizon.rates.demand] for grid_kw in exchanges_kw]
+    )

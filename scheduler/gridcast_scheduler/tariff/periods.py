@@ -1,0 +1,80 @@
+"""Billing months and years, and the names under which their peaks are kept."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import date, timedelta
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gridcast_scheduler.tariff.hours import DAY_SECONDS, Slots
+
+EPOCH = date(1970, 1, 1)
+
+
+@dataclass(frozen=True)
+class BillingPeriod:
+    """A billing month, or the twelve of a calendar year."""
+
+    first_month: int
+    """Counted from January 1970."""
+    months: int
+    billing_day: int
+
+    @classmethod
+    def around(cls, day: date, months: int, billing_day: int) -> "BillingPeriod":
+        month = 12 * (day.year - EPOCH.year) + day.month - 1 - (day.day < billing_day)
+        return cls(month - month % months, months, billing_day)
+
+    @property
+    def name(self) -> str:
+        """As `2025-06` for the month that begins in June, or `2025` for a year."""
+        return self.first_day.isoformat()[: len("2025-06" if self.months == 1 else "2025")]
+
+    @property
+    def first_day(self) -> date:
+        years, month = divmod(self.first_month, 12)
+        return date(EPOCH.year + years, month + 1, self.billing_day)
+
+    @property
+    def end_day(self) -> date:
+        """The first day after it."""
+        return self.shifted(self.months).first_day
+
+    @property
+    def days(self) -> int:
+        return (self.end_day - self.first_day).days
+
+    def keys(self, highest_days: int) -> list[str]:
+        """Return the names of its peaks: its own, or its days' where a mean of daily peaks is billed."""
+        return (
+            [str(self.first_day + timedelta(day)) for day in range(self.days)]
+            if highest_days > 1
+            else [self.name]
+        )
+
+    def holds(self, month: "BillingPeriod") -> bool:
+        return 0 <= month.first_month - self.first_month < self.months
+
+    def shifted(self, months: int) -> "BillingPeriod":
+        return BillingPeriod(self.first_month + months, self.months, self.billing_day)
+
+    def days_after(self, slots: Slots) -> float:
+        """Return how much of the period lies after the last slot."""
+        end_seconds = (self.end_day - EPOCH).days * DAY_SECONDS
+        return max(0, end_seconds - int(slots.wall[-1, -1]) - slots.seconds) / DAY_SECONDS
+
+
+def billing_periods(slots: Slots, months: int, billing_day: int) -> Iterator[tuple[BillingPeriod, slice]]:
+    """Yield each period that the slots touch, with its run of them, counted through all steps."""
+    for number, run in equal_runs(slots.months(billing_day).ravel() // months):
+        yield BillingPeriod(number * months, months, billing_day), run
+
+
+def equal_runs(numbers: NDArray[np.int64]) -> Iterator[tuple[int, slice]]:
+    """Yield each day's or month's number with its run. An hour repeated over midnight joins the later."""
+    rising = np.maximum.accumulate(numbers)
+    starts = (np.flatnonzero(rising[1:] != rising[:-1]) + 1).tolist()
+    for start, end in pairwise([0, *starts, len(rising)]):
+        yield int(rising[start]), slice(start, end)
