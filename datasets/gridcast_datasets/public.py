@@ -83,12 +83,9 @@ def _student_services(read: Read) -> pd.DataFrame:
 
 
 def _trade_street(read: Read) -> pd.DataFrame:
-    grid, pv, charge = (
-        read(f"ucsd_trade_street_{meter}.csv", columns={"power_kw": "RealPower"}, unit="kW", stamp="end")[
-            "power_kw"
-        ]
-        for meter in ("grid", "pv", "battery")
-    )
+    options = {"columns": {"power_kw": "RealPower"}, "unit": "kW", "stamp": "end"}
+    meters = (read(f"ucsd_trade_street_{meter}.csv", **options) for meter in ("grid", "pv", "battery"))
+    grid, pv, charge = (meter["power_kw"] for meter in meters)
     columns = {"load_kw": grid + pv - charge, "pv_kw": pv, "grid_kw": grid, "battery_charge_kw": charge}
     return pd.DataFrame(columns).loc["2016-10-25":"2018-09-19"]  # while all three meters ran
 

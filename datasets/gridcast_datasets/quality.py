@@ -9,21 +9,22 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gridcast_core.days import step_of
+from gridcast_core.days import DAY, HOUR, step_of
 from gridcast_core.names import GENERATION
-from gridcast_datasets.steps import DAY, Values, microseconds
+from gridcast_datasets.steps import DAY_US, Values, microseconds
 
 Kind = Literal["gap", "stuck", "spike", "stale", "sun"]
 Fault = tuple[Kind, int, int, str]
 """A kind, the first step, the step after the last, and what is wrong."""
 Positions = NDArray[np.intp]
 
+# These limits are judgements, not fits: set wide, so that a real peak or a quiet weekend stays in.
 POSSIBLE_WEATHER = {"temp_c": (-80, 65), "ghi_wm2": (-50, 1600)}
 STUCK_HOURS = {"load_kw": 6, "pv_kw": 10, "wind_kw": 24, "temp_c": 24, "ghi_wm2": 10}
 SILENT_PV_HOURS = 72
 SPIKE_FACTOR = 5
 ABSURD_FACTOR = 50
-STALE_AFTER = pd.Timedelta(hours=24)
+STALE_AFTER = DAY
 SUN_TOLERANCE_MINUTES = 40
 SUN_BLOCK_DAYS = 30
 
@@ -55,7 +56,7 @@ def screen(
     if len(frame) < 2:
         return clean, findings
     index, step = pd.DatetimeIndex(frame.index), step_of(frame.index)
-    per_hour = pd.Timedelta(hours=1) / step
+    per_hour = HOUR / step
     net_metered = _is_net_metered(frame)
     for name in ("load_kw", *GENERATION, *POSSIBLE_WEATHER):
         if name not in frame or frame[name].isna().all():
@@ -91,7 +92,7 @@ def summarise(findings: Iterable[Finding], each: int = 3) -> list[str]:
         found = list(group)
         lines += [finding.message for finding in found[-each:]]
         if earlier := found[:-each]:
-            hours = sum((finding.end - finding.start) / pd.Timedelta(hours=1) for finding in earlier)
+            hours = sum((finding.end - finding.start) / HOUR for finding in earlier)
             lines.append(f"{column} has {len(earlier)} earlier '{kind}' findings, {hours:,.4g} h in all.")
     return lines
 
@@ -147,7 +148,7 @@ def _stuck(name: str, values: Values, per_hour: float) -> Iterator[Fault]:
 
 
 def _silent_array(values: Values, index: pd.DatetimeIndex, per_hour: float, latitude: float) -> list[Fault]:
-    """Return the days without PV output under a high sun. Under a low one, snow and dusk explain them."""
+    """Return the days without PV output under a high sun. The declination is Cooper's (1969)."""
     faults: list[Fault] = []
     for first, stop in _stretches(values <= 0) if np.nanmax(values) > 0 else ():
         if stop - first >= SILENT_PV_HOURS * per_hour:
@@ -193,7 +194,8 @@ def _off_the_sun(values: Values, index: pd.DatetimeIndex, per_hour: float, longi
     rather than the way the array faces.
     """
     faults: list[Fault] = []
-    days = (microseconds(index) / DAY) + 0.5 / (24 * per_hour)
+    days = (microseconds(index) / DAY_US) + 0.5 / (24 * per_hour)
+    # The equation of time in minutes, by its usual three-term fit, and then the solar hour angle.
     season = 2 * np.pi * (days % 365.2422 - 80) / 365.2422
     equation_of_time = 9.87 * np.sin(2 * season) - 7.53 * np.cos(season) - 1.5 * np.sin(season)
     from_noon = 2 * np.pi * (days % 1 - 0.5 + longitude / 360 + equation_of_time / 1440)
@@ -203,7 +205,8 @@ def _off_the_sun(values: Values, index: pd.DatetimeIndex, per_hour: float, longi
         weight = np.minimum(output / max(0.05 * np.quantile(output, 0.99), 1e-9), 1)
         if weight.mean() < 0.25 or weight.sum() < 24 * per_hour:
             continue  # short days, gaps and snow say little
-        late = float(np.angle(np.sum(weight * np.exp(1j * from_noon[rows])))) * 1440 / (2 * np.pi)
+        circular_mean = float(np.angle(np.sum(weight * np.exp(1j * from_noon[rows]))))
+        late = circular_mean * 1440 / (2 * np.pi)
         if abs(late) > SUN_TOLERANCE_MINUTES:
             first = faults.pop()[1] if faults and faults[-1][2] == rows[0] else int(rows[0])
             what = (

@@ -9,7 +9,7 @@ from gridcast_datasets.sun import clear_sky_wm2
 
 SYSTEM_EFFICIENCY = 0.86 * 0.96
 """PVWatts' default losses and inverter (Dobos 2014, NREL/TP-6A20-62641)."""
-POWER_PER_DEGREE = -0.0037
+POWER_PER_DEGREE = -0.0037  # PVWatts version 8's standard crystalline module
 SUN_STEP = pd.Timedelta(minutes=15)
 
 # The bands are assumptions, since such an array has no errors of its own to learn from.

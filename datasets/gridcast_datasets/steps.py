@@ -4,16 +4,16 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gridcast_core.days import step_of, steps_between
+from gridcast_core.days import DAY, HOUR, step_of, steps_between
 
 Times = NDArray[np.int64]
 """Microseconds since 1970."""
 Values = NDArray[np.float64]
+Mask = NDArray[np.bool_]
 
-SECOND = 1_000_000
-MINUTE = 60 * SECOND
-HOUR = 60 * MINUTE
-DAY = 24 * HOUR
+SECOND_US = 1_000_000
+MINUTE_US = 60 * SECOND_US
+HOUR_US, DAY_US = (length // pd.Timedelta(microseconds=1) for length in (HOUR, DAY))
 
 
 def microseconds(index: pd.Index) -> Times:
@@ -36,10 +36,11 @@ def overlap(starts: Times, ends: Times, means: Values, edges: Times) -> tuple[Va
     known = ~np.isnan(means)
     starts, ends, means = starts[known], ends[known], means[known]
     cells = len(edges) - 1
-    first = np.clip(np.searchsorted(edges, starts, side="right") - 1, 0, cells)
-    counts = np.maximum(np.minimum(np.searchsorted(edges, ends), cells) - first, 0)
-    row = np.repeat(np.arange(len(starts)), counts)
-    cell = first[row] + np.arange(len(row)) - np.repeat(np.cumsum(counts) - counts, counts)
+    first_cell = np.clip(np.searchsorted(edges, starts, side="right") - 1, 0, cells)
+    counts = np.maximum(np.minimum(np.searchsorted(edges, ends), cells) - first_cell, 0)
+    row = np.repeat(np.arange(len(starts)), counts)  # one entry for each piece of an interval in a cell
+    place_in_row = np.arange(len(row)) - np.repeat(np.cumsum(counts) - counts, counts)
+    cell = first_cell[row] + place_in_row
     length = np.minimum(ends[row], edges[cell + 1]) - np.maximum(starts[row], edges[cell])
     share = length / (edges[cell + 1] - edges[cell])
     total = np.bincount(cell, share * means[row], cells).astype(np.float64)

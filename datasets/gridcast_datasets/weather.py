@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gridcast_core.days import HOUR, step_of
+from gridcast_core.days import DAY, HOUR, step_of
 from gridcast_core.errors import UserError
 from gridcast_datasets.settings import WeatherSettings
 from gridcast_datasets.steps import microseconds, onto
@@ -23,7 +23,7 @@ FORECAST_HOST, PAST_HOST, ARCHIVE_HOST = "api", "historical-forecast-api", "prev
 FIRST_DAY = {PAST_HOST: date(2022, 1, 1), ARCHIVE_HOST: date(2024, 1, 1)}
 FORECAST_DAYS, RECENT_DAYS = 16, 92
 """How far the forecast host reaches ahead, and back."""
-PUBLISHING_DELAY = pd.Timedelta(hours=6)
+PUBLISHING_DELAY = 6 * HOUR  # Open-Meteo publishes a run 4 to 6 hours after it starts
 
 FRESH_SECONDS = 3600
 STANDBY_SECONDS = 12 * 3600
@@ -65,7 +65,7 @@ class Weather:
     def archived(self, index: pd.DatetimeIndex, issued_at: pd.Timestamp) -> pd.DataFrame:
         """Return a forecast that had been published by `issued_at`, for backtests. They begin in 2024."""
         lead = index[-1] + step_of(index) - issued_at + PUBLISHING_DELAY
-        days = max(1, math.ceil(lead / (24 * HOUR)))
+        days = max(1, math.ceil(lead / DAY))
         if days > 7:
             raise WeatherUnavailable("Open-Meteo keeps no forecasts made more than 7 days ahead.")
         return self._on(index, self._by_month(ARCHIVE_HOST, index, f"_previous_day{days}"))

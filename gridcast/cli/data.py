@@ -80,23 +80,14 @@ def init(
     """Write a commented site.toml for a meter export. An existing one is never overwritten."""
     from gridcast.jobs.reading import init_site
 
-    site = init_site(
-        files,
-        timezone,
-        out,
-        also=also or (),
-        name=name,
-        country=country,
-        latitude=latitude,
-        longitude=longitude,
-        currency=currency,
-        import_price=import_price,
-        export_price=export_price,
-        battery_kwh=battery_kwh,
-        battery_kw=battery_kw,
-        battery_cost_per_kwh=battery_cost_per_kwh,
-        **options,
-    )
+    options |= {"name": name, "country": country, "latitude": latitude, "longitude": longitude}
+    options |= {"currency": currency, "import_price": import_price, "export_price": export_price}
+    options |= {
+        "battery_kwh": battery_kwh,
+        "battery_kw": battery_kw,
+        "battery_cost_per_kwh": battery_cost_per_kwh,
+    }
+    site = init_site(files, timezone, out, also=also or (), **options)
     if timezone:
         _show(site.history)
     todo = "its time zone, which is required, and " * (not timezone)

@@ -13,7 +13,7 @@ import pandas as pd
 
 from gridcast.jobs.site_text import SiteDraft
 from gridcast.site import Site
-from gridcast_core.days import HOUR, step_of
+from gridcast_core.days import DAY, HOUR, step_of
 from gridcast_core.errors import UserError
 from gridcast_core.files import csv_text, write_files
 from gridcast_core.names import zone_name
@@ -160,7 +160,7 @@ def init_site(
     Site.parse({"timezone": "UTC"} | tomllib.loads(text), "The options")
     write_files(Path(folder), {"site.toml": text})
     end = load_kw.index[-1] + step_of(history.frame.index)
-    is_old = pd.Timestamp.now("UTC") - end > 7 * 24 * HOUR
+    is_old = pd.Timestamp.now("UTC") - end > 7 * DAY
     return NewSite(target, history, end.date() - timedelta(days=1) if is_old else None)
 
 
@@ -198,9 +198,7 @@ def _from_folder(path: Path, folder: Path) -> str:
 def _country_of(timezone: str | None) -> str | None:
     import holidays
 
-    rows = (
-        line.split("\t")
-        for line in (files("tzdata") / "zoneinfo" / "zone.tab").read_text("utf-8").splitlines()
-    )
+    zones = (files("tzdata") / "zoneinfo" / "zone.tab").read_text("utf-8")
+    rows = (line.split("\t") for line in zones.splitlines())
     country = next((row[0] for row in rows if len(row) > 2 and row[2] == timezone), None)
     return country if country in holidays.list_supported_countries() else None

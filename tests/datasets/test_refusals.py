@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 
 from gridcast_core.errors import UserError
-from gridcast_datasets.reader import files, read_table
+from gridcast_datasets.reader import read_table
+from gridcast_datasets.reader.cells import files
 from tests.datasets.helpers import BERLIN, assert_same, load, read, rows
 
 CLEAN = "timestamp,load_kw\n" + rows(load(), lambda t, kw: f"{t:%Y-%m-%d %H:%M},{kw}")

@@ -1,9 +1,7 @@
 """One reader for every table that gridcast takes.
 
-It infers what a file leaves in no doubt, says so, and otherwise asks by naming the option to set. The
-stages are files, text and header (cells), wide and sections (one row an interval), stamps and dates (the
-clock), channels and numbers (series), roles (their meaning), clock, timeline, counters, tracks and columns (a
-regular grid), and balance (the load).
+It infers what a file leaves in no doubt, says so, and otherwise asks by naming the option to set.
+A file passes through the folders `cells`, `times` and `series`, which all draw on `spelling`.
 """
 
 import re
@@ -15,18 +13,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gridcast_core.days import HOUR, step_of
+from gridcast_core.days import DAY, step_of
 from gridcast_core.errors import UserError
 from gridcast_core.names import column_name
-from gridcast_datasets.reader.balance import with_load
-from gridcast_datasets.reader.channels import find_channels
-from gridcast_datasets.reader.columns import MOST_STEPS, build_frame
-from gridcast_datasets.reader.context import Context, Table, option
-from gridcast_datasets.reader.files import frame_table, load_table
-from gridcast_datasets.reader.roles import AS_IS, OPTIONS, assign
-from gridcast_datasets.reader.stamps import read_stamps
-from gridcast_datasets.reader.tracks import Track, make_tracks
-from gridcast_datasets.reader.wide import to_long
+from gridcast_datasets.reader.cells.files import frame_table, load_table
+from gridcast_datasets.reader.cells.wide import to_long
+from gridcast_datasets.reader.context import Context, RawTable, option
+from gridcast_datasets.reader.series.balance import with_load
+from gridcast_datasets.reader.series.channels import find_channels
+from gridcast_datasets.reader.series.resampling import MOST_STEPS, build_frame
+from gridcast_datasets.reader.series.roles import AS_IS, OPTIONS, assign
+from gridcast_datasets.reader.series.tracks import Track, make_tracks
+from gridcast_datasets.reader.times.stamps import read_stamps
 from gridcast_datasets.settings import ReadOptions, Source
 from gridcast_datasets.steps import grid_over, onto, to_step
 
@@ -55,8 +53,8 @@ def read_table(
     path: Path | str, timezone: str, options: ReadOptions | None = None, *, wanted: Sequence[str] = ()
 ) -> ParsedTable:
     """Read one CSV, gzip, zip, Excel or Parquet file. The `wanted` columns keep their names."""
-    options = options or ReadOptions()
-    return _finish(_read_file(Path(path), timezone, options, wanted), Path(path).name, [options])
+    context = Context(Path(path).name, timezone, options or ReadOptions(), wanted)
+    return _finish(_parse(load_table(Path(path), context), context), context.name, [context.options])
 
 
 def tidy(
@@ -70,7 +68,7 @@ def tidy(
 ) -> ParsedTable:
     """Read a DataFrame as if it were a file. The time is its index or a column."""
     context = Context(name, timezone, options or ReadOptions(), wanted, sub_meters)
-    return _finish(_understand(frame_table(frame, context), context), name, [context.options])
+    return _finish(_parse(frame_table(frame, context), context), name, [context.options])
 
 
 def read_files(
@@ -84,56 +82,48 @@ def read_files(
     files = [(path, source) for source in sources for path in _matching(source.path)]
     if not files:
         raise UserError("No file is named. Add its path under [data] in the site file.")
-    readings = [_read_file(path, timezone, source, wanted, sub_meters) for path, source in files]
+
+    def read(path: Path, options: ReadOptions) -> ParsedTable:
+        context = Context(path.name, timezone, options, wanted, sub_meters)
+        return _parse(load_table(path, context), context)
+
+    tables = [read(path, source) for path, source in files]
     # Only one of a meter's exports may hold the clock change that shows its stamps to be ends.
-    ending = [list(reading.frame) for reading in readings if reading.inferred.get("stamp") == "end"]
+    ending = [list(table.frame) for table in tables if table.inferred.get("stamp") == "end"]
     for number, (path, source) in enumerate(files):
-        if list(readings[number].frame) in ending and readings[number].inferred.get("stamp") == "assumed":
-            readings[number] = _read_file(
-                path, timezone, source.model_copy(update={"stamp": "end"}), wanted, sub_meters
-            )
+        if list(tables[number].frame) in ending and tables[number].inferred.get("stamp") == "assumed":
+            tables[number] = read(path, source.model_copy(update={"stamp": "end"}))
     names = [path.name for path, _ in files]
-    return _finish(readings[0] if len(readings) == 1 else _align(readings, names), ", ".join(names), sources)
+    return _finish(tables[0] if len(tables) == 1 else _align(tables, names), ", ".join(names), sources)
 
 
 def _matching(path: Path) -> list[Path]:
     if "*" not in path.name:
         return [path]
-    if not (
-        paths := sorted(
-            found for found in path.parent.glob(path.name) if not found.name.startswith(("~$", "."))
-        )
-    ):
+    paths = sorted(found for found in path.parent.glob(path.name) if not found.name.startswith(("~$", ".")))
+    if not paths:
         raise UserError(f"No file in {path.parent} matches {path.name}. Check the path.")
     return paths
 
 
-def _read_file(
-    path: Path, timezone: str, options: ReadOptions, wanted: Sequence[str], sub_meters: Sequence[str] = ()
-) -> ParsedTable:
-    context = Context(path.name, timezone, options, wanted, sub_meters)
-    return _understand(load_table(path, context), context)
-
-
-def _understand(table: Table, context: Context) -> ParsedTable:
+def _parse(table: RawTable, context: Context) -> ParsedTable:
     table = to_long(table, context)
     stamps, cells = read_stamps(table, context)
     columns = assign(find_channels(table, stamps, cells, context), context)
     if not columns:
         raise context.error("no column with values is left to read. Check the file and its options.")
-    made = iter(make_tracks([part for parts in columns.values() for part in parts], context))
-    tracks = {name: [next(made) for _ in parts] for name, parts in columns.items()}
+    made = iter(make_tracks([term for terms in columns.values() for term in terms], context))
+    tracks = {name: [next(made) for _ in terms] for name, terms in columns.items()}
     frame = build_frame(tracks, context)
     if "pv_kw" in tracks and not context.options.pv:
         _check_rests_at_night(frame["pv_kw"], tracks["pv_kw"][0].header, context)
-    for name, parts in tracks.items():
-        _describe(name, parts, context)
-    energies = {
-        track.counter for parts in tracks.values() for track in parts if track.part.unit.kind == "energy"
-    }
+    for name, terms in tracks.items():
+        _describe(name, terms, context)
+    every_track = [track for terms in tracks.values() for track in terms]
+    energies = {track.counter for track in every_track if track.term.unit.kind == "energy"}
     if len(energies) == 1:
         context.inferred["counter"] = energies.pop()
-    metered = any(name in OPTIONS and not track.counter for name, parts in tracks.items() for track in parts)
+    metered = any(name in OPTIONS and not track.counter for name, terms in tracks.items() for track in terms)
     is_tidy = stamps.tidy and any(column_name(str(header)) in OPTIONS for header in cells)
     if metered and not (is_tidy or stamps.marks or context.options.stamp or "stamp" in context.inferred):
         context.note(
@@ -141,14 +131,15 @@ def _understand(table: Table, context: Context) -> ParsedTable:
             f"If they mark its end, set {option('stamp', 'end')}.",
             stamp="assumed",
         )
-    others = tuple(parts[0].header for name, parts in tracks.items() if name not in OPTIONS)
+    others = tuple(terms[0].header for name, terms in tracks.items() if name not in OPTIONS)
     return ParsedTable(frame, tuple(context.notes), {}, context.inferred, context.unplaced, others)
 
 
 def _check_rests_at_night(pv: "pd.Series[float]", header: str, context: Context) -> None:
     """A header such as "Generation" is taken for PV only if the values bear that out."""
     says_pv = re.search("pv|solar|photovolta", header, re.I)
-    if not says_pv and len(pv) * step_of(pv.index) >= 48 * HOUR and (pv > 0.02 * pv.max()).mean() > 0.9:
+    share_running = (pv > 0.02 * pv.max()).mean()
+    if not says_pv and len(pv) * step_of(pv.index) >= 2 * DAY and share_running > 0.9:
         raise context.error(
             f"'{header}' does not rest at night, so it may not be PV. Name it with {option('pv', 'COLUMN')}, "
             f"`wind` or `other_generation`, or set {option('ignore', 'COLUMN')}."
@@ -157,37 +148,28 @@ def _check_rests_at_night(pv: "pd.Series[float]", header: str, context: Context)
 
 def _describe(name: str, tracks: list[Track], context: Context) -> None:
     """Say where a column came from, unless it has kept its name and unit."""
-    headers = [("-" if track.part.sign < 0 else "") + track.part.channel.name for track in tracks]
-    unit, counter = tracks[0].part.unit, tracks[0].counter
-    unchanged = tracks[0].part.sign * unit.factor == 1 and list(map(column_name, headers)) == [name]
+    headers = [("-" if track.term.sign < 0 else "") + track.term.channel.name for track in tracks]
+    unit, counter = tracks[0].term.unit, tracks[0].counter
+    unchanged = tracks[0].term.sign * unit.factor == 1 and list(map(column_name, headers)) == [name]
     if unchanged or (unit is AS_IS and name not in OPTIONS):
         return
-    how = (
-        f"a counter in {unit.label}"
-        if counter
-        else f"{unit.label} an interval"
-        if unit.kind == "energy"
-        else unit.label
-    )
+    how = f"a counter in {unit.label}" if counter else unit.label + " an interval" * (unit.kind == "energy")
     context.note(f"{name} is {' + '.join(map(repr, headers))} ({how}).")
 
 
-def _align(readings: list[ParsedTable], names: list[str]) -> ParsedTable:
-    frames = [reading.frame for reading in readings]
-    meters = [frame for frame in frames if "load_kw" in frame] or [
-        frame for frame in frames if {"grid_kw", "import_kw"} & set(frame)
-    ]
-    step = min(step_of(frame.index) for frame in meters or frames)
-    start, end = (
-        min(frame.index[0] for frame in frames),
-        max(frame.index[-1] + step_of(frame.index) for frame in frames),
-    )
+def _align(tables: list[ParsedTable], names: list[str]) -> ParsedTable:
+    frames = [table.frame for table in tables]
+    grid_meters = [frame for frame in frames if {"grid_kw", "import_kw"} & set(frame)]
+    meters = [frame for frame in frames if "load_kw" in frame] or grid_meters or frames
+    step = min(step_of(frame.index) for frame in meters)
+    start = min(frame.index[0] for frame in frames)
+    end = max(frame.index[-1] + step_of(frame.index) for frame in frames)
     if (end - start) / min(step_of(frame.index) for frame in frames) > MOST_STEPS:
         raise UserError(
             f"{', '.join(names)} run from {start:%Y} to {end:%Y}, which is too long. Check their dates."
         )
     index = grid_over(start, end, step)
-    notes = [note for reading in readings for note in reading.notes]
+    notes = [note for table in tables for note in table.notes]
     columns, finer = {}, {}
     for name in dict.fromkeys(str(name) for frame in frames for name in frame):
         pieces = [(file, frame[[name]]) for file, frame in zip(names, frames, strict=True) if name in frame]
@@ -195,9 +177,9 @@ def _align(readings: list[ParsedTable], names: list[str]) -> ParsedTable:
         columns[name] = onto(joined, index)[name]
         if step_of(joined.index) < step:
             finer[name] = joined[name]
-    unplaced = {name: header for reading in readings for name, header in reading.unplaced.items()}
+    unplaced = {name: header for table in tables for name, header in table.unplaced.items()}
     return replace(
-        readings[0], frame=pd.DataFrame(columns, index), notes=tuple(notes), finer=finer, unplaced=unplaced
+        tables[0], frame=pd.DataFrame(columns, index), notes=tuple(notes), finer=finer, unplaced=unplaced
     )
 
 
@@ -222,10 +204,10 @@ def _join(name: str, pieces: list[tuple[str, pd.DataFrame]], notes: list[str]) -
     return joined.to_frame()
 
 
-def _finish(reading: ParsedTable, source: str, options: Sequence[ReadOptions]) -> ParsedTable:
-    frame, notes = with_load(reading.frame, source, reading.unplaced, options)
+def _finish(table: ParsedTable, source: str, options: Sequence[ReadOptions]) -> ParsedTable:
+    frame, notes = with_load(table.frame, source, table.unplaced, options)
     ordered = [name for name in OPTIONS if name in frame] + [name for name in frame if name not in OPTIONS]
-    inferred = {key: value for key, value in reading.inferred.items() if value != "assumed"}
+    inferred = {key: value for key, value in table.inferred.items() if value != "assumed"}
     return replace(
-        reading, frame=frame[ordered] if notes else frame, notes=(*reading.notes, *notes), inferred=inferred
+        table, frame=frame[ordered] if notes else frame, notes=(*table.notes, *notes), inferred=inferred
     )

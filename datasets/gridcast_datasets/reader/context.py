@@ -1,4 +1,4 @@
-"""What the stages of the reader share while they work on one table."""
+"""What the stages of the reader share. Their thresholds are judgements, checked on real exports."""
 
 import re
 import unicodedata
@@ -18,7 +18,7 @@ MOST_ODD_ROWS = 100
 
 
 @dataclass(frozen=True)
-class Table:
+class RawTable:
     """Cells under their headers, indexed by line number. They are text unless the source typed them."""
 
     cells: pd.DataFrame
@@ -72,7 +72,7 @@ def listed(names: Any, most: int = 40) -> str:
     return ", ".join(f"'{name}'" for name in names[:most]) + (", ..." if len(names) > most else "")
 
 
-def spread(rows: Rows, count: int = 300) -> Rows:
+def sample_of(rows: Rows, count: int = 300) -> Rows:
     """Return the first rows and others from all over, whose stride avoids the rhythm of a day."""
     if len(rows) <= 2 * count:
         return rows

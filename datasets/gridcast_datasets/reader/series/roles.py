@@ -7,10 +7,10 @@ from difflib import get_close_matches
 import numpy as np
 
 from gridcast_core.names import column_name
-from gridcast_datasets.reader import vocabulary
-from gridcast_datasets.reader.channels import Channel
 from gridcast_datasets.reader.context import Context, listed, option
-from gridcast_datasets.reader.vocabulary import Sureness
+from gridcast_datasets.reader.series.channels import Channel
+from gridcast_datasets.reader.spelling import vocabulary
+from gridcast_datasets.reader.spelling.vocabulary import Match
 from gridcast_datasets.settings import ROLES
 from gridcast_datasets.units import Unit, parse_unit, split_unit
 
@@ -31,7 +31,7 @@ _RP = dict.fromkeys(("Europe/Zurich", "Europe/Vaduz", "Europe/Busingen"), "rappe
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
+class Term:
     """A channel as it enters a column."""
 
     channel: Channel
@@ -40,30 +40,37 @@ class Part:
     counter: bool | None = None
 
 
-def assign(channels: list[Channel], context: Context) -> dict[str, list[Part]]:
-    """Return the parts of each column: by the options, the site file and the headers, then the rest as is."""
+def assign(channels: list[Channel], context: Context) -> dict[str, list[Term]]:
+    """Return the terms of each column: by the options, the site file and the headers, then the rest as is."""
     ignored = [_find("ignore", header, channels, context) for header in context.options.ignore]
     columns = _named(channels, context)
-    used = [*ignored, *(part.channel for parts in columns.values() for part in parts)]
+    used = [*ignored, *(term.channel for terms in columns.values() for term in terms)]
     sub_meters = set(map(column_name, context.sub_meters))
     wanted = {*map(column_name, context.wanted), *sub_meters} - {*OPTIONS, *columns}
     for channel in channels:
         if (name := column_name(channel.name)) in wanted and channel not in ignored:
             in_kw = name in sub_meters and (channel.unit or _general_unit("_kw", context))
             unit = _unit("_kw", channel, channel.unit, context) if in_kw else _price_unit(channel, context)
-            columns[name] = [Part(channel, unit or AS_IS)]
+            columns[name] = [Term(channel, unit or AS_IS)]
             used.append(channel)
     rest = [channel for channel in channels if channel not in used]
     # Naming one of several series under one header says that the header does not tell their roles.
     told = {channel.description for channel in used if channel not in ignored}
-    recognised, repeats = _recognise(
-        [channel for channel in rest if channel.description not in told], set(columns), context
-    )
+    untold = [channel for channel in rest if channel.description not in told]
+    recognised, repeats = _recognise(untold, set(columns), context)
     for name, found in recognised.items():
-        columns[name] = [Part(channel, _unit(name, channel, channel.unit, context)) for channel in found]
+        columns[name] = [Term(channel, _unit(name, channel, channel.unit, context)) for channel in found]
         rest = [channel for channel in rest if channel not in found]
     # Where a meter's header has no unit, another header without one may be a meter too.
     bare = any(not found[0].unit for name, found in recognised.items() if name.endswith("_kw"))
+    _keep_others(rest, repeats, bare, columns, context)
+    return columns
+
+
+def _keep_others(
+    rest: list[Channel], repeats: list[Channel], bare: bool, columns: dict[str, list[Term]], context: Context
+) -> None:
+    """Add the channels that have no role to `columns`, and name the meters among them."""
     set_aside = []
     for channel in filter(_has_values, rest):
         priced = _price_unit(channel, context)
@@ -73,12 +80,11 @@ def assign(channels: list[Channel], context: Context) -> dict[str, list[Part]]:
         while name in columns or name in OPTIONS or name in ("", "timestamp"):
             name += "_other"
         if priced or context.options.other_columns:
-            columns[name] = [Part(channel, priced or AS_IS)]
+            columns[name] = [Term(channel, priced or AS_IS)]
         if channel.unit is None and vocabulary.is_temperature(channel.name):
             context.note(f"'{channel.name}' has no unit, so it is not temp_c. Add (C) or (F) to its header.")
-        is_meter = (
-            _kind(channel) in _POWER if channel.unit else bare and vocabulary.may_be_power(channel.name)
-        )
+        may_be_meter = bare and not channel.unit and vocabulary.may_be_power(channel.name)
+        is_meter = may_be_meter or _kind(channel) in _POWER
         if is_meter and not re.search(r"_kw_q\d+$", name):  # a quantile belongs to its flow
             set_aside.append(channel.name)
             if channel not in repeats and not vocabulary.is_part_of_a_flow(channel.name):
@@ -88,7 +94,6 @@ def assign(channels: list[Channel], context: Context) -> dict[str, list[Part]]:
             f"Not counted as load, generation or grid exchange: {listed(set_aside, 12)}. "
             f"To count one, name its role, as with {option('pv', 'COLUMN')}."
         )
-    return columns
 
 
 def _kind(channel: Channel) -> str | None:
@@ -103,21 +108,21 @@ def _has_values(channel: Channel) -> bool:
     return not np.isnan(channel.values).all()
 
 
-def _named(channels: list[Channel], context: Context) -> dict[str, list[Part]]:
+def _named(channels: list[Channel], context: Context) -> dict[str, list[Term]]:
     wanted = []
     for name, column in context.options.named.items():
         for header in column.column:
             reverse = header.startswith("-") and all(header != channel.name for channel in channels)
             channel = _find(OPTIONS.get(name, name), header[reverse:].strip(), channels, context)
             wanted.append((name, column, channel, -1 if reverse else 1))
-    columns: dict[str, list[Part]] = {}
+    columns: dict[str, list[Term]] = {}
     for name, column, channel, sign in wanted:
         unit = parse_unit(column.unit or "") or channel.unit
         if len(channels) == 1 or (len(wanted) == 1 and all(other.unit for other in channels)):
             # There is no other column that `unit` could be meant for, so it corrects the header.
             unit = parse_unit(column.unit or "") or _general_unit(name, context) or unit
-        part = Part(channel, _unit(name, channel, unit, context), sign, column.counter)
-        columns.setdefault(name, []).append(part)
+        term = Term(channel, _unit(name, channel, unit, context), sign, column.counter)
+        columns.setdefault(name, []).append(term)
     return columns
 
 
@@ -180,12 +185,12 @@ def _recognise(
     channels: list[Channel], taken: set[str], context: Context
 ) -> tuple[dict[str, list[Channel]], list[Channel]]:
     """Return the channels whose headers leave no doubt about what they are, and those that repeat one."""
-    ranked: dict[str, dict[Sureness, list[Channel]]] = {}
+    ranked: dict[str, dict[Match, list[Channel]]] = {}
     for channel in channels:
         said = vocabulary.meaning(channel.description, channel.unit)
-        if said and said[0] not in taken and (said[1] == Sureness.BY_NAME or _has_values(channel)):
+        if said and said[0] not in taken and (said[1] == Match.BY_NAME or _has_values(channel)):
             ranked.setdefault(said[0], {}).setdefault(said[1], []).append(channel)
-    if Sureness.BY_NAME in ranked.get("load_kw", ()):  # beside it, a bare "export" or "feed_in" is a price
+    if Match.BY_NAME in ranked.get("load_kw", ()):  # beside it, a bare "export" or "feed_in" is a price
         ranked = {
             name: found
             for name, found in ranked.items()
@@ -195,7 +200,7 @@ def _recognise(
     recognised, repeats = {}, []
     for name, candidates in ranked.items():
         sureness = min(candidates)
-        if name == "load_kw" and sureness == Sureness.IN_PART and len(powers) > 1:
+        if name == "load_kw" and sureness == Match.IN_PART and len(powers) > 1:
             continue  # "Chiller load" beside other meters
         found = _best_form(candidates[sureness])
         if len(found) == 1 or (name.endswith("_kw") and vocabulary.are_registers([c.name for c in found])):
@@ -237,4 +242,4 @@ def _best_form(found: list[Channel]) -> list[Channel]:
         return [fine] if is_finer else energies
     size = np.nansum if energies or not fine.unit else np.nanmean
     sizes = [size(channel.values) * (channel.unit or AS_IS).factor for channel in found]
-    return [fine] if is_finer and np.isclose(*sizes, rtol=0.05) else found
+    return [fine] if is_finer and np.isclose(sizes[0], sizes[1], rtol=0.05) else found

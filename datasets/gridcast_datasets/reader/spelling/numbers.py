@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gridcast_datasets.currencies import SYMBOL, WHOLE
-from gridcast_datasets.reader.context import Context, option, spread
+from gridcast_datasets.reader.context import Context, option, sample_of
 from gridcast_datasets.steps import Values
 
 _MISSING = (
@@ -50,8 +50,8 @@ def is_numeric(column: "pd.Series[Any]") -> bool:
     """Whether most of a column's filled cells are numbers."""
     if not pd.api.types.is_string_dtype(column):
         return pd.api.types.is_numeric_dtype(column)
-    if ((sample := spread(column)) == "").all():
-        sample = spread(column[column != ""])
+    if ((sample := sample_of(column)) == "").all():
+        sample = sample_of(column[column != ""])
     sample = sample[~sample.str.fullmatch(_MISSING)]
     return len(sample) > 0 and 2 * sum(bool(_LOOKS_NUMERIC.fullmatch(cell)) for cell in sample) >= len(sample)
 
@@ -63,7 +63,7 @@ def is_word(cell: str) -> bool:
 
 def decimal_marks(cells: pd.DataFrame, separator: str | None) -> set[str]:
     """Return the decimal marks that some cell, or else some column's thousands, leave in no doubt."""
-    texts = [column for _, column in spread(cells).items() if pd.api.types.is_string_dtype(column)]
+    texts = [column for _, column in sample_of(cells).items() if pd.api.types.is_string_dtype(column)]
     if texts and (marks := _sure_marks(*_fits(_clean(pd.concat(texts))[0]))):
         return marks
     # Decimals beside 987 and 1.023 would include some such as 0.987 or 1.02.

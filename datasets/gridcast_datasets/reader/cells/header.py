@@ -8,7 +8,7 @@ from itertools import groupby, pairwise, zip_longest
 import pandas as pd
 
 from gridcast_datasets.reader.context import Context
-from gridcast_datasets.reader.dates import CLOCK, DATED, EPOCH
+from gridcast_datasets.reader.spelling.dates import CLOCK, DATED, EPOCH
 from gridcast_datasets.units import parse_unit, split_unit
 
 HEAD_ROWS = 250
@@ -77,9 +77,7 @@ def find_header(rows: list[list[str]], context: Context) -> Header:
 
 def _title(rows: list[list[str]]) -> str:
     """Return the title rows, and a row of labels above a row of values as "label: value"."""
-    pairs = [
-        zip(upper, lower, strict=True) for upper, lower in pairwise(rows) if 2 < len(upper) == len(lower)
-    ]
+    pairs = [zip(*two, strict=True) for two in pairwise(rows) if 2 < len(two[0]) == len(two[1])]
     labelled = [f"{label}: {value}" for pair in pairs for label, value in pair if label and value]
     return "\n".join([*labelled, *map(" ".join, rows)])
 
@@ -107,9 +105,8 @@ def _names(above: list[list[str]], first: list[str]) -> tuple[list[str], int]:
     names = [_with_unit(name, unit) for name, unit in zip_longest(above[at], units, fillvalue="")]
     if at and len(over_values(above[at - 1])) > 1 and not is_data(above[at - 1]):
         # A merged cell such as "Import" spans its "kW" and "Status", and tells them from those of "Export".
-        spans = (
-            pd.Series([cell or None for cell in above[at - 1]]).reindex(range(len(names))).ffill().fillna("")
-        )
+        upper = pd.Series([cell or None for cell in above[at - 1]])
+        spans = upper.reindex(range(len(names))).ffill().fillna("")
         counts = Counter(names)
         names = [
             f"{span} {name}" if name and counts[name] > 1 else name
@@ -120,9 +117,8 @@ def _names(above: list[list[str]], first: list[str]) -> tuple[list[str], int]:
 
 def _with_unit(name: str, unit: str) -> str:
     own = split_unit(name)[1]
-    adds_nothing = unit.strip("[]()") in ("", "-") or (
-        own and (own.kind == "price" or own == parse_unit(unit))
-    )
+    is_repeated = own and (own.kind == "price" or own == parse_unit(unit))
+    adds_nothing = is_repeated or unit.strip("[]()") in ("", "-")
     return name if adds_nothing else f"{name} {unit}"
 
 

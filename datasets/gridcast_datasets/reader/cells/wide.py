@@ -6,17 +6,17 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from gridcast_datasets.reader.context import Context, Table
-from gridcast_datasets.reader.dates import CLOCK, DATED
-from gridcast_datasets.reader.header import BEYOND, SUMMARY, UNNAMED
-from gridcast_datasets.reader.numbers import is_numeric
+from gridcast_datasets.reader.cells.header import BEYOND, SUMMARY, UNNAMED
+from gridcast_datasets.reader.context import Context, RawTable
+from gridcast_datasets.reader.spelling.dates import CLOCK, DATED
+from gridcast_datasets.reader.spelling.numbers import is_numeric
 from gridcast_datasets.units import split_unit
 
 _NUMBERED = re.compile(r"(\D*?)0*(\d{1,3})(\D*)")
 SLOTS_A_DAY = (24, 25, 48, 50, 96, 100, 144, 288)
 
 
-def to_long(table: Table, context: Context) -> Table:
+def to_long(table: RawTable, context: Context) -> RawTable:
     """Return a wide table with a row for each interval, and any other table as it is."""
     cells = table.cells
     names = [str(name) for name in cells]

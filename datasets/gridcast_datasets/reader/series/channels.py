@@ -9,18 +9,18 @@ import pandas as pd
 
 from gridcast_core.names import column_name
 from gridcast_datasets.currencies import SYMBOL, is_hundredth
-from gridcast_datasets.reader import vocabulary
-from gridcast_datasets.reader.context import Context, Table, listed, option, spread, words
-from gridcast_datasets.reader.header import BEYOND, UNNAMED
-from gridcast_datasets.reader.numbers import (
+from gridcast_datasets.reader.cells.header import BEYOND, UNNAMED
+from gridcast_datasets.reader.context import Context, RawTable, listed, option, sample_of, words
+from gridcast_datasets.reader.spelling import vocabulary
+from gridcast_datasets.reader.spelling.numbers import (
     Numbers,
     decimal_marks,
     is_numeric,
     parse_numbers,
     without_placeholders,
 )
-from gridcast_datasets.reader.stamps import Stamps
-from gridcast_datasets.steps import HOUR, Values
+from gridcast_datasets.reader.times.clock import Stamps
+from gridcast_datasets.steps import HOUR_US, Values
 from gridcast_datasets.units import Unit, parse_unit, split_unit
 
 MOST_CHANNELS = 2000
@@ -58,7 +58,7 @@ class Channel:
     misfit: tuple[Any, str] | None
 
 
-def find_channels(table: Table, stamps: Stamps, cells: pd.DataFrame, context: Context) -> list[Channel]:
+def find_channels(table: RawTable, stamps: Stamps, cells: pd.DataFrame, context: Context) -> list[Channel]:
     """Return the channels in `cells`, the columns of `table` that do not hold the time."""
     keys, measured = _keys_and_values(cells, stamps, context)
     if not measured:
@@ -150,7 +150,8 @@ def _sole_label(cells: pd.DataFrame, names: list[str]) -> str:
 def _blocks(stamps: Stamps, values: Values) -> dict[str, Any]:
     """Number the stretches in which the times start over with other values, though nothing labels them."""
     steps = np.diff(stamps.wall)
-    restarts = np.flatnonzero(steps * np.sign(np.median(steps[:99])) < -2 * HOUR) + 1 if len(steps) else []
+    direction = np.sign(np.median(steps[:99])) if len(steps) else 1
+    restarts = np.flatnonzero(steps * direction < -2 * HOUR_US) + 1
     if not 0 < len(restarts) < MOST_BLOCKS:
         return {}
     versions = pd.Series(values).groupby(stamps.wall).nunique()
@@ -163,12 +164,12 @@ def _blocks(stamps: Stamps, values: Values) -> dict[str, Any]:
 
 def _is_label(name: str, column: "pd.Series[Any]") -> bool:
     """Whether a column identifies a meter or an account, though it may look like a number."""
-    long_numbers = all(re.fullmatch(r"['=\"]*\d{12,}\"?", str(cell)) for cell in spread(column, 5))
+    long_numbers = all(re.fullmatch(r"['=\"]*\d{12,}\"?", str(cell)) for cell in sample_of(column, 5))
     return bool(long_numbers or _IDENTIFIER.fullmatch(words(name))) and not split_unit(name)[1]
 
 
 def _is_unit_column(name: str, column: "pd.Series[Any]") -> bool:
-    texts = {str(text) for text in spread(column, 20) if text}
+    texts = {str(text) for text in sample_of(column, 20) if text}
     return bool(
         texts
         and (_UNIT_HEADER.search(words(name)) or all(len(text) > 1 and parse_unit(text) for text in texts))

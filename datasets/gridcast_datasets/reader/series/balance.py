@@ -88,12 +88,10 @@ def _rests_during(frame: pd.DataFrame, other: str, least_rows: int = 24) -> bool
 def _terms(frame: pd.DataFrame) -> tuple[pd.DataFrame, str]:
     """Return the flows, signed so that they add up to the load, and that sum in words."""
     grid = {"grid_kw": 1} if "grid_kw" in frame else {"import_kw": 1, "export_kw": -1}
-    battery = (
-        {"battery_kw": 1} if "battery_kw" in frame else {"battery_discharge_kw": 1, "battery_charge_kw": -1}
-    )
-    signs = {
-        name: sign for name, sign in (grid | dict.fromkeys(GENERATION, 1) | battery).items() if name in frame
-    }
+    one_way = {"battery_discharge_kw": 1, "battery_charge_kw": -1}
+    battery = {"battery_kw": 1} if "battery_kw" in frame else one_way
+    flows = grid | dict.fromkeys(GENERATION, 1) | battery
+    signs = {name: sign for name, sign in flows.items() if name in frame}
     terms = frame[list(signs)] * pd.Series(signs)
     for pair in (list(grid), list(battery)):
         if len(pair) == 2 and set(pair) <= set(terms):  # a meter may leave the idle direction empty
@@ -106,11 +104,11 @@ def _check_signs(load: "pd.Series[float]", terms: pd.DataFrame, formula: str, so
     """A flow counted the wrong way round makes the load negative, or far more restless than it is."""
     if load.count() < 48:
         return
-    negative = (load < -0.05 * load.abs().mean()).sum() / load.count()
+    negative = _share_negative(load)
     for name in {"grid_kw", "battery_kw"} & set(terms):
-        other = load - 2 * terms[name]
-        plausible = (other < -0.05 * other.abs().mean()).sum() / other.count() < 0.01
-        if plausible and (negative > 0.05 or other.diff().abs().mean() < 0.6 * load.diff().abs().mean()):
+        if_reversed = load - 2 * terms[name]
+        is_smoother = if_reversed.diff().abs().mean() < 0.6 * load.diff().abs().mean()
+        if _share_negative(if_reversed) < 0.01 and (negative > 0.05 or is_smoother):
             role, way = ("grid", "import") if name == "grid_kw" else ("battery", "discharge")
             raise UserError(
                 f"{source}: {formula} gives a plausible load only with {name} reversed. It must be "
@@ -121,6 +119,10 @@ def _check_signs(load: "pd.Series[float]", terms: pd.DataFrame, formula: str, so
             f"{source}: the load, derived as {formula}, is negative {negative:.0%} of the time. "
             "Check each flow's unit, sign and time zone, and that none is missing."
         )
+
+
+def _share_negative(load: "pd.Series[float]") -> float:
+    return float((load < -0.05 * load.abs().mean()).sum() / load.count())
 
 
 def _asleep(pv: "pd.Series[float]") -> "pd.Series[bool]":

@@ -6,16 +6,16 @@ import numpy as np
 import pandas as pd
 
 from gridcast_core.names import column_name
-from gridcast_datasets.reader.context import Context, Table, spread, words
-from gridcast_datasets.reader.dates import ABSENT, CLOCK, DATED
-from gridcast_datasets.reader.numbers import is_numeric, is_word
+from gridcast_datasets.reader.context import Context, RawTable, sample_of, words
+from gridcast_datasets.reader.spelling.dates import ABSENT, CLOCK, DATED
+from gridcast_datasets.reader.spelling.numbers import is_numeric, is_word
 from gridcast_datasets.steps import Times
 
 
 def with_day_headings(cells: pd.DataFrame) -> pd.DataFrame:
     """Give the dates a column of their own where each stands once, above its day's times."""
     first = cells.iloc[:, 0]
-    texts = [str(cell) for cell in spread(first, 40)]
+    texts = [str(cell) for cell in sample_of(first, 40)]
     clocks = sum(bool(CLOCK.match(text) and not DATED.match(text)) for text in texts)
     if 2 * clocks <= len(texts) or not DATED.match(texts[0]):
         return cells
@@ -23,7 +23,7 @@ def with_day_headings(cells: pd.DataFrame) -> pd.DataFrame:
     return pd.concat([first.where(dated).ffill().rename("date above"), cells], axis=1)[~dated]
 
 
-def with_sections(table: Table, time: str, wall: Times, context: Context) -> pd.DataFrame:
+def with_sections(table: RawTable, time: str, wall: Times, context: Context) -> pd.DataFrame:
     """Return the dated rows. Where further headers begin series of their own, a column names these."""
     cells: pd.DataFrame = table.cells[wall != ABSENT]
     texts = table.cells[wall == ABSENT].astype("str").fillna("")

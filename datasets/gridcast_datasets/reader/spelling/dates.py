@@ -15,8 +15,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gridcast_datasets.reader.context import Context, option, spread, words
-from gridcast_datasets.steps import DAY, HOUR, MINUTE, Times
+from gridcast_datasets.reader.context import Context, option, sample_of, words
+from gridcast_datasets.steps import DAY_US, HOUR_US, MINUTE_US, Times
 
 ABSENT = np.iinfo(np.int64).min
 YEARS = range(1971, 2101)
@@ -88,7 +88,7 @@ class Moments(NamedTuple):
 
 def parse_moments(text: "pd.Series[str]", context: Context, *, dated: bool = True) -> Moments:
     """Parse dates with optional times, or with `dated` off, times of day. What is neither is ABSENT."""
-    sample = spread(text)
+    sample = sample_of(text)
     if dated and sample.str.fullmatch(_ISO).all():
         with suppress(pa.ArrowInvalid):  # the common case, at Arrow's speed
             return _iso(pa.array(text.array), has_offsets=len(sample.iloc[0]) > _ISO_LENGTH)
@@ -118,7 +118,9 @@ def parse_moments(text: "pd.Series[str]", context: Context, *, dated: bool = Tru
         half = clocks[:, 1][tail_at]
         hour = np.where((half >= 0) & (hour <= 12), hour % 12 + half, hour)
     wall, offset = np.full(len(text), ABSENT), np.full(len(text), ABSENT)
-    wall[timed] = np.where((day == ABSENT) | (rest == ABSENT) | (hour > 24), ABSENT, day + hour * HOUR + rest)
+    wall[timed] = np.where(
+        (day == ABSENT) | (rest == ABSENT) | (hour > 24), ABSENT, day + hour * HOUR_US + rest
+    )
     wall[~timed] = days[len(matches) :][bare.indices.to_numpy()]
     offset[timed] = clocks[:, 2][tail_at]
     return Moments(wall, offset)
@@ -130,9 +132,8 @@ def _iso(cells: Any, has_offsets: bool) -> Moments:
 
     if not has_offsets:
         return Moments(instants(cells, None), np.full(len(cells), ABSENT))
-    wall = instants(
-        pc.binary_slice(cells.cast(pa.large_binary()), 0, _ISO_LENGTH).cast(pa.large_string()), None
-    )
+    without_offset = pc.binary_slice(cells.cast(pa.large_binary()), 0, _ISO_LENGTH)
+    wall = instants(without_offset.cast(pa.large_string()), None)
     return Moments(wall, wall - instants(cells, "UTC"))
 
 
@@ -147,12 +148,12 @@ def _tail(text: str, zones: dict[str, float]) -> tuple[int, int, int]:
     match = _TAIL.fullmatch(text)
     if not match or (match["zone"] and not match["sign"] and match["zone"].strip().upper() not in zones):
         return ABSENT, -1, ABSENT
-    past = int(match["minute"]) * MINUTE + round(float((match["second"] or "0").replace(",", ".")) * 1e6)
+    past = int(match["minute"]) * MINUTE_US + round(float((match["second"] or "0").replace(",", ".")) * 1e6)
     half = {"a": 0, "p": 12}.get((match["half"] or "").lower(), -1)
     if match["sign"]:
-        size = int(match["hours"]) * HOUR + int(match["minutes"] or 0) * MINUTE
+        size = int(match["hours"]) * HOUR_US + int(match["minutes"] or 0) * MINUTE_US
         return past, half, size if match["sign"] == "+" else -size
-    return past, half, round(zones[match["zone"].strip().upper()] * HOUR) if match["zone"] else ABSENT
+    return past, half, round(zones[match["zone"].strip().upper()] * HOUR_US) if match["zone"] else ABSENT
 
 
 def _fields(text: str) -> tuple[tuple[int, int, int], tuple[str, ...]] | None:
@@ -179,7 +180,7 @@ def _fields(text: str) -> tuple[tuple[int, int, int], tuple[str, ...]] | None:
 def _day(fields: tuple[int, int, int], order: str) -> int:
     year, month, day = (fields[order.index(part)] for part in "ymd")
     try:
-        return (date(year + 2000 * (year < 100), month, day) - date(1970, 1, 1)).days * DAY
+        return (date(year + 2000 * (year < 100), month, day) - date(1970, 1, 1)).days * DAY_US
     except ValueError:
         return ABSENT
 
@@ -190,12 +191,9 @@ def _days(dates: list[str], context: Context) -> Times:
     if unclear := {text: found for text, found in parsed.items() if len(found[1]) > 1}:
         order = _order(unclear, [day for day in days.values() if day != ABSENT], context)
         days |= {text: _day(fields, order) for text, (fields, _) in unclear.items()}
-        in_file = np.array([days[text] for text in parsed])
-        if (
-            len(unclear) < len(days)
-            and (np.diff(in_file) > 27 * DAY).any()
-            and (np.diff(in_file) < -27 * DAY).any()
-        ):
+        jumps = np.diff([days[text] for text in parsed])
+        jumps_both_ways = (jumps > 27 * DAY_US).any() and (jumps < -27 * DAY_US).any()
+        if len(unclear) < len(days) and jumps_both_ways:
             raise context.error(
                 f"its dates are spelt in two ways ('{next(iter(unclear))}') and jump by months, as when a "
                 "spreadsheet has swapped day and month in some rows. Use the export as it was downloaded."

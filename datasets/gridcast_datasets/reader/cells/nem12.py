@@ -6,7 +6,7 @@ from datetime import date
 
 import pandas as pd
 
-from gridcast_datasets.reader.context import Context, Table
+from gridcast_datasets.reader.context import Context, RawTable
 
 DIRECTIONS = {"E": "import", "B": "export"}
 MARKET_TIME = "+10:00"
@@ -23,7 +23,7 @@ class _Day:
     values: list[str]
 
 
-def table(lines: list[str], context: Context) -> Table:
+def table(lines: list[str], context: Context) -> RawTable:
     """Return the records in long form."""
     days = _days(lines, context)
     if not days:
@@ -36,7 +36,7 @@ def table(lines: list[str], context: Context) -> Table:
         numbers += [day.line] * len(day.values)
     context.note("It is a NEM12 file. E channels are import and B channels export.")
     cells = pd.DataFrame(rows, index=numbers, columns=["start", "register", "value", "unit"], dtype="str")
-    return Table(cells, f"Time zone: {OTHER_MARKETS.get(context.timezone, MARKET_TIME)}")
+    return RawTable(cells, f"Time zone: {OTHER_MARKETS.get(context.timezone, MARKET_TIME)}")
 
 
 def _days(lines: list[str], context: Context) -> list[_Day]:

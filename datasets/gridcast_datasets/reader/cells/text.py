@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.csv
 
 from gridcast_core.files import decode
-from gridcast_datasets.reader import nem12
-from gridcast_datasets.reader.context import Context, Table, option
-from gridcast_datasets.reader.header import HEAD_ROWS, find_header, under_header
+from gridcast_datasets.reader.cells import nem12
+from gridcast_datasets.reader.cells.header import HEAD_ROWS, find_header, under_header
+from gridcast_datasets.reader.context import Context, RawTable, option
 
 MOST_COLUMNS = 2000
 HEAD_BYTES = 2**20
@@ -37,12 +37,11 @@ def _decode(content: bytes, context: Context) -> bytes:
             "this is a binary file, not a table. Export CSV, Excel or Parquet, "
             f"or if it is text, set {option('encoding', 'NAME')}."
         )
-    return (
-        text.removeprefix("\ufeff").removesuffix("\x1a").replace("\xa0", " ").replace("\u202f", " ").encode()
-    )
+    text = text.removeprefix("\ufeff").removesuffix("\x1a")
+    return text.replace("\xa0", " ").replace("\u202f", " ").encode()
 
 
-def text_table(content: bytes, context: Context) -> Table:
+def text_table(content: bytes, context: Context) -> RawTable:
     """Read delimited text, whatever its encoding and separator."""
     content = _decode(content, context) if content else content
     start = "".join(_head(content)[:50]).lstrip()
@@ -63,13 +62,14 @@ def text_table(content: bytes, context: Context) -> Table:
         width = Counter(len(row) for row in rows[header.rows :] if any(row)).most_common(1)[0][0]
         if width > MOST_COLUMNS:
             raise context.error(f"it has {width} columns, above the limit of {MOST_COLUMNS}. Export fewer.")
+        line_count = max((content.count(end) for end in (b"\n", b"\r") if end in content), default=1)
         # An empty line costs as much memory as a full one, which has 8 bytes and one for each cell at least.
-        if max(map(content.count, b"\n\r")) * max(width, 8) > 2 * len(content) + SPARE_CELLS:
+        if line_count * max(width, 8) > 2 * len(content) + SPARE_CELLS:
             raise context.error("nearly all of its lines are empty. Export it again.")
         cells = _body(content, skipped, separator, width, context)
     except csv.Error as error:
         raise context.error(f"this is not a table ({error}). Export CSV, Excel or Parquet.") from error
-    return Table(under_header(cells, header.names), header.title, separator)
+    return RawTable(under_header(cells, header.names), header.title, separator)
 
 
 def _head(content: bytes) -> list[str]:
@@ -111,9 +111,8 @@ def _body(content: bytes, skipped: int, separator: str, width: int, context: Con
     names, has_quotes = [str(position) for position in range(width)], b'"' in content
     table = pyarrow.csv.read_csv(
         pa.BufferReader(pa.py_buffer(content)[len("".join(_head(content)[:skipped]).encode()) :]),
-        pyarrow.csv.ReadOptions(
-            column_names=names, use_threads=False, block_size=4 * HEAD_BYTES
-        ),  # threads lose line numbers
+        # Threads would lose the line numbers.
+        pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=4 * HEAD_BYTES),
         pyarrow.csv.ParseOptions(
             delimiter=separator,
             ignore_empty_lines=False,
@@ -123,9 +122,8 @@ def _body(content: bytes, skipped: int, separator: str, width: int, context: Con
         pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string()), check_utf8=False),
     )
     last = skipped + len(table) + len(ragged)
-    is_short = (
-        len(ragged) < 3 and len(ragged.get(last, names)) < width and re.match(r"\W?\d", ragged[last][0])
-    )
+    last_is_short = len(ragged) < 3 and len(ragged.get(last, names)) < width
+    is_short = last_is_short and re.match(r"\W?\d", ragged[last][0])
     last_line = content[-HEAD_BYTES:].splitlines()[-1]
     if not content.endswith((b"\n", b"\r")) and (is_short or last_line.count(b'"') % 2):
         raise context.error(

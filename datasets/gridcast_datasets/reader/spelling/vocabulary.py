@@ -9,7 +9,7 @@ from gridcast_datasets.settings import ROLES
 from gridcast_datasets.units import Unit, split_unit
 
 
-class Sureness(IntEnum):
+class Match(IntEnum):
     """How plainly a header names a column. The lowest wins."""
 
     BY_NAME = 0
@@ -61,15 +61,15 @@ _IRRADIANCE = r"\bghi\b|global|shortwave|^(solar )?(irradia\w*|radiation|\w*stra
 _CHARGE = r"(batt\w* ?)?(soc|state of charge)|ladezustand|akku fullstand|battery level"
 
 
-def meaning(header: str, unit: Unit | None) -> tuple[str, Sureness] | None:
+def meaning(header: str, unit: Unit | None) -> tuple[str, Match] | None:
     """Return the column that a header speaks of."""
     if (own := column_name(header)) in ROLES.values():
-        return own, Sureness.BY_NAME
+        return own, Match.BY_NAME
     kind, stem = unit.kind if unit else None, _stem(header)
     if unit and kind == "price":
         has_own_name = re.fullmatch(r"\w+_kwh", header.lower()) and unit.factor == 1
         is_paid_out = re.search(r"export|feed|sell|einspeis|inject", stem)
-        return None if has_own_name or is_paid_out else ("price_per_kwh", Sureness.IN_PART)
+        return None if has_own_name or is_paid_out else ("price_per_kwh", Match.IN_PART)
     if kind == "temperature":
         name, fits = "temp_c", re.fullmatch(_TEMPERATURE, stem) or re.search(_OUTDOORS, stem)
     elif kind in ("irradiance", "irradiation") or stem == "ghi":
@@ -78,7 +78,7 @@ def meaning(header: str, unit: Unit | None) -> tuple[str, Sureness] | None:
         name, fits = "soc", re.fullmatch(_CHARGE, stem)
     else:
         return _flow(stem, has_unit=unit is not None)
-    return (name, Sureness.IN_OTHER_WORDS) if fits else None
+    return (name, Match.IN_OTHER_WORDS) if fits else None
 
 
 def is_temperature(header: str) -> bool:
@@ -97,10 +97,8 @@ def may_be_power(header: str) -> bool:
 
 def is_part_of_a_flow(header: str) -> bool:
     """Whether a header, such as "Self-consumption", repeats some of another column."""
-    return (
-        re.search(r"self|eigen|dire[ck]t|\b(peak|max\w*|min|limit)\b|react|blind|\d 7 0", _stem(header))
-        is not None
-    )
+    repeats = r"self|eigen|dire[ck]t|\b(peak|max\w*|min|limit)\b|react|blind|\d 7 0"
+    return re.search(repeats, _stem(header)) is not None
 
 
 def are_registers(headers: list[str]) -> bool:
@@ -121,18 +119,18 @@ def _stem(header: str) -> str:
     return words(split_unit(spaced)[0])
 
 
-def _flow(stem: str, has_unit: bool) -> tuple[str, Sureness] | None:
+def _flow(stem: str, has_unit: bool) -> tuple[str, Match] | None:
     """Without a unit, only a header that speaks of nothing else is a flow: "pv", but not "pv voltage"."""
     if has_unit and (name := f"{column_name(stem)}_kw") in ROLES.values():
-        return name, Sureness.IN_OTHER_WORDS
+        return name, Match.IN_OTHER_WORDS
     if re.search(_OTHER_THING, stem):
         return None
     for name, pattern in _FLOWS.items():
         if re.search(rf"\b({pattern})\b", stem):
             whole = says_nothing(re.sub(rf"\b({pattern})\b", "", stem))
             if whole and (has_unit or name != "wind_kw"):
-                return name, Sureness.AS_A_FORECAST if re.search(_FORECAST, stem) else Sureness.IN_OTHER_WORDS
+                return name, Match.AS_A_FORECAST if re.search(_FORECAST, stem) else Match.IN_OTHER_WORDS
             # "Production line" is no PV, and "PV to battery" is only some of a flow.
             misleads = " to " in stem or (name == "pv_kw" and not re.search(r"\b(pv|solar|photovolta)", stem))
-            return (name, Sureness.IN_PART) if has_unit and not misleads else None
+            return (name, Match.IN_PART) if has_unit and not misleads else None
     return None

@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from gridcast_datasets.reader.context import Context, option, words
-from gridcast_datasets.reader.timeline import Timeline
-from gridcast_datasets.steps import HOUR, Values
+from gridcast_datasets.reader.times.intervals import Intervals
+from gridcast_datasets.steps import HOUR_US, Mask, Values
 
 _COUNTER_WORD = re.compile(r"counter|cumul|kumul|stand\b|\bindex|today|daily|heute|tages|lifetime|\bodo")
-CHANGES_TO_TELL = 8
+CHANGES_TO_TELL = 8  # independent values rise so often in a row once in 9! = 362,880 times
 
 
 def is_counter(name: str, values: Values, context: Context) -> bool | None:
@@ -39,7 +39,7 @@ def is_counter(name: str, values: Values, context: Context) -> bool | None:
     )
 
 
-def rises(name: str, rows: Timeline, readings: Values, context: Context) -> tuple[Timeline, Values]:
+def rises(name: str, rows: Intervals, readings: Values, context: Context) -> tuple[Intervals, Values]:
     """Return the intervals between readings, and the energy counted in each."""
     known = ~np.isnan(readings)
     times, readings = rows.stamps[known], readings[known]
@@ -57,21 +57,22 @@ def rises(name: str, rows: Timeline, readings: Values, context: Context) -> tupl
         reset = (fresh >= 0) & (fresh <= energy.max()) & (fresh <= 0.5 * readings[:-1])
         energy = np.where(falls, np.where(reset, fresh, np.nan), energy)
         context.note(f"The counter '{name}' starts anew {falls.sum()} time(s).")
-    spread = (np.diff(times) > max(HOUR, 2 * rows.step)) & (energy > 0)
-    if spread.any() and rows.rhythm != "irregular":
-        context.note(
-            f"'{name}' lacks readings {spread.sum()} time(s). What it counted then is spread evenly."
-        )
+    holes = np.sum((np.diff(times) > max(HOUR_US, 2 * rows.step)) & (energy > 0))
+    if holes and rows.sampling != "irregular":
+        context.note(f"'{name}' lacks readings {holes} time(s). What it counted then is spread evenly.")
     return replace(rows, starts=times[:-1], ends=times[1:]), energy
 
 
-def _glitches(readings: Values) -> np.typing.NDArray[np.bool_]:
+def _glitches(readings: Values) -> Mask:
     """Mark the readings that leave the count, often for zero, after which it goes on where it was."""
     firsts = np.flatnonzero(np.append(True, np.diff(readings) != 0))
     level = readings[firsts]
     before, here, after = level[:-2], level[1:-1], level[2:]
-    dips = (here < before) & (after >= before) & ((after - before < before - here) | (here > 0.5 * before))
-    peaks = (here > after) & (after >= before) & ~np.append(dips[1:], False)[: len(dips)]
+    resumes = after >= before
+    is_no_reset = (after - before < before - here) | (here > 0.5 * before)
+    dips = (here < before) & resumes & is_no_reset
+    beside_dip = np.append(dips[1:], False)[: len(dips)] | np.append(False, dips[:-1])[: len(dips)]
+    peaks = (here > after) & resumes & (before > 0) & ~beside_dip
     stray = np.zeros(len(level), bool)
-    stray[1:-1] = dips | (peaks & (before > 0) & ~np.append(False, dips[:-1])[: len(dips)])
+    stray[1:-1] = dips | peaks
     return np.repeat(stray, np.diff(firsts, append=len(readings)))

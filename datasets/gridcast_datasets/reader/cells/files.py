@@ -13,38 +13,32 @@ import pandas as pd
 import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook
 
-from gridcast_datasets.reader.context import Context, Table, listed, option
-from gridcast_datasets.reader.header import HEAD_ROWS, find_header, is_data, under_header
-from gridcast_datasets.reader.text import text_table
+from gridcast_datasets.reader.cells.header import HEAD_ROWS, find_header, is_data, under_header
+from gridcast_datasets.reader.cells.text import text_table
+from gridcast_datasets.reader.context import Context, RawTable, listed, option
 
 LARGEST_BYTES = 2**30
 """Unpacked. Ten years of 1-minute rows with ten columns take less than half of it."""
 MOST_PACKING = 200
 """Meter exports shrink 5 to 30 times. What unpacks to this many times its size, and 64 MB, is padding."""
+DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile, CalamineError, pa.ArrowException)
 OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 
 
-def load_table(path: Path, context: Context) -> Table:
+def load_table(path: Path, context: Context) -> RawTable:
     """Read a file by what it holds, whatever its name says."""
     try:
         _check_size(path.stat().st_size, context)
         return _unpack(path.read_bytes(), context)
     except FileNotFoundError:
         raise context.error(f"there is no such file in {path.absolute().parent}. Check the path.") from None
-    except (
-        EOFError,
-        zlib.error,
-        gzip.BadGzipFile,
-        zipfile.BadZipFile,
-        CalamineError,
-        pa.ArrowException,
-    ) as error:
+    except DAMAGE as error:
         raise context.error(f"the file is damaged or cut short ({error}). Export it again.") from error
     except OSError as error:
         raise context.error(f"the file cannot be read ({error.strerror or error}).") from error
 
 
-def frame_table(frame: pd.DataFrame, context: Context) -> Table:
+def frame_table(frame: pd.DataFrame, context: Context) -> RawTable:
     """Take a caller's DataFrame, whose time stamps are its index or a column."""
     if not isinstance(frame, pd.DataFrame) or frame.empty:
         raise context.error("it is not a DataFrame with rows and columns.")
@@ -58,7 +52,7 @@ def frame_table(frame: pd.DataFrame, context: Context) -> Table:
         typed = pd.api.types.is_numeric_dtype(column) or pd.api.types.is_datetime64_any_dtype(column)
         columns[position] = (column if typed else column.astype("str").fillna("").str.strip()).array
     cells = pd.DataFrame(columns, index=pd.RangeIndex(1, len(frame) + 1), copy=False)
-    return Table(under_header(cells, [str(name) for name in frame.columns]))
+    return RawTable(under_header(cells, [str(name) for name in frame.columns]))
 
 
 def _check_size(size: int, context: Context, limit: int | None = None) -> None:
@@ -69,7 +63,7 @@ def _check_size(size: int, context: Context, limit: int | None = None) -> None:
         )
 
 
-def _unpack(content: bytes, context: Context) -> Table:
+def _unpack(content: bytes, context: Context) -> RawTable:
     limit = min(LARGEST_BYTES, max(2**26, MOST_PACKING * len(content)))
     if content.startswith(b"\x1f\x8b"):
         content = gzip.GzipFile(fileobj=io.BytesIO(content)).read(limit + 1)
@@ -99,7 +93,7 @@ def _choose(names: list[str], what: str, context: Context) -> str:
     return matching[0]
 
 
-def _parquet(content: bytes, context: Context) -> Table:
+def _parquet(content: bytes, context: Context) -> RawTable:
     import pyarrow.parquet
 
     source = pyarrow.parquet.ParquetFile(pa.BufferReader(content))
@@ -107,7 +101,7 @@ def _parquet(content: bytes, context: Context) -> Table:
     return frame_table(source.read().to_pandas(), context)
 
 
-def _workbook(content: bytes, context: Context) -> Table:
+def _workbook(content: bytes, context: Context) -> RawTable:
     book = CalamineWorkbook.from_filelike(io.BytesIO(content))
     sheets = {
         name: [[_cell_text(cell) for cell in row] for row in typed]
@@ -128,7 +122,7 @@ def _workbook(content: bytes, context: Context) -> Table:
     header = find_header(rows[:HEAD_ROWS], context)
     body = rows[header.rows :]
     cells = pd.DataFrame(body, index=pd.RangeIndex(header.rows + 1, len(rows) + 1), dtype="str")
-    return Table(under_header(cells, header.names), header.title)
+    return RawTable(under_header(cells, header.names), header.title)
 
 
 def _cell_text(cell: Any) -> str:

@@ -1,0 +1,1 @@
+"""How dates, numbers and headers are spelt."""
