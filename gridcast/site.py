@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 
 from gridcast.forecast.settings import WEEKDAYS, ForecastSettings
 from gridcast.life_settings import LifeSettings
+from gridcast.service_settings import ServeSettings
 from gridcast_core.files import read_toml
 from gridcast_core.workdays import WorkCalendar
 from gridcast_datasets.settings import DataSettings, WeatherSettings
@@ -51,6 +52,8 @@ class Site(Microgrid):
     """The money behind a battery-life study."""
     pv: PvArray = PvArray()
     """The PV array."""
+    service: ServeSettings = ServeSettings()
+    """How `gridcast serve` runs the site."""
     _file: Path | None = None
 
     @model_validator(mode="after")

@@ -1,0 +1,1 @@
+"""`gridcast serve`: the closed loop on a live site."""

@@ -1,0 +1,32 @@
+"""The service's only source of time, so that a simulation or a test can supply its own."""
+
+import asyncio
+import time
+from datetime import UTC, datetime
+
+
+class Clock:
+    """The wall clock, in seconds since 1970."""
+
+    def now(self) -> float:
+        return time.time()
+
+    async def sleep(self, seconds: float) -> None:
+        await asyncio.sleep(seconds)
+
+
+class FastClock(Clock):
+    """Begins at `start`, and runs `speed` times as fast as the wall clock."""
+
+    def __init__(self, start: float, speed: float = 1) -> None:
+        self.start, self.speed, self._began = start, speed, time.monotonic()
+
+    def now(self) -> float:
+        return self.start + self.speed * (time.monotonic() - self._began)
+
+    async def sleep(self, seconds: float) -> None:
+        await asyncio.sleep(seconds / self.speed)
+
+
+def utc(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)

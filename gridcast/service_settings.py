@@ -1,0 +1,20 @@
+"""The site file's `[service]` table."""
+
+from pydantic import Field
+
+from gridcast_core.settings import Settings
+
+
+class ServeSettings(Settings):
+    """How `gridcast serve` runs the site, and its links to meters and devices."""
+
+    control_seconds: float = Field(default=2, ge=0.1, le=300)
+    """Set-points are renewed this often, and with every reading."""
+    valid_seconds: float = Field(default=60, ge=1, le=3600)
+    """A set-point expires this long after it was made."""
+    max_age_seconds: float = Field(default=60, ge=1, le=3600)
+    """An older reading of power is not acted on. A charge or a temperature may be five times as old."""
+    replan_minutes: float = Field(default=15, ge=1, le=1440)
+    """Plans are renewed this often, counted from local midnight, and on events."""
+    keep_days: float = Field(default=35, ge=1, le=36500)
+    """How long the archive keeps each reading, set-point and plan. Means and events stay for good."""
