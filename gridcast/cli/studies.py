@@ -15,6 +15,10 @@ app = typer.Typer()
 Values = list[str] | None
 
 
+def _names(given: Values) -> list[str] | None:
+    return ",".join(given).replace(",", " ").split() if given else None
+
+
 @app.command()
 def simulate(
     site_file: SiteFile,
@@ -26,6 +30,26 @@ def simulate(
     replan_hours: Annotated[
         float | None, Option(help="Plan again this often.", show_default="only at midnight")
     ] = None,
+    issue_time: Annotated[
+        str | None,
+        Option(help="Plan at this time each day, as 14:00, through tomorrow.", show_default="00:00"),
+    ] = None,
+    meter_delay_hours: Annotated[
+        float, Option(help="How old the newest readings are when a plan is made.")
+    ] = 0,
+    forecasts: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Plan on your own forecasts, with the columns of forecast.csv."),
+    ] = None,
+    strategies: Annotated[
+        Values,
+        Option(
+            metavar="LIST",
+            help="What to compare with: self_consumption, peak_shaver, wear_blind, planned_devices, "
+            "as_metered, perfect_foresight.",
+            show_default="all",
+        ),
+    ] = None,
     retrain_days: Annotated[float, Option(help="Train the forecasts again this often.")] = 91,
     out: Out = Path("out/simulate"),
 ) -> None:
@@ -35,7 +59,17 @@ def simulate(
 
     site = gridcast.load_site(site_file)
     result = gridcast.simulate(
-        site, start, days, soc, replan_hours=replan_hours, retrain_days=retrain_days, cache=out / "cache"
+        site,
+        start,
+        days,
+        soc,
+        replan_hours=replan_hours,
+        issue_time=issue_time,
+        meter_delay_hours=meter_delay_hours,
+        forecasts=forecasts,
+        strategies=_names(strategies),
+        retrain_days=retrain_days,
+        cache=out / "cache",
     )
     result.save(out)
     currency = site.required_tariff().currency
@@ -74,7 +108,7 @@ def life(
         Values,
         Option(
             metavar="LIST",
-            help="Baselines to run: wear_blind, flat_wear, self_consumption.",
+            help="Baselines to run: wear_blind, flat_wear, self_consumption, peak_shaver.",
             show_default="all",
         ),
     ] = None,
@@ -86,7 +120,6 @@ def life(
     import gridcast
     from gridcast.pages.life import life_words
     from gridcast.report.page import money
-    from gridcast.studies.cases import STRATEGIES
 
     site = gridcast.load_site(site_file)
     lists = {"wear_price": wear_price, "size": size, "cell": cell, "temp_c": temp_c}
@@ -94,7 +127,7 @@ def life(
     study = gridcast.life(
         site,
         years,
-        strategies=",".join(strategies).replace(",", " ").split() if strategies else STRATEGIES,
+        strategies=_names(strategies),
         sweep={key: ",".join(values) for key, values in lists.items() if values} | {"each_year": each_year},
         full=full,
         cache=out / "cache",

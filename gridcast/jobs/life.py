@@ -37,7 +37,7 @@ def life(
     site: Site,
     years: float | None = None,
     *,
-    strategies: Sequence[str] = STRATEGIES,
+    strategies: Sequence[str] | None = None,
     sweep: Mapping[str, Any] | None = None,
     full: bool = False,
     cache: Path | str | None = None,
@@ -53,7 +53,9 @@ def life(
     """
     if not site.battery:
         raise UserError("A life study needs a battery. Add a [[battery]] table to the site file.")
-    site.required_tariff()
+    tariff = site.required_tariff()
+    if strategies is None:
+        strategies = [name for name in STRATEGIES if name != "peak_shaver" or tariff.has_demand_charge]
     settings = site.life if years is None else LifeSettings.parse(dict(site.life) | {"years": years}, "life")
     varied, strategies = Sweep.parse(sweep or {}, "sweep"), [word(name) for name in strategies]
     if unknown := [name for name in strategies if name not in STRATEGIES]:
@@ -72,7 +74,6 @@ def life(
     }
     if not lives:
         raise UserError(f"Every case failed. The first: {next(iter(failures.values()))}")
-    tariff = site.required_tariff()
     notes = [*tariff.hidden_peaks(inputs.step), *tariff.remarks, *_warnings(site, lives, count)]
     notes += [*recorded.notes, LIMITS]
     return LifeStudy(site, settings, lives, failures, (first, first + timedelta(days=count - 1)), notes)

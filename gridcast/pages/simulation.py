@@ -16,13 +16,15 @@ from gridcast.studies.replay import BASELINE, DEFAULT, FORESIGHT, Run
 LABELS = {
     BASELINE: "No battery",
     "planned_devices": "Devices planned, no battery",
+    "as_metered": "The battery as it ran",
     "self_consumption": "Self-consumption rule",
+    "peak_shaver": "Peak shaver",
     "wear_blind": "Wear-blind plans",
     "flat_wear": "Flat wear price",
     DEFAULT: "gridcast, wear-aware",
     FORESIGHT: "Perfect foresight",
 }
-COLOURS = dict(zip(LABELS, (GREY, SKY, GREEN, RED, ORANGE, BLUE, PURPLE), strict=True))
+COLOURS = dict(zip(LABELS, (GREY, SKY, ORANGE, GREEN, INK, RED, ORANGE, BLUE, PURPLE), strict=True))
 SHOWN = pd.Timedelta(days=5)
 
 
@@ -72,7 +74,7 @@ def _savings(runs: Mapping[str, Run], labels: dict[str, str]) -> Markup:
 
 def _monthly_peaks(runs: Mapping[str, Run], labels: dict[str, str]) -> Markup:
     figure = go.Figure()
-    for name in (BASELINE, DEFAULT, FORESIGHT):
+    for name in (name for name in (BASELINE, DEFAULT, FORESIGHT) if name in runs):
         grid_kw = runs[name].steps["grid_kw"]
         peaks = grid_kw.groupby(local_clock(grid_kw.index).to_period("M")).max().clip(0).round(1)
         figure.add_bar(

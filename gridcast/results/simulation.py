@@ -27,6 +27,7 @@ class Simulation:
     """Each strategy's `steps`, and the `state` that it ended in."""
     notes: list[str]
     parameters: Mapping[str, Any]
+    input_files: tuple[Path, ...] = ()
 
     @property
     def steps(self) -> pd.DataFrame:
@@ -75,4 +76,4 @@ class Simulation:
 
         page = simulation_page(self.site, self.strategies, self.runs, self.summary())
         files = {"steps.csv": csv_text(self.steps), "summary.json": json_text(self.summary())}
-        write_outputs(folder, {**files, "report.html": page}, self.site.input_files)
+        write_outputs(folder, {**files, "report.html": page}, (*self.site.input_files, *self.input_files))

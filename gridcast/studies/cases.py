@@ -28,8 +28,9 @@ from gridcast_scheduler.ageing.settings import COLDEST_C, DEFAULT_CELL, HOTTEST_
 from gridcast_scheduler.ageing.wear import LIFE_LOSS, growth_until
 from gridcast_scheduler.assets.battery import Battery
 from gridcast_scheduler.microgrid import Microgrid
+from gridcast_scheduler.policy.peak_shaver import peak_shaver_orders
 
-STRATEGIES = (DEFAULT, "wear_blind", "flat_wear", "self_consumption")
+STRATEGIES = (DEFAULT, "wear_blind", "flat_wear", "self_consumption", "peak_shaver")
 MOST_CASES = 500
 
 Several = BeforeValidator(
@@ -113,6 +114,8 @@ class Case:
     def operator(self, site: Microgrid) -> Operator:
         if self.strategy == "self_consumption":
             return Rule(site)
+        if self.strategy == "peak_shaver":
+            return Rule(site, peak_shaver_orders)
         if self.strategy == "wear_blind":
             return wear_blind(site)
         if self.strategy == "flat_wear":

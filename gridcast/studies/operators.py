@@ -1,6 +1,6 @@
 """The ways to run a site for a day. Each pays the same bill and ages the same cells, whatever it believes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
@@ -9,16 +9,22 @@ import pandas as pd
 
 from gridcast.runtime.site_runtime import SiteRuntime
 from gridcast_core.days import step_of
+from gridcast_datasets.steps import onto
+from gridcast_scheduler.arrays import Table
 from gridcast_scheduler.assets.battery import Battery
 from gridcast_scheduler.assets.states import BatteryState
 from gridcast_scheduler.controller import Readings, SetPoints
 from gridcast_scheduler.errors import PlanningFailed
+from gridcast_scheduler.horizon import Horizon
 from gridcast_scheduler.microgrid import Microgrid
+from gridcast_scheduler.model.assets.catalogue import asset_blocks
+from gridcast_scheduler.model.baseline import unmanaged
+from gridcast_scheduler.model.tables import flow_table
 from gridcast_scheduler.outlook import Outlook
 from gridcast_scheduler.plan import Plan
-from gridcast_scheduler.policy.self_consumption import execute_unplanned
+from gridcast_scheduler.policy.self_consumption import execute_unplanned, self_consumption_orders
 from gridcast_scheduler.scheduler import Scheduler
-from gridcast_scheduler.simulation.execution import Execution, execute
+from gridcast_scheduler.simulation.execution import Execution, execute, executed
 from gridcast_scheduler.state import State
 
 
@@ -50,12 +56,33 @@ class Operator(Protocol):
 
 @dataclass(frozen=True)
 class Rule:
-    """No plan. Devices run as they would by themselves, and any battery follows the net load."""
+    """No plan. Devices run as they would by themselves, and any battery follows a rule's orders."""
 
     microgrid: Microgrid
+    orders: Callable[[Horizon], Table] = self_consumption_orders
 
     def run(self, stretch: Stretch, state: State) -> Outcome:
-        return Outcome(execute_unplanned(self.microgrid, stretch.actual, state, stretch.outlook.data_step))
+        step, past = stretch.outlook.data_step, stretch.outlook.past
+        return Outcome(execute_unplanned(self.microgrid, stretch.actual, state, step, self.orders, past))
+
+
+@dataclass(frozen=True)
+class AsMetered:
+    """What the site's real batteries did, shared among them by capacity. In a gap they are taken to rest."""
+
+    microgrid: Microgrid
+    battery_kw: "pd.Series[float]"
+
+    def run(self, stretch: Stretch, state: State) -> Outcome:
+        horizon = Horizon(self.microgrid, Outlook(stretch.actual, data_step=stretch.outlook.data_step), state)
+        blocks, batteries = asset_blocks(horizon), self.microgrid.battery
+        metered = onto(self.battery_kw.to_frame(), pd.DatetimeIndex(stretch.actual.index))
+        supply_kw, bare = metered.fillna(0).to_numpy()[:, 0], unmanaged(horizon, blocks)
+        shares = np.array([battery.capacity_kwh for battery in batteries])
+        draws_kw = [*np.outer(shares / shares.sum(), -supply_kw)]
+        draws_kw += [block.unmanaged_kw() for block in blocks[len(batteries) :]]
+        site_kw = bare["grid_kw"] - supply_kw, bare["curtailed_kw"], np.zeros(horizon.steps)
+        return Outcome(executed(horizon, flow_table(horizon, blocks, draws_kw, *site_kw)))
 
 
 class Planner:
@@ -127,7 +154,7 @@ def foreseen(days: Sequence[Day], most_steps: int) -> Iterator[Stretch]:
     """
     actual = pd.concat([stretch.actual for day in days for stretch in day])
     actual.index = pd.date_range(actual.index[0], periods=len(actual), freq=step_of(days[0][0].actual.index))
-    ends = np.cumsum([sum(len(stretch.actual) for stretch in day) for day in days])
+    ends = np.cumsum(np.unique(actual.index.date, return_counts=True)[1])
     start = 0
     while start < len(actual):
         fitting = ends[ends > start][: max(1, ((ends > start) & (ends <= start + most_steps)).sum())]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
+from itertools import pairwise
 from pathlib import Path
 
 import pandas as pd
@@ -11,6 +12,8 @@ from gridcast.inputs import Inputs
 from gridcast.runtime.outlook import Outlooks
 from gridcast.site import FLOWS
 from gridcast.studies.forecast_cache import cached_predict
+from gridcast.studies.given_forecasts import given_predict
+from gridcast.studies.issue_times import IssueTimes, LateInputs, with_published_prices
 from gridcast.studies.operators import Day, Stretch
 from gridcast_core.days import DAY, HOUR, day_end, day_start, steps_between
 from gridcast_core.errors import UserError
@@ -20,6 +23,7 @@ from gridcast_scheduler.valuation.peaks import PAST_DAYS
 
 MOST_MISSING = 0.25
 SHORT_GAP = 2 * HOUR
+AT_MIDNIGHT = IssueTimes()
 
 
 @dataclass(frozen=True)
@@ -33,38 +37,36 @@ def recorded_days(
     first: date,
     count: int,
     retrain_days: float,
-    replan_hours: float | None = None,
+    issues: IssueTimes = AT_MIDNIGHT,
     cache: Path | None = None,
+    forecasts: pd.DataFrame | Path | str | None = None,
 ) -> Recorded:
-    """Forecast each day from its midnight, and again every `replan_hours`, with models that have not seen it.
+    """Forecast from each issue time, with models that have not seen what follows, or take given `forecasts`.
 
     Forecasts are kept in `cache`, and used again while the history and the forecast's settings are the same.
+    A stretch belongs to the day on which it begins.
     """
-    site = inputs.site
-    dates = [first + timedelta(days=number) for number in range(count)]
-    actual, notes = _actual_flows(inputs, day_start(first, site.timezone), day_end(dates[-1], site.timezone))
-    site.required_tariff().rates(inputs.history.reindex(actual.index))  # find a missing price before training
-    predict = cached_predict(inputs, (first, replan_hours), retrain_days, cache)
-    outlooks, days = Outlooks(inputs, predict, is_live=False), []
-    for day in track(dates, "Forecasting"):
-        times, end = _issue_times(inputs, day, replan_hours), day_end(day, site.timezone)
-        stretches = []
-        for issued_at, until in zip(times, [*times[1:], end], strict=True):
-            outlook = outlooks.at(issued_at, end)
-            known, forecast = outlooks.known, outlooks.forecast
-            expected = outlook.frame.loc[outlook.frame.index < until]
-            came = onto(actual.loc[issued_at : until - inputs.step], pd.DatetimeIndex(expected.index))
-            past = known.past.loc[issued_at - PAST_DAYS * DAY :].filter(items=FLOWS).copy()
-            stretches.append(Stretch(replace(outlook, past=past), expected.assign(**came)))
-            notes += known.notes + (forecast.notes if issued_at == times[0] and day == first else [])
-        days.append(stretches)
-    return Recorded(days, list(dict.fromkeys(notes)))
-
-
-def _issue_times(inputs: Inputs, day: date, replan_hours: float | None) -> list[pd.Timestamp]:
-    start, end = day_start(day, inputs.site.timezone), day_end(day, inputs.site.timezone)
-    every = max(round(replan_hours * HOUR / inputs.step), 1) * inputs.step if replan_hours else end - start
-    return list(steps_between(start, end, every))
+    site, last = inputs.site, first + timedelta(days=count - 1)
+    tariff, end = site.required_tariff(), day_end(last, site.timezone)
+    actual, notes = _actual_flows(inputs, day_start(first, site.timezone), end)
+    tariff.rates(inputs.history.reindex(actual.index))  # find a missing price before training
+    if issues.meter_delay_hours:
+        inputs = LateInputs(inputs, issues.meter_delay_hours * HOUR)
+    if forecasts is None:
+        predict = cached_predict(inputs, (first, issues), retrain_days, cache)
+    else:
+        predict = given_predict(inputs, forecasts)
+    outlooks, times = Outlooks(inputs, predict, is_live=False), issues.between(first, count, inputs)
+    days: dict[date, list[Stretch]] = {}
+    for issued_at, until in track(list(pairwise([*times, end])), "Forecasting"):
+        outlook = outlooks.at(issued_at, issues.end_of_plan(issued_at, last, inputs))
+        known, expected = outlooks.known, outlook.frame.loc[outlook.frame.index < until]
+        came = onto(actual.loc[issued_at : until - inputs.step], pd.DatetimeIndex(expected.index))
+        past = known.past.loc[issued_at - PAST_DAYS * DAY :].filter(items=FLOWS).copy()
+        outlook = with_published_prices(replace(outlook, past=past), inputs)
+        notes += known.notes + ([] if days else outlooks.forecast.notes)
+        days.setdefault(issued_at.date(), []).append(Stretch(outlook, expected.assign(**came)))
+    return Recorded(list(days.values()), list(dict.fromkeys(notes)))
 
 
 def _actual_flows(inputs: Inputs, start: pd.Timestamp, end: pd.Timestamp) -> tuple[pd.DataFrame, list[str]]:

@@ -1,6 +1,6 @@
 """The same real days, run in several ways and paid for by the same bill."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +8,7 @@ import pandas as pd
 
 from gridcast.studies.accounts import Row, account, settle, total
 from gridcast.studies.operators import (
+    AsMetered,
     Day,
     Operator,
     Planner,
@@ -17,13 +18,25 @@ from gridcast.studies.operators import (
     wear_blind,
     with_batteries,
 )
+from gridcast_core.days import DAY, step_of
 from gridcast_core.progress import track
 from gridcast_scheduler.microgrid import Microgrid
+from gridcast_scheduler.policy.peak_shaver import peak_shaver_orders
 from gridcast_scheduler.simulation.execution import Execution
 from gridcast_scheduler.state import State
 from gridcast_scheduler.tariff import bill
 
 BASELINE, DEFAULT, FORESIGHT = "no_battery", "wear_aware", "perfect_foresight"
+STRATEGIES = (
+    BASELINE,
+    "planned_devices",
+    "as_metered",
+    "self_consumption",
+    "peak_shaver",
+    "wear_blind",
+    DEFAULT,
+    FORESIGHT,
+)
 COSTS = ("energy", "demand", "other", "wear")
 FORESEEN_STEPS = 9_000
 """Perfect foresight plans this many steps at once: three months of quarter hours, or a year of hours."""
@@ -77,17 +90,29 @@ def _daily_cost(
     return pd.Series(np.concatenate(costs)).groupby(pd.DatetimeIndex(steps.index).date).sum()
 
 
-def compare(microgrid: Microgrid, days: Sequence[Day], state: State) -> dict[str, Run]:
-    """Return each strategy's run, from no battery at all to perfect foresight."""
+def compare(
+    microgrid: Microgrid,
+    days: Sequence[Day],
+    state: State,
+    strategies: Collection[str] = STRATEGIES,
+    metered_kw: "pd.Series[float] | None" = None,
+) -> dict[str, Run]:
+    """Run the site with no battery, by the default plans, and by those of the strategies that suit it."""
     bare = with_batteries(microgrid, ())
-    operators: dict[str, Operator] = {BASELINE: Rule(bare)}
+    others: dict[str, Operator] = {}
     if microgrid.battery:
-        operators |= {"planned_devices": Planner(bare)} if microgrid.devices else {}
-        operators |= {"self_consumption": Rule(microgrid), "wear_blind": wear_blind(microgrid)}
-    operators[DEFAULT] = Planner(microgrid)
+        others |= {"planned_devices": Planner(bare)} if microgrid.devices else {}
+        others |= {} if metered_kw is None else {"as_metered": AsMetered(microgrid, metered_kw)}
+        others |= {
+            "self_consumption": Rule(microgrid),
+            "peak_shaver": Rule(microgrid, peak_shaver_orders),
+            "wear_blind": wear_blind(microgrid),
+        }
+    chosen = {name: operator for name, operator in others.items() if name in strategies}
+    operators: dict[str, Operator] = {BASELINE: Rule(bare), **chosen, DEFAULT: Planner(microgrid)}
     stretches = [stretch for day in days for stretch in day]
     runs = {name: run(operator, track(stretches, name), state) for name, operator in operators.items()}
-    return runs | {FORESIGHT: perfect_foresight(microgrid, days, state)}
+    return runs | ({FORESIGHT: perfect_foresight(microgrid, days, state)} if FORESIGHT in strategies else {})
 
 
 def perfect_foresight(microgrid: Microgrid, days: Sequence[Day], state: State) -> Run:
@@ -103,7 +128,7 @@ def perfect_foresight(microgrid: Microgrid, days: Sequence[Day], state: State) -
 
 
 def foreseen_steps(microgrid: Microgrid, days: Sequence[Day]) -> int:
-    longest_day = max(sum(len(stretch.actual) for stretch in day) for day in days)
+    longest_day = round(25 / 24 * (DAY / step_of(days[0][0].actual.index)))
     if microgrid.devices:
         return FORESEEN_DAYS_WITH_DEVICES * longest_day
     # Within one plan the capacity is constant, so a battery that fades is planned a month at a time. So is

@@ -39,7 +39,7 @@ def test_simulate_writes_steps_whose_bill_is_the_summarys(tmp_path):
     energy = steps["grid_kw"] @ np.where(steps["grid_kw"] < 0, 0.03, np.where(dear, 0.4, 0.12))
     own = summary["strategies"]["wear_aware"]
     assert (own["energy"], own["demand"]) == approx((energy, 8 * steps["grid_kw"].max()))
-    assert len(summary["strategies"]) == 5 and "perfect_foresight" in printed
+    assert len(summary["strategies"]) == 6 and "perfect_foresight" in printed
     assert "Office &lt;b&gt;" in (out / "report.html").read_text()
     assert not (tmp_path / "models").exists()
 

@@ -1,5 +1,6 @@
 """The self-consumption rule, which needs no plan: a study's baseline, and a live site's fallback."""
 
+from collections.abc import Callable
 from dataclasses import asdict
 
 import numpy as np
@@ -24,23 +25,32 @@ def fallback_order(microgrid: Microgrid) -> Order:
     return Order({b.name: BatteryOrder(Mode.FOLLOW, b.floor_soc, b.soc_max) for b in microgrid.battery})
 
 
+def self_consumption_orders(horizon: Horizon) -> Table:
+    orders: Table = {"import_cap_kw": horizon.import_limit_kw}
+    for name, order in fallback_order(horizon.microgrid).batteries.items():
+        orders |= {f"{name}_{key}": np.full(horizon.steps, value) for key, value in asdict(order).items()}
+    return orders
+
+
 def execute_unplanned(
-    microgrid: Microgrid, actual: pd.DataFrame, state: State, data_step: pd.Timedelta | None = None
+    microgrid: Microgrid,
+    actual: pd.DataFrame,
+    state: State,
+    data_step: pd.Timedelta | None = None,
+    rule: Callable[[Horizon], Table] = self_consumption_orders,
+    past: pd.DataFrame | None = None,
 ) -> Execution:
-    """Run the steps of `actual` by that rule, with each device as it would run by itself."""
-    horizon = Horizon(microgrid, Outlook(actual, data_step=data_step), state)
+    """Run the steps of `actual` by a rule for the batteries, with each device as it would run by itself."""
+    horizon = Horizon(microgrid, Outlook(actual, data_step=data_step, past=past), state)
     blocks = asset_blocks(horizon)
     table = unmanaged(horizon, blocks)
     if not microgrid.battery:
         return executed(horizon, table)
-    orders: Table = {
-        "import_cap_kw": horizon.import_limit_kw,
+    orders = rule(horizon) | {
         "fixed_cap_kw": horizon.import_limit_kw,
         "grid_floor_kw": horizon.grid_floor_kw,
         "curtailed_kw": np.zeros(horizon.steps),
     }
-    for name, order in fallback_order(microgrid).batteries.items():
-        orders |= {f"{name}_{key}": np.full(horizon.steps, value) for key, value in asdict(order).items()}
     table = with_orders(table, orders, [block for block in blocks if isinstance(block, BatteryBlock)])
     shown = {name: table[name] for name in SHOWN_ORDERS}
     return executed(horizon, rollout(horizon, blocks, OrderController(orders_in(microgrid, table))) | shown)
