@@ -1,7 +1,7 @@
 """The site file: a microgrid, its place, its data and how to forecast it."""
 
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
@@ -9,13 +9,18 @@ from gridcast.forecast.settings import WEEKDAYS, ForecastSettings
 from gridcast.life_settings import LifeSettings
 from gridcast.service_settings import ServeSettings
 from gridcast_core.files import read_toml
+from gridcast_core.names import column_name
+from gridcast_core.settings import OneOrMore
 from gridcast_core.workdays import WorkCalendar
-from gridcast_datasets.settings import DataSettings, WeatherSettings
+from gridcast_datasets.currencies import PER_EURO, currency_code
+from gridcast_datasets.settings import DataSettings, PriceSettings, WeatherSettings
 from gridcast_scheduler.assets.base import Load
 from gridcast_scheduler.assets.renewables import Pv
 from gridcast_scheduler.microgrid import Microgrid
 
 FORMAT_VERSION = 1
+MOST_EUROS_PER_KWH = 1.5
+"""No fee or fixed price beside a day-ahead tariff comes near this."""
 FLOWS = ("load_kw", "pv_kw", "wind_kw", "other_generation_kw")
 """The columns that a plan forecasts."""
 
@@ -46,6 +51,8 @@ class Site(Microgrid):
     """The site's files."""
     weather: WeatherSettings | None = None
     """Fetch weather from a service."""
+    prices: Annotated[tuple[PriceSettings, ...], OneOrMore] = ()
+    """Fetch day-ahead prices from a service. Write `[[prices]]` for several, as for import and export."""
     forecast: ForecastSettings = Field(default={}, validate_default=True)
     """How to forecast, and where to keep models."""
     life: LifeSettings = LifeSettings()
@@ -70,6 +77,30 @@ class Site(Microgrid):
                 f"data.known_ahead lists {min(measured)}, which is measured and never known ahead. "
                 "Remove it. To plan on a load that you know, use `gridcast schedule`."
             )
+        return self
+
+    @model_validator(mode="after")
+    def _tariff_suits_fetched_prices(self) -> Self:
+        columns, tariff = [feed.column for feed in self.prices], self.tariff
+        if not columns:
+            return self
+        if len(set(columns)) < len(columns):
+            raise ValueError("two [[prices]] tables fill the same column. Give each its own `column`.")
+        unused = [name for name in columns if not tariff or name not in map(column_name, tariff.columns)]
+        if unused or not tariff:
+            raise ValueError(
+                f'[prices] is fetched but not used. Set import_price = "{unused[0]}" under [tariff].'
+            )
+        if not tariff.currency:
+            raise ValueError('[prices] is checked against tariff.currency. Set it, as in currency = "EUR".')
+        a_euro = PER_EURO.get(currency_code(tariff.currency), float("inf"))
+        for key in ("import_adder_per_kwh", "export_adder_per_kwh", "import_price", "export_price"):
+            for amount in (getattr(part, key, None) for part in (tariff, *tariff.period)):
+                if isinstance(amount, float) and abs(amount) > MOST_EUROS_PER_KWH * a_euro:
+                    raise ValueError(
+                        f"tariff.{key} is {amount:g}, which looks like cents or a price per MWh. "
+                        f"Fetched prices are in {tariff.currency} per kWh, so give it in that unit."
+                    )
         return self
 
     @property

@@ -1,15 +1,15 @@
-"""The site file's `[data]` and `[weather]` tables."""
+"""The site file's `[data]`, `[weather]` and `[prices]` tables."""
 
 import re
 from datetime import timedelta, timezone, tzinfo
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from gridcast_core.names import column_name, zone_name
-from gridcast_core.settings import AnyCase, OneOrMore, Settings, SitePath, listed
+from gridcast_core.settings import AnyCase, OneOrMore, Settings, SitePath, listed, word
 from gridcast_datasets.units import parse_unit
 
 ROLES = {
@@ -196,6 +196,10 @@ class ServiceSettings(Settings):
     retries: int = Field(default=2, ge=0, le=8)
     """How often a request is repeated after a time-out, a rate limit or a server fault."""
 
+    def address(self, public: str, path: str) -> str:
+        """Return where to ask: the public server, or the one that `url` names, with or without the path."""
+        return (self.url or public).rstrip("/").removesuffix(path.rstrip("/")) + path
+
 
 class WeatherSettings(ServiceSettings):
     """Weather from a service. A request reveals the site's coordinates, so only this table causes one."""
@@ -204,3 +208,70 @@ class WeatherSettings(ServiceSettings):
     """The service. Its free tier is for non-commercial use, and needs no key."""
     cache: SitePath = Field(default=Path("weather-cache"), validate_default=True)
     """The folder that keeps replies."""
+
+
+_NEEDS = {
+    "energy_charts": ("zone",),
+    "entsoe": ("zone", "api_key_env"),
+    "awattar": ("zone",),
+    "octopus": ("tariff_code",),
+    "tibber": ("api_key_env",),
+}
+
+
+def _source_name(typed: Any) -> Any:
+    return "entsoe" if word(typed) == "entso_e" else word(typed)
+
+
+class PriceSettings(ServiceSettings):
+    """Day-ahead prices from a service. They fill `column` wherever the site's files leave it empty."""
+
+    source: Annotated[
+        Literal["energy_charts", "entsoe", "awattar", "octopus", "tibber"], BeforeValidator(_source_name)
+    ]
+    """The service. ENTSO-E and Tibber need `api_key_env`."""
+    zone: str | None = None
+    """The bidding zone, such as "DE-LU", "AT" or "NO1", for Energy-Charts, ENTSO-E and aWATTar."""
+    tariff_code: str | None = None
+    """Octopus' code for your tariff and region, such as "E-1R-AGILE-24-10-01-C"."""
+    home: str | None = None
+    """The nickname or id of a Tibber home, where the account has several."""
+    column: str = "price_per_kwh"
+    """The name under which the tariff finds these prices."""
+    exchange_rate: float | None = Field(default=None, gt=0)
+    """What one unit of the service's currency is worth in the tariff's, where they differ."""
+    cache: SitePath = Field(default=Path("price-cache"), validate_default=True)
+    """The folder that keeps replies."""
+
+    _as_column_name = field_validator("column")(column_name)
+
+    @field_validator("zone")
+    @classmethod
+    def _as_zone_name(cls, typed: str | None) -> str | None:
+        """Spell a zone as the markets do: de_lu is DE-LU, no_1 is NO1, and it-north is IT-North."""
+        if not (zone := (typed or "").strip().upper()) or zone[:2].isdigit():  # an EIC code
+            return zone or None
+        zone = re.sub(r"-(?=\d$)", "", re.sub(r"[ _/]", "-", zone))
+        zone = re.sub(r"[A-Z]{5,}", lambda name: name[0].title(), zone)
+        return "DE-LU" if zone in ("DE", "LU") else zone
+
+    @field_validator("tariff_code")
+    @classmethod
+    def _check_tariff_code(cls, typed: str | None) -> str | None:
+        if typed is not None and not re.fullmatch(r"E-1R-[A-Z0-9-]+-[A-P]", typed.strip().upper()):
+            raise ValueError(
+                f"'{typed}' is not the code of an Octopus tariff, such as E-1R-AGILE-24-10-01-C."
+            )
+        return typed and typed.strip().upper()
+
+    @model_validator(mode="after")
+    def _suits_the_source(self) -> Self:
+        needed = _NEEDS[self.source]
+        for key in ("zone", "tariff_code", "api_key_env", "home"):
+            if key in needed and not getattr(self, key):
+                raise ValueError(f"{self.source} needs {key}. Add it.")
+            if getattr(self, key) and key not in needed and (key, self.source) != ("home", "tibber"):
+                raise ValueError(f"{self.source} takes no {key}. Remove it.")
+        if self.source == "awattar" and self.zone not in ("DE-LU", "AT"):
+            raise ValueError(f'awattar has no zone {self.zone}. Use "DE-LU" or "AT".')
+        return self

@@ -109,9 +109,10 @@ class Weather:
             return (settled and bool(kept.notna().any(axis=None))) or time.time() - fetched_at < FRESH_SECONDS
 
         public = f"https://{'customer-' * bool(self.settings.api_key_env)}{host}.open-meteo.com"
-        address = (self.settings.url or public).rstrip("/").removesuffix("/v1/forecast") + "/v1/forecast"
         until = {"end_date": end.isoformat()} if end else {}
-        request = Request(address, query | until, key_parameter="apikey")
+        request = Request(
+            self.settings.address(public, "/v1/forecast"), query | until, key_parameter="apikey"
+        )
         standby = math.inf if end else STANDBY_SECONDS
         try:
             return ask(self.settings, request, lambda reply: _table(reply, suffix), is_fresh, standby, query)

@@ -13,6 +13,7 @@ from gridcast.executor import open_executor
 from gridcast.inputs import Inputs, load_inputs
 from gridcast.life_settings import LifeSettings
 from gridcast.results.life_study import LifeStudy
+from gridcast.runtime.fetched_prices import with_past_prices
 from gridcast.site import Site
 from gridcast.studies.cases import STRATEGIES, Case, Sweep, cases_of
 from gridcast.studies.economics import YEAR_DAYS
@@ -60,7 +61,7 @@ def life(
     varied, strategies = Sweep.parse(sweep or {}, "sweep"), [word(name) for name in strategies]
     if unknown := [name for name in strategies if name not in STRATEGIES]:
         raise UserError(f"'{unknown[0]}' is not a strategy. Choose from {', '.join(STRATEGIES)}.")
-    inputs, folder = load_inputs(site, history), Path(cache) if cache else None
+    inputs, folder = with_past_prices(load_inputs(site, history)), Path(cache) if cache else None
     first, count = _repeated_days(inputs, settings, whole=full or varied.each_year)
     recorded = recorded_days(inputs, first, count, settings.retrain_days, cache=folder)
     cases = cases_of(site, recorded.days, strategies, varied, full)

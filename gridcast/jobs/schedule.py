@@ -7,6 +7,7 @@ import pandas as pd
 
 from gridcast.inputs import Inputs, read_source
 from gridcast.results.day_plan import DayPlan
+from gridcast.runtime.fetched_prices import PricedFrame, with_prices_ahead
 from gridcast.runtime.given_forecast import QUANTILE_COLUMNS, central_and_scenarios
 from gridcast.runtime.present import present_state
 from gridcast.runtime.price_steps import at_price_step
@@ -33,7 +34,7 @@ def schedule(
     """Plan the steps of `outlook`: a table or file of `load_kw`, any generation, and prices.
 
     A flow may come as quantiles, as in forecast.csv, and the plan then allows for its band. Prices that
-    the outlook lacks come from the site's `future` file. The site's history is read only for a
+    the outlook lacks come from the site's `future` file or its `[prices]`. Its history is read only for a
     charge, a temperature or a peak that is not given. `options` say how to read the outlook.
     """
     wanted = (*site.columns, *chain(*QUANTILE_COLUMNS.values()))
@@ -41,7 +42,8 @@ def schedule(
         reading = tidy(outlook, site.timezone, options, name="outlook", wanted=wanted)
     else:
         reading = read_table(outlook, site.timezone, options, wanted=wanted)
-    frame, scenarios = central_and_scenarios(_with_prices(site, reading), site.planning.scenarios)
+    priced = _with_prices(site, reading)
+    frame, scenarios = central_and_scenarios(priced.frame, site.planning.scenarios)
     tariff = site.required_tariff()
     needs_days = any(charge.highest_days > 1 or charge.period == "year" for charge in tariff.demand)
     lacks_peak = tariff.has_demand_charge and (peak_kw is None or needs_days)
@@ -56,14 +58,19 @@ def schedule(
         *tariff.hidden_peaks(step_of(reading.frame.index)),
         *present.notes,
         *reading.notes,
+        *priced.notes,
     )
     files = () if isinstance(outlook, pd.DataFrame) else (Path(outlook).absolute(),)
     return DayPlan(
-        site, checked, warnings=(*present.warnings, *checked.notes), notes=notes, input_files=files
+        site,
+        checked,
+        warnings=(*priced.warnings, *present.warnings, *checked.notes),
+        notes=notes,
+        input_files=files,
     )
 
 
-def _with_prices(site: Site, reading: ParsedTable) -> pd.DataFrame:
+def _with_prices(site: Site, reading: ParsedTable) -> PricedFrame:
     frame, finer = reading.frame, {}
     lacking = [name for name in map(column_name, site.columns) if name not in frame]
     if lacking and (future := read_source(site, "future")):
@@ -72,4 +79,6 @@ def _with_prices(site: Site, reading: ParsedTable) -> pd.DataFrame:
             **{str(name): values for name, values in onto(found, pd.DatetimeIndex(frame.index)).items()}
         )
         finer = {name: future.finer.get(name, found[name]) for name in lacking if name in found}
-    return at_price_step(frame, site, [reading.finer, finer])
+    priced = with_prices_ahead(site, frame, frame.index[-1] + step_of(frame.index))
+    priced.frame = at_price_step(priced.frame, site, [reading.finer, finer, priced.finer])
+    return priced

@@ -9,6 +9,7 @@ import pandas as pd
 
 from gridcast.inputs import Inputs, load_inputs
 from gridcast.results.simulation import Simulation
+from gridcast.runtime.fetched_prices import with_past_prices
 from gridcast.site import Site
 from gridcast.studies.issue_times import IssueTimes, parse_clock
 from gridcast.studies.recorded_days import MOST_MISSING, Recorded, recorded_days
@@ -65,7 +66,7 @@ def simulate(
         raise UserError(f"The state of charge is {soc:g}. Give it as a fraction: 0.5 is half full.")
     tariff = site.required_tariff()
     charges = {b.name: BatteryState(soc=b.floor_soc if soc is None else soc) for b in site.battery}
-    inputs = load_inputs(site, history)
+    inputs = with_past_prices(load_inputs(site, history))
     folder = Path(cache) if cache else None
     recorded = recorded_days(inputs, first, days, retrain_days, issues, folder, forecasts)
     runs = compare(site, recorded.days, State(batteries=charges), chosen, _metered_kw(inputs, recorded))

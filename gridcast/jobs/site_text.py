@@ -126,6 +126,10 @@ cell = "lfp_naumann"
 _OPTIONAL = """\
 # [weather]  # fetch forecasts and past weather from Open-Meteo, which then learns the coordinates
 
+# [prices]  # fetch day-ahead prices; then set import_price = "price_per_kwh" and its adder under [tariff]
+# source = "energy_charts"  # or entsoe, awattar, octopus, tibber
+# zone = "DE-LU"
+
 # [grid]
 # import_limit_kw = 250
 # export_limit_kw = 250

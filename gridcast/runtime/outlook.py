@@ -1,12 +1,13 @@
 """What the scheduler is fed: forecasts and prices, on steps as fine as the prices change."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
 from gridcast.inputs import Inputs, Known
+from gridcast.runtime.fetched_prices import with_prices_ahead
 from gridcast.runtime.price_steps import at_price_step
 from gridcast.runtime.site_forecast import SiteForecast
 from gridcast_core.days import HOUR, step_of
@@ -27,21 +28,29 @@ class Outlooks:
 
     def at(self, issued_at: pd.Timestamp, end: pd.Timestamp) -> Outlook:
         inputs, site = self.inputs, self.inputs.site
-        self.known = inputs.known_at(issued_at, end, site.planning.look_ahead_hours * HOUR)
+        known = inputs.known_at(issued_at, end, site.planning.look_ahead_hours * HOUR)
+        priced = with_prices_ahead(site, known.ahead, end)
+        self.known = replace(known, ahead=priced.frame, notes=[*known.notes, *priced.notes])
         if self.is_live:  # before any time goes into training
             site.required_tariff().rates(self.known.ahead)
-            self.warnings = [*inputs.require_weather(self.known, end), *self.known.warnings]
+            self.warnings = [*priced.warnings, *inputs.require_weather(self.known, end), *self.known.warnings]
         self.forecast = self.predict(self.known)
-        return _outlook(inputs, self.known, self.forecast, end)
+        return _outlook(inputs, self.known, self.forecast, end, priced.finer)
 
 
-def _outlook(inputs: Inputs, known: Known, forecast: SiteForecast, end: pd.Timestamp) -> Outlook:
+def _outlook(
+    inputs: Inputs,
+    known: Known,
+    forecast: SiteForecast,
+    end: pd.Timestamp,
+    fetched: dict[str, "pd.Series[float]"],
+) -> Outlook:
     """Join a forecast's medians and scenarios with the prices."""
     frame = known.ahead.assign(**{name: table["q50"] for name, table in forecast.quantiles.items()})
     recorded = {name: prices.loc[prices.index < end] for name, prices in inputs.reading.finer.items()}
     future = inputs.future
     coming = {name: future.frame[name] for name in future.frame.columns} | future.finer if future else {}
-    frame = at_price_step(frame, inputs.site, [coming, recorded])
+    frame = at_price_step(frame, inputs.site, [coming, recorded, fetched])
     parts, count = inputs.step // step_of(frame.index), inputs.site.planning.scenarios
     scenarios = {
         name: np.repeat(paths[:count].astype(float), parts, axis=1)
