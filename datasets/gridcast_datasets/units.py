@@ -70,7 +70,7 @@ _PRICE = re.compile(
 _EMISSION_WORD = re.compile(r"co2|carbon|emis|(?<![a-z])(k?g|lbs?|t) ?(/|per )")
 _SYMBOL = re.compile(r"(?<![a-z0-9])((?:[km]?(?:wh?|j))/c?m2|[kmg]?wh?|[cfk])(?![a-z0-9])|%")
 _RUN_TOGETHER = re.compile(
-    r"(?<=[a-z]{2})(?=(?:[kKM]Wh?|[KM]wh?)(?![a-z])|(?:Wh?|kwh)$)|(?<=[A-Z]{2})(?=KWH$)"
+    r"(?<=[A-Za-z][a-z])(?=(?:[kKM]Wh?|[KM]wh?)(?![a-z])|Wh?$)|(?<=[A-Za-z]{2})(?=(?i:kwh)$)"
 )
 """Where a unit follows a word without a space, as in PowerkW or UsageKwh."""
 

@@ -45,6 +45,14 @@ def test_both_directions_are_found(tmp_path, name, options):
     assert frame.index[0] == pd.Timestamp("2025-05-13", tz=BERLIN)
 
 
+@pytest.mark.parametrize("header", ["consumptionKWh,feedInKWh", "ImportKWH,ExportKWH", "usagekwh,exportkwh"])
+def test_a_unit_that_is_run_together_with_its_header(tmp_path, header):
+    net = load(step=HOUR) - 5
+    text = f"Time,{header}\n" + rows(net, lambda t, kw: f"{t:%F %R},{max(kw, 0)},{max(-kw, 0)}")
+    frame = read(tmp_path, text).frame
+    assert_same(frame["load_kw"] - frame["pv_kw"], net)
+
+
 def test_blocks_without_labels_are_offered_with_their_ranges(tmp_path):
     with pytest.raises(UserError, match=r"'block 1' \(-2 to 0\), 'block 2' \(0 to 0.5\), 'block 3'"):
         read(tmp_path, export("unlabelled_blocks"))

@@ -228,7 +228,8 @@ def _strays(stamps: Stamps, written: "pd.Series[Any]", context: Context) -> Any:
     first, stop = (np.datetime64(str(year), "us").astype(np.int64) for year in (YEARS.start, YEARS.stop))
     wall = stamps.wall
     stray = (wall < first) | (wall >= stop)
-    if np.abs(np.diff(wall)).max(initial=0) > 360 * DAY_US:
+    steps = np.diff(wall)
+    if max(steps.max(initial=0), -steps.min(initial=0)) > 360 * DAY_US:
         ordered = np.sort(wall)
         for period in np.split(ordered, np.flatnonzero(np.diff(ordered) > 360 * DAY_US) + 1):
             if len(period) <= max(1, min(3, len(wall) // 100)):
