@@ -135,10 +135,7 @@ class Case:
     def _battery(self, battery: Battery) -> Battery:
         keys: dict[str, Any] = {"cell": self.cell or battery.cell or DEFAULT_CELL}
         if self.size is not None:
-            keys |= {
-                key: self.size * getattr(battery, key)
-                for key in ("capacity_kwh", "charge_kw", "discharge_kw")
-            }
+            battery = battery.resized(self.size, self.size)
         if self.wear_price is not None:
             keys |= {
                 "wear_price_per_kwh": self.wear_price * battery.replacement_cost_per_kwh,

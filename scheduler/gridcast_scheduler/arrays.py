@@ -36,6 +36,11 @@ def first_steps(table: Table, steps: int) -> Table:
     return {name: column[:steps] for name, column in table.items()}
 
 
+def held_back_kw(table: Table) -> Floats:
+    """Return the generation that is curtailed by choice, and not clipped by the inverter."""
+    return np.asarray(table["curtailed_kw"] - table.get("pv_clipped_kw", 0.0))
+
+
 def extremes(like: Numbers) -> tuple[Callable[..., Numbers], Callable[..., Numbers]]:
     """Return the elementwise minimum and maximum. On plain floats the built-in ones are far quicker."""
     return (min, max) if isinstance(like, float) else (np.minimum, np.maximum)

@@ -12,8 +12,10 @@ from gridcast_core.errors import UserError
 from gridcast_core.settings import Settings
 from gridcast_scheduler.arrays import TINY_KW
 from gridcast_scheduler.assets.base import Offer, Quantity
+from gridcast_scheduler.assets.battery import Battery
+from gridcast_scheduler.assets.circuit import LEAST_PRESENT, Circuit
 from gridcast_scheduler.assets.states import Fraction
-from gridcast_scheduler.battery_rule import GridBounds, battery_step
+from gridcast_scheduler.battery_rule import UNBOUNDED, GridBounds, Headroom, battery_step, headroom
 from gridcast_scheduler.microgrid import Microgrid
 from gridcast_scheduler.order import Order
 
@@ -33,7 +35,7 @@ class Readings:
     levels: Mapping[str, Quantity]
     """By name: a battery's state of charge, the kWh that a vehicle still needs, a store's temperature."""
     pv_kw: Quantity = 0.0
-    """What PV could make if it were not held back."""
+    """What PV could make if it were neither clipped nor held back."""
     wind_kw: Quantity = 0.0
     other_generation_kw: Quantity = 0.0
     peak_kw: Quantity = 0.0
@@ -42,6 +44,8 @@ class Readings:
     """0 for a vehicle that is not plugged in, or the share of the time left for which it is."""
     health: Mapping[str, Annotated[float, Field(ge=0.001, le=1.5)]] = field(default_factory=dict)
     """Each battery's share of its nameplate capacity. By default its `initial_health`."""
+    cycles: Mapping[str, Annotated[Quantity, Field(ge=0)]] = field(default_factory=dict)
+    """The full cycles that each battery with `max_cycles_per_day` has discharged since local midnight."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +58,8 @@ class SetPoints:
     grid_kw: float
     unserved_kw: float
     """Load that an outage leaves no power for."""
+    pv_clipped_kw: float = 0.0
+    """The part of `curtailed_kw` that the inverter clips by itself."""
 
 
 class _ReadingsInput(Settings, revalidate_instances="always"):
@@ -116,6 +122,9 @@ def dispatch(microgrid: Microgrid, order: Order, readings: Readings) -> SetPoint
         offers[device.name] = device.offer(
             order.devices[device.name], level, readings.hours, present, order.outage
         )
+    for circuit in microgrid.circuit:
+        fed = {device.name: offers[device.name] for device in devices if circuit.feeds(device)}
+        offers |= _feeding_within(circuit, _drawing_within(circuit, fed, order, readings), readings)
     draws = {name: offer.wanted_kw for name, offer in offers.items()}
     grid_kw, power_kw = site.settle(draws.values())
     for name, offer in offers.items():
@@ -127,12 +136,13 @@ def dispatch(microgrid: Microgrid, order: Order, readings: Readings) -> SetPoint
             continue
         grid_kw, power_kw = site.settle(draws.values())
 
-    floor_kw = max(min(order.grid_floor_kw, site.cap_kw), -site.exportable_kw)
-    curtailed_kw = min(max(floor_kw - grid_kw, 0.0), inf if order.outage else site.curtailable_kw)
+    held_back_kw, clipped_kw = site.curtail(grid_kw, power_kw), site.clipped_kw - site.captured_kw(power_kw)
     unserved_kw = max(grid_kw, 0.0) if order.outage else 0.0
     for device in devices:
         power_kw[device.name] = device.sign * draws[device.name]
-    return SetPoints(power_kw, curtailed_kw, grid_kw + curtailed_kw - unserved_kw, unserved_kw)
+    return SetPoints(
+        power_kw, held_back_kw + clipped_kw, grid_kw + held_back_kw - unserved_kw, unserved_kw, clipped_kw
+    )
 
 
 class _PowerBalance:
@@ -140,8 +150,13 @@ class _PowerBalance:
 
     def __init__(self, microgrid: Microgrid, order: Order, readings: Readings) -> None:
         self.microgrid, self.order, self.readings = microgrid, order, readings
-        pv_kw, wind_kw, other_kw = readings.pv_kw, readings.wind_kw, readings.other_generation_kw
-        self.net_kw = readings.load_kw - pv_kw - wind_kw - other_kw
+        self.coupled, self.clipped_kw = microgrid.dc_coupled, microgrid.pv.clipped_kw(readings.pv_kw)
+        pv_kw, wind_kw, other_kw = (
+            readings.pv_kw - self.clipped_kw,
+            readings.wind_kw,
+            readings.other_generation_kw,
+        )
+        self.net_kw = readings.load_kw + microgrid.standby_kw - pv_kw - wind_kw - other_kw
         self.cap_kw = min(max(order.import_cap_kw, readings.peak_kw), order.fixed_cap_kw)
         if order.outage:
             self.limit_kw = self.export_limit_kw = 0.0
@@ -153,30 +168,105 @@ class _PowerBalance:
             self.curtailable_kw = max(pv_kw, 0.0) * pv.curtailable + max(wind_kw, 0.0) * wind.curtailable
         self.exportable_kw = self.export_limit_kw
         # Where the plan itself holds generation back, it wants the batteries' room for something better.
-        self.held_back_kw = self.curtailable_kw if order.curtailed_kw > TINY_KW else 0.0
+        self.held_back_kw = self.curtailable_kw if order.curtailed_kw > order.pv_clipped_kw + TINY_KW else 0.0
 
     def settle(self, draws: Collection[float]) -> tuple[float, dict[str, float]]:
         """Return the grid exchange and each battery's power. Several settle in two Gauss-Seidel sweeps."""
         microgrid, orders, readings = self.microgrid, self.order.batteries, self.readings
         if microgrid.tariff and not microgrid.tariff.reexport:
-            surplus_kw = -self.net_kw - sum(max(draw_kw, 0.0) for draw_kw in draws)
-            self.exportable_kw = min(self.export_limit_kw, max(surplus_kw, 0.0))
-        bounds = GridBounds(-self.exportable_kw - self.held_back_kw, self.cap_kw, self.limit_kw)
+            self.exportable_kw = min(self.export_limit_kw, max(self._surplus_kw(draws), 0.0))
+        floor_kw, may_clip = -self.exportable_kw - self.held_back_kw, self.order.pv_clipped_kw > TINY_KW
+        bounds = GridBounds(floor_kw, self.cap_kw, self.limit_kw, may_clip)
         batteries = microgrid.battery
-        supplies = {battery.name: orders[battery.name].power_kw for battery in batteries}
-        grid_kw = self.net_kw + sum(draws) - sum(supplies.values())
-        for battery in batteries * min(len(batteries), 2):
-            name, net_kw = battery.name, grid_kw + supplies[battery.name]
-            soc_per_kw = readings.hours / (
-                battery.capacity_kwh * readings.health.get(name, battery.initial_health)
-            )
+        if len(batteries) > 1:  # those that take only a surplus answer last, when it is known
+            batteries = 2 * tuple(sorted(batteries, key=lambda battery: not battery.grid_charging))
+        supplies = {battery.name: orders[battery.name].power_kw for battery in microgrid.battery}
+        rest_kw = self.net_kw + sum(draws) - sum(supplies.values())
+        for battery in batteries:
+            name, hours = battery.name, readings.hours
+            rest_kw, supplies[name] = rest_kw + supplies[name], 0.0
             power_kw, _ = battery_step(
-                battery, orders[name].thresholds, bounds, net_kw, readings.levels[name], soc_per_kw
+                battery,
+                orders[name].thresholds,
+                bounds,
+                rest_kw - self.captured_kw(supplies),
+                battery.rested(readings.levels[name], hours),
+                hours / (battery.capacity_kwh * readings.health.get(name, battery.initial_health)),
+                self._headroom(battery, draws, supplies) if battery.needs_headroom else UNBOUNDED,
             )
             # The way through the state of charge leaves rounding errors, which no inverter should be sent.
             supplies[name] = min(max(round(power_kw * 1e11) / 1e11, -battery.charge_kw), battery.discharge_kw)
-            grid_kw = net_kw - supplies[name]
-        return grid_kw, supplies
+            rest_kw -= supplies[name]
+        return rest_kw - self.captured_kw(supplies), supplies
+
+    def captured_kw(self, supplies: Mapping[str, float]) -> float:
+        """Return the PV above the inverter's limit that its batteries store."""
+        return min(self.clipped_kw, _charge_kw(self.coupled, supplies)) if self.clipped_kw else 0.0
+
+    def curtail(self, grid_kw: float, supplies: Mapping[str, float]) -> float:
+        """Return the generation to hold back. What a battery could not do without is never among it."""
+        microgrid = self.microgrid
+        floor_kw = max(min(self.order.grid_floor_kw, self.cap_kw), -self.exportable_kw)
+        if floor_kw <= grid_kw or self.order.outage:
+            return max(floor_kw - grid_kw, 0.0)
+        banned = [battery for battery in microgrid.battery if not battery.grid_charging]
+        captured_kw = self.captured_kw(supplies)
+        if _charge_kw(banned, supplies) > captured_kw * any(b.dc_coupled for b in banned) + TINY_KW:
+            floor_kw = min(floor_kw, 0.0)
+        needed_pv_kw = _charge_kw(self.coupled, supplies) - captured_kw - (microgrid.pv.inverter_kw or inf)
+        free_kw = self.curtailable_kw - max(needed_pv_kw, 0.0) * microgrid.pv.curtailable
+        return max(min(floor_kw - grid_kw, free_kw), 0.0)
+
+    def _surplus_kw(self, draws: Collection[float]) -> float:
+        return -self.net_kw - sum(max(draw_kw, 0.0) for draw_kw in draws)
+
+    def _headroom(self, battery: Battery, draws: Collection[float], others: Mapping[str, float]) -> Headroom:
+        microgrid, readings = self.microgrid, self.readings
+        surplus_kw = (
+            self._surplus_kw(draws) - _charge_kw(microgrid.battery, others) + self.captured_kw(others)
+        )
+        cycles = inf if self.order.outage else battery.cycles_left(readings.cycles.get(battery.name, 0.0))
+        shared_kw = _charge_kw(self.coupled, others), sum(max(others[b.name], 0.0) for b in self.coupled)
+        return headroom(microgrid, battery, readings.pv_kw, surplus_kw, cycles, shared_kw)
+
+
+def _charge_kw(batteries: Sequence[Battery], supplies: Mapping[str, float]) -> float:
+    return sum((max(-supplies[battery.name], 0.0) for battery in batteries), 0.0)
+
+
+def _drawing_within(
+    circuit: Circuit, offers: Mapping[str, Offer], order: Order, readings: Readings
+) -> dict[str, Offer]:
+    """Lower the draws in turn until the circuit holds: first what is above the plan, and then the rest."""
+    offers, present = dict(offers), _presence(offers, readings)
+    over_kw = (
+        sum(max(offer.wanted_kw, 0.0) / present[name] for name, offer in offers.items()) - circuit.limit_kw
+    )
+    for planned_share in (1.0, 0.0):
+        for name, offer in offers.items():
+            kept_kw = max(planned_share * order.devices[name].power_kw, 0.0)
+            if over_kw > TINY_KW and offer.wanted_kw > kept_kw:
+                draw_kw = _lowered(offer, min(over_kw * present[name], offer.wanted_kw - kept_kw))
+                over_kw -= (offer.wanted_kw - draw_kw) / present[name]
+                offers[name] = offer._replace(wanted_kw=draw_kw)
+    return offers
+
+
+def _feeding_within(circuit: Circuit, offers: Mapping[str, Offer], readings: Readings) -> dict[str, Offer]:
+    """Share the circuit among vehicles that feed the building, and then among those that could."""
+    present, spare_kw, shared = _presence(offers, readings), circuit.limit_kw, {}
+    for name, offer in offers.items():
+        shared[name] = offer._replace(wanted_kw=max(offer.wanted_kw, -spare_kw * present[name]))
+        spare_kw += min(shared[name].wanted_kw, 0.0) / present[name]
+    for name, offer in shared.items():
+        feeding_kw = min(offer.wanted_kw, 0.0)
+        shared[name] = offer._replace(least_kw=max(offer.least_kw, feeding_kw - spare_kw * present[name]))
+        spare_kw += (min(shared[name].least_kw, 0.0) - feeding_kw) / present[name]
+    return shared
+
+
+def _presence(names: Collection[str], readings: Readings) -> dict[str, float]:
+    return {name: max(readings.present.get(name, 1.0), LEAST_PRESENT) for name in names}
 
 
 def _lowered(offer: Offer, by_kw: float) -> float:

@@ -43,7 +43,10 @@ class Horizon:
         named = ["load_kw", *(name for name in GENERATION if name in self.frame)]
         self.flows = {name: series(self.frame, name, "The plan") for name in named}
         self.load_kw = self.flows["load_kw"]
-        self.generation_kw = sum((self.flows[name] for name in named[1:]), np.zeros(self.steps))
+        self.pv_kw = self.flows.get("pv_kw", np.zeros(self.steps))
+        self.clipped_kw = microgrid.pv.clipped_kw(self.pv_kw) + np.zeros(self.steps)
+        """The PV above the inverter's limit. Generation and the net load leave it out."""
+        self.generation_kw = sum((self.flows[name] for name in named[1:]), -self.clipped_kw)
 
         self.outage = np.zeros(self.steps, dtype=bool)
         for outage in microgrid.outage:
@@ -77,7 +80,7 @@ class Horizon:
             return rates
         usual_kw, past = np.empty(0), self.outlook.past
         if past is not None and len(past) > 1:
-            usual_kw = self.outlook.past_net_kw[-(USUAL_SPAN // step_of(past.index)) :]
+            usual_kw = self.past_net_kw[-(USUAL_SPAN // step_of(past.index)) :]
         usual_kw = usual_kw[np.isfinite(usual_kw)]
         return at_margin(rates, net_kw, usual_kw if usual_kw.size else self.net_kw, self.state.peaks)
 
@@ -91,12 +94,29 @@ class Horizon:
         return served
 
     def net_of(self, flows: dict[str, Floats]) -> Floats:
-        return self.served_kw(flows["load_kw"]) - sum(flows.get(name, 0.0) for name in GENERATION)
+        """Return the load and the batteries' standby draw, less the generation that reaches the AC side."""
+        used_kw = self.served_kw(flows["load_kw"]) + self.microgrid.standby_kw
+        passed = self._after_clipping(flows)
+        return used_kw - sum(passed.get(name, 0.0) for name in GENERATION)
+
+    @property
+    def past_net_kw(self) -> Floats:
+        """The net load in each row of the outlook's `past`, with gaps as NaN."""
+        if (past := self.outlook.past) is None or "load_kw" not in past:
+            return np.empty(0)
+        made = {name: np.nan_to_num(past[name].to_numpy(dtype=float)) for name in GENERATION if name in past}
+        used_kw = past["load_kw"].to_numpy(dtype=float) + self.microgrid.standby_kw
+        return np.asarray(used_kw - sum(self._after_clipping(made).values()))
+
+    def _after_clipping(self, flows: dict[str, Floats]) -> dict[str, Floats]:
+        if self.microgrid.pv.inverter_kw is None or "pv_kw" not in flows:
+            return flows
+        return flows | {"pv_kw": flows["pv_kw"] - self.microgrid.pv.clipped_kw(flows["pv_kw"])}
 
     def curtailable_of(self, flows: dict[str, Floats]) -> Floats:
         """Return the generation that can be held back. In an outage that is all of it."""
         allowed = (self.microgrid.pv.curtailable, self.microgrid.wind.curtailable, False)
-        held_back = np.zeros_like(flows["load_kw"])
+        held_back, flows = np.zeros_like(flows["load_kw"]), self._after_clipping(flows)
         for name, curtailable in zip(GENERATION, allowed, strict=True):
             held_back = held_back + np.maximum(flows.get(name, 0.0), 0) * (self.outage | curtailable)
         return held_back

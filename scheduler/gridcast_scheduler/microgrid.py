@@ -14,6 +14,7 @@ from gridcast_core.workdays import WorkCalendar
 from gridcast_scheduler.arrays import Floats
 from gridcast_scheduler.assets.base import Asset, Load
 from gridcast_scheduler.assets.battery import Battery
+from gridcast_scheduler.assets.circuit import Circuit
 from gridcast_scheduler.assets.demand_management import Carbon, DemandResponse, ImportBand
 from gridcast_scheduler.assets.ev import Ev
 from gridcast_scheduler.assets.flexible_load import FlexibleLoad
@@ -29,6 +30,7 @@ MOST_ASSETS = 2000
 TAKEN_NAMES = (
     *("load", "pv", "wind", "other_generation", "curtailed", "unserved", "battery", "grid"),
     *("import_cap", "fixed_cap", "grid_floor", "refill", "reserve", "ceiling", "temp"),
+    *("pv_clipped", "battery_standby"),
 )
 
 
@@ -76,7 +78,7 @@ class Microgrid(Settings):
     grid: Grid = Grid()
     """The connection's limits."""
     pv: Pv = Pv()
-    """Whether PV can be held back."""
+    """The PV inverter."""
     wind: Wind = Wind()
     """Whether wind power can be held back."""
     tariff: Tariff | None = None
@@ -93,6 +95,8 @@ class Microgrid(Settings):
     """Heating, cooling and hot water."""
     generator: tuple[Generator, ...] = ()
     """Generators that a plan may start."""
+    circuit: tuple[Circuit, ...] = Field(default=(), max_length=MOST_ASSETS)
+    """Limits that several vehicles and loads share."""
     outage: tuple[Outage, ...] = ()
     """Planned losses of the grid."""
     import_band: ImportBand | None = None
@@ -128,6 +132,36 @@ class Microgrid(Settings):
                     f"the name '{asset.name}' clashes with a column of the plan. Choose another."
                 )
         return self
+
+    @model_validator(mode="after")
+    def _inverter_is_shared(self) -> Self:
+        coupled = self.dc_coupled
+        if coupled and self.pv.inverter_kw is None:
+            raise ValueError(
+                f"{coupled[0].name} is dc_coupled, but pv.inverter_kw is missing. Give the inverter's AC "
+                "limit under [pv], or remove dc_coupled."
+            )
+        if len({battery.grid_charging for battery in coupled}) > 1:
+            raise ValueError(
+                "the dc_coupled batteries differ in grid_charging. They share one inverter, "
+                "so give all the same."
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _circuits_have_their_devices(self) -> Self:
+        for circuit in self.circuit:
+            circuit.require_devices(self.devices)
+        return self
+
+    @property
+    def dc_coupled(self) -> list[Battery]:
+        """The batteries on the PV's inverter."""
+        return [battery for battery in self.battery if battery.dc_coupled]
+
+    @property
+    def standby_kw(self) -> float:
+        return sum([battery.standby_kw for battery in self.battery], 0.0)
 
     @property
     def calendar(self) -> WorkCalendar:

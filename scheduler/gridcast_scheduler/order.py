@@ -91,6 +91,8 @@ class Order:
     """Generation is held back to keep the grid exchange above this."""
     curtailed_kw: Quantity = 0.0
     outage: bool = False
+    pv_clipped_kw: Quantity = 0.0
+    """The part of `curtailed_kw` that is lost to the inverter's limit."""
 
     @classmethod
     def parse(cls, microgrid: Microgrid, given: Any) -> "Order":
@@ -113,9 +115,9 @@ class _OrderInput(Settings, revalidate_instances="always"):
     order: Order
 
 
-SITE_COLUMNS = ("import_cap_kw", "fixed_cap_kw", "grid_floor_kw", "curtailed_kw", "outage")
+SITE_COLUMNS = ("import_cap_kw", "fixed_cap_kw", "grid_floor_kw", "curtailed_kw", "outage", "pv_clipped_kw")
 BATTERY_COLUMNS = ("mode", "reserve_soc", "ceiling_soc", "refill_soc", "kw")
-_ABSENT = (inf, inf, -inf, 0.0, False)
+_ABSENT = (inf, inf, -inf, 0.0, False, 0.0)
 
 
 def orders_in(microgrid: Microgrid, table: Table) -> list[Order]:
@@ -132,7 +134,8 @@ def orders_in(microgrid: Microgrid, table: Table) -> list[Order]:
         for order, entry in zip(orders, map(BatteryOrder, map(Mode, modes), *levels), strict=True):
             order.batteries[battery.name] = entry
     for device in (device for device in microgrid.devices if device.column in table):
-        entries = map(DeviceOrder, column(device.column), column(f"{device.name}_{device.level_suffix}"))
+        planned, cops = column(f"{device.name}_{device.level_suffix}"), column(f"{device.name}_cop", None)
+        entries = map(DeviceOrder, column(device.column), planned, cops)
         for order, device_entry in zip(orders, entries, strict=True):
             order.devices[device.name] = device_entry
     return orders
@@ -164,10 +167,14 @@ def _from_row(microgrid: Microgrid, row: dict[str, Any]) -> dict[str, Any]:
 
     def device_entry(device: Asset) -> dict[str, Any]:
         level = cell(f"{device.name}_{device.level_suffix}") if device.level_suffix else 0.0
-        return {"power_kw": cell(device.column), "level": level}
+        return {"power_kw": cell(device.column), "level": level, "cop": row.get(f"{device.name}_cop")}
 
     return {
         "batteries": {battery.name: battery_entry(battery) for battery in microgrid.battery},
         "devices": {device.name: device_entry(device) for device in microgrid.devices},
-        **{name: cell(name) for name in SITE_COLUMNS if name != "outage" or name in row},
+        **{
+            name: cell(name)
+            for name in SITE_COLUMNS
+            if name not in ("outage", "pv_clipped_kw") or name in row
+        },
     }

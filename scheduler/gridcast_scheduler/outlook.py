@@ -62,14 +62,6 @@ class Outlook:
         return max(map(len, self.scenarios.values()), default=0)
 
     @property
-    def past_net_kw(self) -> Floats:
-        """The load less the generation in each row of `past`, with gaps as NaN."""
-        if (past := self.past) is None or "load_kw" not in past:
-            return np.empty(0)
-        made_kw = sum(np.nan_to_num(past[name].to_numpy(dtype=float)) for name in GENERATION if name in past)
-        return np.asarray(past["load_kw"].to_numpy(dtype=float) - made_kw)
-
-    @property
     def plan_steps(self) -> int:
         return len(self.frame) if self.end is None else int((self.frame.index < self.end).sum())
 

@@ -128,12 +128,14 @@ class State(DeviceStates):
         """Return the names in the state that no device of the right kind has."""
         tables: list[tuple[Mapping[str, Any], Sequence[Asset]]] = [
             (self.batteries, microgrid.battery),
+            (self.cycles, microgrid.battery),
             (self.evs, microgrid.ev),
             (self.jobs, (*microgrid.flexible_load, *microgrid.sheddable_load)),
             (self.temperatures_c, microgrid.thermal),
             (self.generators_on, microgrid.generator),
         ]
-        return [name for named, assets in tables for name in sorted(set(named) - {a.name for a in assets})]
+        unknown = (sorted(set(named) - {asset.name for asset in assets}) for named, assets in tables)
+        return list(dict.fromkeys(name for names in unknown for name in names))
 
 
 PlanInForce.model_rebuild()

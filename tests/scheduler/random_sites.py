@@ -138,7 +138,44 @@ def random_day(seed):
     terms, peaks = random_tariff_terms(seed, outlook.index[0])
     tables["tariff"] |= terms
     entries["peaks"] |= peaks
+    add_hardware(np.random.default_rng([seed, 1]), tables, outlook, entries)
     return tables, outlook, entries
+
+
+def add_hardware(random, tables, outlook, entries):
+    """Give two sites in three some of the hardware's terms."""
+    chance = random.choice([0, 0.35, 0.7])
+
+    def maybe(**keys):
+        return keys if random.random() < chance else {}
+
+    def number(low, high):
+        return round(float(random.uniform(low, high)), 2)
+
+    tables["pv"] |= maybe(inverter_kw=number(8, 35))
+    if tables["grid"]["export_limit_kw"] is None:
+        tables["pv"] |= maybe(curtailable=False)
+    on_inverter = {"dc_coupled": True, **maybe(grid_charging=False)} if "inverter_kw" in tables["pv"] else {}
+    for battery in tables["battery"]:
+        knees = [{"soc": number(0.2, 0.6), "kw": 4.5}, {"soc": number(0.65, 0.95), "kw": number(1, 4)}]
+        battery |= maybe(grid_charging=False) if not on_inverter or random.random() < 0.3 else on_inverter
+        battery |= maybe(charge_taper=knees[random.integers(2) :]) | maybe(standby_kw=number(0, 1))
+        battery |= maybe(self_discharge_per_day=number(0, 0.2)) | maybe(max_cycles_per_day=number(0.1, 1))
+        if "max_cycles_per_day" in battery:
+            used = {"day": outlook.index[0].date(), "cycles": number(0, 0.4)}
+            entries.setdefault("cycles", {})[battery["name"]] = used
+    outlook["cop_now"] = random.uniform(1.5, 5, len(outlook))
+    for store in tables["thermal"]:
+        store |= maybe(cop="cop_now") | maybe(cop=[{"temp_c": 8, "cop": 2}, {"temp_c": 25, "cop": 4.5}])
+    loads = [
+        load["name"] for kind in ("ev", "flexible_load", "sheddable_load", "thermal") for load in tables[kind]
+    ]
+    shared = [[name for name in loads if random.random() < 0.7] for _ in range(2)]
+    tables["circuit"] = [
+        {"limit_kw": number(10, 16), "devices": names}
+        for names in shared
+        if names and random.random() < chance
+    ]
 
 
 def random_tariff_terms(seed, start):

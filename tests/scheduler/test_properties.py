@@ -26,7 +26,9 @@ def test_a_plan_balances_and_the_controller_reproduces_it_on_the_forecast_day(se
     made = plan(microgrid, outlook, state(**entries))
     table = made.table
     supplied = table["grid_kw"] + table["battery_kw"] + table["pv_kw"] - table["curtailed_kw"]
-    drawn = sum(device.sign * table[device.column] for device in microgrid.devices)
+    drawn = table.get("battery_standby_kw", 0) + sum(
+        device.sign * table[device.column] for device in microgrid.devices
+    )
     assert supplied.to_numpy() == approx(table["load_kw"] - table.get("unserved_kw", 0) + drawn, abs=1e-4)
     assert json_text(made.summary())
 
@@ -54,6 +56,8 @@ LOOSER = [
     ("grid", "export_limit_kw", 10),
     ("battery", "charge_kw", 10),
     ("battery", "discharge_kw", 10),
+    ("battery", "max_cycles_per_day", 0.5),
+    ("circuit", "limit_kw", 5),
     ("ev", "max_kw", 5),
     ("thermal", "power_kw", 3),
     ("thermal", "max_c", 1),

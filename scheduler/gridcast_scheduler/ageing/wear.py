@@ -81,10 +81,14 @@ class WearPrices:
     hold_price: Floats
     """Each hour costs `hold_price[k]` for every kWh held above `hold_above_kwh[k]`."""
 
-    def cost(self, stored_kwh: ArrayLike, hours: float) -> float:
-        """Return the wear of a path: the energy in the battery at the start and after each step."""
+    def cost(self, stored_kwh: ArrayLike, hours: float, leaked_kwh: ArrayLike = 0.0) -> float:
+        """Return the wear of a path: the energy in the battery at the start and after each step.
+
+        What each step loses to self-discharge is no part of a cycle.
+        """
         path = np.asarray(stored_kwh, dtype=float)
-        return float(self.cycle_costs(path).sum() + hours * self.hold_costs(path[1:]).sum())
+        cycled = path + np.append(0.0, np.cumsum(leaked_kwh + np.zeros(len(path) - 1)))
+        return float(self.cycle_costs(cycled).sum() + hours * self.hold_costs(path[1:]).sum())
 
     def hold_costs(self, stored_kwh: Floats) -> Floats:
         """Return the wear of an hour at each charge."""

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated, ClassVar, NamedTuple
 
+import numpy as np
 from pydantic import Field, StringConstraints
 
 from gridcast_core.settings import Settings
-from gridcast_scheduler.arrays import LARGEST, Flags, Table
+from gridcast_scheduler.arrays import LARGEST, Flags, Floats, Table
 from gridcast_scheduler.assets.states import DeviceStates, States
 from gridcast_scheduler.assets.timeline import StepTimeline
 
@@ -27,6 +28,8 @@ class DeviceOrder:
     """With the sign of its column in plan.csv."""
     level: Quantity = 0.0
     """The kWh that a vehicle is to need after the step, or a store's planned temperature before it."""
+    cop: Annotated[float, Field(gt=0)] | None = None
+    """A heat pump's COP in this step, where that varies."""
 
 
 class Offer(NamedTuple):
@@ -99,3 +102,12 @@ class Asset(Settings, ABC):
 class Load(Asset):
     metered_as: Name | None = None
     """The history's column with this device's own power, if `load_kw` includes it. It is then taken out."""
+
+    @property
+    def least_power_key(self) -> str | None:
+        """The key of the power below which it cannot run."""
+        return None
+
+    def presence(self, record: Record) -> Floats:
+        """Return the share of each step within which it draws that step's energy."""
+        return np.ones(record.timeline.steps)

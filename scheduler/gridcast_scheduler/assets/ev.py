@@ -57,6 +57,14 @@ class Ev(Load):
         require_order(self.arrive, self.depart, ("arrive", "depart"))
         return self
 
+    @property
+    def least_power_key(self) -> str:
+        return "min_kw"
+
+    def presence(self, record: Record) -> Floats:
+        visits = self.visits(record.timeline, record.state)
+        return sum((visit.share for visit in visits), np.zeros(record.timeline.steps))
+
     def visits(self, timeline: StepTimeline, state: DeviceStates) -> list[Visit]:
         """Return the usual visits, with the one under way as the state describes it."""
         visits = [(span, self.energy_kwh) for span in timeline.spans(self.arrive, self.depart, self.days)]
@@ -89,8 +97,7 @@ class Ev(Load):
 
     def check(self, record: Record) -> Iterator[Violation]:
         power, hours = record.table[self.column], record.timeline.hours
-        visits = self.visits(record.timeline, record.state)
-        share = sum((visit.share for visit in visits), np.zeros(len(power)))
+        visits, share = self.visits(record.timeline, record.state), self.presence(record)
         yield Violation("max_kw, or its hours", power > self.max_kw * share + SLACK)
         yield Violation("min_kw", (power > SLACK) & (power < self.min_kw * share - SLACK))
         yield Violation("discharge_kw", -power > self.discharge_kw * share + SLACK)

@@ -51,6 +51,10 @@ class FlexibleLoad(Load):
                 )
         return self
 
+    @property
+    def least_power_key(self) -> str:
+        return "power_kw"
+
     def jobs(self, timeline: StepTimeline, state: DeviceStates) -> list[Job]:
         progress, jobs = state.jobs.get(self.name), []
         for span in timeline.spans(self.start, self.end or "24:00", self.days):

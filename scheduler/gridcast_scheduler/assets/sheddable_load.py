@@ -35,6 +35,13 @@ class SheddableLoad(Load):
         require_order(self.start, self.end, ("start", "end"))
         return self
 
+    @property
+    def least_power_key(self) -> str | None:
+        return None if self.dimmable else "power_kw"
+
+    def presence(self, record: Record) -> Floats:
+        return self.usual_kw(record.timeline) / self.power_kw
+
     def windows(self, timeline: StepTimeline, state: DeviceStates) -> list[tuple[Span, float]]:
         """Return each window, with the hours that have already been shed in it."""
         past = state.jobs.get(self.name)

@@ -1,6 +1,6 @@
 """What each device carries over from one plan to the next."""
 
-from datetime import datetime
+from datetime import date, datetime
 from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import AfterValidator, Field
@@ -26,6 +26,13 @@ class BatteryState(Settings):
     """The charge, as a share of the present capacity."""
     ageing: Ageing | None = None
     """Its health and open cycles. By default those of a battery at `initial_health`."""
+
+
+class DayCycles(Settings):
+    day: date
+    """The local date. The entry lapses at its end."""
+    cycles: float = Field(ge=0)
+    """The full cycles that the battery has discharged on that day."""
 
 
 class EvState(Settings):
@@ -54,6 +61,8 @@ class DeviceStates(Settings):
 
     batteries: dict[str, BatteryState] = Field(default_factory=dict)
     """Each battery's charge and age, by name."""
+    cycles: dict[str, DayCycles] = Field(default_factory=dict)
+    """What each battery with `max_cycles_per_day` has used of it."""
     evs: dict[str, EvState] = Field(default_factory=dict)
     """The vehicles that are plugged in."""
     jobs: dict[str, JobState] = Field(default_factory=dict)
@@ -70,6 +79,10 @@ class DeviceStates(Settings):
                 "'batteries' in the state file."
             )
         return self.batteries[name]
+
+    def cycles_on(self, name: str, day: date) -> float:
+        entry = self.cycles.get(name)
+        return entry.cycles if entry and entry.day == day else 0.0
 
     def with_entry(self, table: str, name: str, entry: Any) -> Self:
         """Return the state with one device's entry replaced, or removed if it is None."""

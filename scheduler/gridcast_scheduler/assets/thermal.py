@@ -10,8 +10,10 @@ from typing import Annotated, ClassVar, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from gridcast_core.errors import UserError
 from gridcast_core.settings import AnyCase
 from gridcast_scheduler.assets.base import SLACK, DeviceOrder, Load, Offer, Record, Violation
+from gridcast_scheduler.assets.cop import Cop
 from gridcast_scheduler.assets.states import DeviceStates, States
 from gridcast_scheduler.assets.timeline import EVERY_DAY, Days
 from gridcast_scheduler.tariff.hours import ClockText
@@ -25,8 +27,11 @@ class Thermal(Load):
     """heating, cooling or hot_water."""
     power_kw: float = Field(gt=0, le=1e6)
     """The highest electric power. It can run at any mean power below that."""
-    cop: float = Field(default=1, gt=0, le=20)
-    """The heat moved for each kWh of electricity: 1 for a resistive heater, about 3 for a heat pump."""
+    cop: Cop = 1.0
+    """The heat moved for each kWh of electricity: 1 for a resistive heater, about 3 for a heat pump. It may
+    be a column, or points of a data sheet: `[{ temp_c = -7, cop = 2.3 }, { temp_c = 7, cop = 3.9 }]`."""
+    source_c: NumberOrColumn | None = None
+    """The temperature that such points refer to: a number or a column. By default the column `temp_c`."""
     capacity_kwh_per_c: float = Field(gt=0)
     """The heat that warms the mass by one degree. 1,000 litres of water take 1.16."""
     loss_kw_per_c: float = Field(ge=0)
@@ -63,6 +68,26 @@ class Thermal(Load):
             raise ValueError(f"min_c is {self.min_c:g}, above max_c ({self.max_c:g}). Swap or correct them.")
         return self
 
+    @model_validator(mode="after")
+    def _source_has_a_curve(self) -> Self:
+        if self.source_c is not None and not isinstance(self.cop, tuple):
+            raise ValueError(
+                "source_c has no effect unless cop is a list of points. Give those, or remove it."
+            )
+        return self
+
+    @property
+    def cop_input(self) -> float | str:
+        """The COP itself, or the temperature at which its curve is read."""
+        if isinstance(self.cop, tuple):
+            return "temp_c" if self.source_c is None else self.source_c
+        return self.cop
+
+    @property
+    def fixed_cop(self) -> float | None:
+        """None where it varies. A plan then has it in the column `<name>_cop`."""
+        return None if isinstance(self.cop, str | tuple) else self.cop
+
     @property
     def surroundings(self) -> float | str:
         if self.ambient_c is None:
@@ -71,9 +96,8 @@ class Thermal(Load):
 
     @property
     def needs_columns(self) -> tuple[str, ...]:
-        return tuple(
-            given for given in (self.surroundings, self.gain_kw, self.use_kw) if isinstance(given, str)
-        )
+        inputs = self.surroundings, self.gain_kw, self.use_kw, self.cop_input
+        return tuple(given for given in inputs if isinstance(given, str))
 
     @property
     def direction(self) -> int:
@@ -94,13 +118,17 @@ class Thermal(Load):
         """Add to the planned power whatever brings the temperature back to the planned one."""
         kept, c_per_kw = self.response(hours)
         behind_c = self.direction * kept * (order.level - level)
-        return Offer(min(max(order.power_kw + behind_c / (c_per_kw * self.cop), 0.0), self.power_kw), 0.0)
+        cop = self.fixed_cop or order.cop
+        if cop is None:
+            raise UserError(f"The order has no cop for '{self.name}'. Use a plan of this site.")
+        return Offer(min(max(order.power_kw + behind_c / (c_per_kw * cop), 0.0), self.power_kw), 0.0)
 
     def check(self, record: Record) -> Iterator[Violation]:
         power, after = record.table[self.column], record.table[f"{self.name}_c"]
         yield Violation("power_kw", (power < -SLACK) | (power > self.power_kw + SLACK))
         temp_c = np.append(self.start_c(record.state), after[:-1])
-        heat_kw = self.direction * self.cop * power + record.table[f"{self.name}_free_heat_kw"]
+        cop = self.fixed_cop or record.table[f"{self.name}_cop"]
+        heat_kw = self.direction * cop * power + record.table[f"{self.name}_free_heat_kw"]
         if self.loss_kw_per_c:
             settles_at = heat_kw / self.loss_kw_per_c
             time_constants = record.timeline.hours * self.loss_kw_per_c / self.capacity_kwh_per_c

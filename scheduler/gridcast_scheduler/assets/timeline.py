@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
+from functools import cached_property
 from itertools import compress
 from typing import Annotated, Any, NamedTuple, Self
 from zoneinfo import ZoneInfo
@@ -83,6 +84,11 @@ class StepTimeline:
     @property
     def length(self) -> float:
         return round(self.steps * self.hours, 9)
+
+    @cached_property
+    def days(self) -> list[date]:
+        """The local date on which each step begins."""
+        return [self.time(step * self.hours).date() for step in range(self.steps)]
 
     def time(self, hours: float) -> datetime:
         """Return the local time some hours after the start."""

@@ -4,16 +4,19 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gridcast_scheduler.arrays import TINY_KW, Floats, runs
+from gridcast_scheduler.arrays import TINY_KW, Floats, held_back_kw, runs
 from gridcast_scheduler.explain.ledger import LONGEST_PAUSE_HOURS, Ledger
 from gridcast_scheduler.findings import Reason, amount
 from gridcast_scheduler.model.assets.battery import BatteryBlock
+from gridcast_scheduler.model.tables import captured_kw
 from gridcast_scheduler.simulation.scenario_rollout import ERROR_INFLATION
 
 
 def battery_reasons(block: BatteryBlock, ledger: Ledger) -> Iterator[Reason]:
     draw_kw, worth = ledger.draw_of(block), ledger.stored_price[block.asset.name]
-    wear = block.wear.cycle_costs(block.capacity_kwh * np.append(block.start_level, block.levels(draw_kw)))
+    soc = np.append(block.start_level, block.levels(draw_kw))
+    cycled = np.cumsum(soc[1:] - block.asset.rested(soc[:-1], ledger.horizon.hours))
+    wear = block.wear.cycle_costs(block.capacity_kwh * np.append(0.0, cycled))
     for period in _one_way(ledger, draw_kw):
         yield _charging(block, ledger, period, draw_kw, worth)
     for period in _one_way(ledger, -draw_kw):
@@ -30,11 +33,14 @@ def _charging(block: BatteryBlock, ledger: Ledger, period: slice, draw_kw: Float
     horizon, table = ledger.horizon, ledger.table
     power_kw = ledger.only(period, draw_kw)
     energy_kwh = power_kw.sum() * horizon.hours
-    bought = np.minimum(power_kw, table["grid_kw"].clip(0)).sum() / power_kw.sum()
+    rescued_kw = ledger.only(period, captured_kw(horizon, table, block.asset))
+    bought = np.minimum(power_kw - rescued_kw, table["grid_kw"].clip(0)).sum() / power_kw.sum()
     source = (
         "from the grid" if bought > 0.9 else "of surplus" if bought < 0.1 else "of surplus and grid energy"
     )
-    change = ledger.difference(-power_kw)
+    if (rescued_kwh := rescued_kw.sum() * horizon.hours) > 0.01 * energy_kwh:
+        source += f" ({amount(rescued_kwh)} kWh that the inverter would clip)"
+    change = ledger.difference(rescued_kw - power_kw)
     price = ledger.price(-change.energy / energy_kwh)
     if change.energy > 0.005:
         deal = f"gaining {ledger.money(change.energy)} at {price} a kWh"
@@ -86,7 +92,7 @@ def _cap_at_risk(ledger: Ledger, period: slice) -> float | None:
     """Return the later import cap that some scenario would pass by most, without the batteries."""
     horizon, table = ledger.horizon, ledger.table
     error_kw = (horizon.net_of(horizon.scenario_flows) - horizon.net_kw).max(axis=0)
-    unaided_kw = table["grid_kw"] - table["curtailed_kw"] + table["battery_kw"] + ERROR_INFLATION * error_kw
+    unaided_kw = table["grid_kw"] - held_back_kw(table) + table["battery_kw"] + ERROR_INFLATION * error_kw
     over_kw = (unaided_kw - table["import_cap_kw"])[period.stop :]
     return float(table["import_cap_kw"][period.stop + over_kw.argmax()]) if (over_kw > 0).any() else None
 

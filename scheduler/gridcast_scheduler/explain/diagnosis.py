@@ -8,7 +8,7 @@ from gridcast_scheduler.arrays import TINY_KW, Floats, runs
 from gridcast_scheduler.errors import ImpossibleDay
 from gridcast_scheduler.findings import amount
 from gridcast_scheduler.horizon import Horizon
-from gridcast_scheduler.model.backend.highs import Tolerance, solve
+from gridcast_scheduler.model.backend.highs import Infeasible, Tolerance, solve
 from gridcast_scheduler.model.builder import ModelBuilder
 from gridcast_scheduler.model.solved import SolvedModel
 
@@ -16,13 +16,16 @@ MOST_NAMED = 4
 
 
 def diagnose(horizon: Horizon) -> ImpossibleDay:
-    """Elastic programming: only the grid's limits can make a day impossible, so let them stretch."""
+    """Elastic programming: let the grid's limits stretch, by as little as makes the day possible."""
     builder = ModelBuilder(horizon, elastic=True)
     compiled = builder.compile()
     time_limit_s = horizon.microgrid.planning.time_limit_s
-    solution = solve(
-        compiled.problem(builder.data), 1e-3, lambda _: Tolerance(10 * TINY_KW, TINY_KW), time_limit_s
-    )
+    try:
+        solution = solve(
+            compiled.problem(builder.data), 1e-3, lambda _: Tolerance(10 * TINY_KW, TINY_KW), time_limit_s
+        )
+    except Infeasible:
+        return _overloaded_circuit(horizon)
     solved = SolvedModel(builder, compiled, solution)
     beyond_kw = solved.of(builder.grid)["beyond"].reshape(2, -1)
     # The grid's own limits are named anyway. Others conflict if loosening them would shrink the repair.
@@ -37,6 +40,20 @@ def diagnose(horizon: Horizon) -> ImpossibleDay:
         if excess_kw.max() > 0
     ]
     return ImpossibleDay(" ".join(["No plan can keep within the site's limits.", *sentences]))
+
+
+def _overloaded_circuit(horizon: Horizon) -> ImpossibleDay:
+    """Whatever the grid allows, only loads that may not be shed for long enough can overload a circuit."""
+    microgrid = horizon.microgrid
+    loads = [
+        load.name
+        for load in microgrid.sheddable_load
+        if load.max_shed_hours is not None and any(circuit.feeds(load) for circuit in microgrid.circuit)
+    ]
+    return ImpossibleDay(
+        f"No plan can keep both circuit.limit_kw and the max_shed_hours of {', '.join(loads)}. "
+        "Raise one of them."
+    )
 
 
 def _conflict(horizon: Horizon, excess_kw: Floats, side: str, others: list[str]) -> str:

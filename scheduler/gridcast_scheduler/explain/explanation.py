@@ -31,8 +31,8 @@ def explained(plan: Plan, solved: SolvedModel, decision: Decision) -> Plan:
     """Return the plan with its explanations."""
     builder, horizon = solved.builder, solved.builder.horizon
     marginal_price = solved.of(builder.grid).dual("drawing") / horizon.hours
-    baseline_kw = unmanaged(horizon, builder.assets)["grid_kw"]
-    ledger = Ledger(horizon, decision.table, baseline_kw, marginal_price, decision.stored_prices)
+    baseline = unmanaged(horizon, builder.assets)
+    ledger = Ledger(horizon, decision.table, baseline, marginal_price, decision.stored_prices)
     reasons = [reason for block in builder.assets for reason in _reasons(block, ledger)]
     return replace(
         plan,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gridcast_scheduler.arrays import TINY_KW, Floats, Table, runs
+from gridcast_scheduler.arrays import TINY_KW, Floats, Table, held_back_kw, runs
 from gridcast_scheduler.costs import response_cost
 from gridcast_scheduler.findings import Reason, amount
 from gridcast_scheduler.horizon import Horizon
@@ -38,11 +38,11 @@ class Ledger:
         self,
         horizon: Horizon,
         table: Table,
-        baseline_kw: Floats,
+        baseline: Table,
         marginal_price: Floats,
         stored_price: Mapping[str, Floats],
     ) -> None:
-        self.horizon, self.table, self.baseline_kw = horizon, table, baseline_kw
+        self.horizon, self.table, self.baseline = horizon, table, baseline
         self.marginal_price = marginal_price
         """What one more kWh of load would cost in each step: the duals of the power balance."""
         buy, sell = horizon.buy_price, horizon.rates.export_price
@@ -80,13 +80,13 @@ class Ledger:
 
     def difference(self, extra_draw_kw: Floats) -> Difference:
         horizon, grid_kw = self.horizon, self.table["grid_kw"]
-        net_kw = grid_kw - self.table["curtailed_kw"] + extra_draw_kw
+        net_kw = grid_kw - held_back_kw(self.table) + extra_draw_kw
         curtailed_kw = np.clip(self.table["grid_floor_kw"] - net_kw, 0, self.curtailable_kw)
         wanted_kw = np.where(extra_draw_kw == 0, grid_kw, net_kw + curtailed_kw)
         energy = self._energy_cost(wanted_kw * ~horizon.outage) - self._energy_cost(grid_kw)
         # The plan fills the room under its peak, so credit only peaks that the baseline would have.
         highest_kw = np.where(
-            horizon.outage, wanted_kw, np.minimum(wanted_kw, np.maximum(self.baseline_kw, grid_kw))
+            horizon.outage, wanted_kw, np.minimum(wanted_kw, np.maximum(self.baseline["grid_kw"], grid_kw))
         )
         demand, peak_clause = self._peak_saved(highest_kw * ~horizon.outage)
         return Difference(energy, demand, peak_clause + self._limit_kept(highest_kw))
@@ -94,7 +94,7 @@ class Ledger:
     def draw_costs(self, block: AssetBlock, draw_kw: Floats) -> Floats:
         """Return what a load's draw adds to the cost of energy in each step, all else as planned."""
         horizon, table = self.horizon, self.table
-        others_kw = table["grid_kw"] - table["curtailed_kw"] - self.draw_of(block)
+        others_kw = table["grid_kw"] - held_back_kw(table) - self.draw_of(block)
 
         def cost(net_kw: Floats) -> Floats:
             grid_kw = net_kw + np.clip(table["grid_floor_kw"] - net_kw, 0, self.curtailable_kw)
@@ -149,7 +149,7 @@ class Ledger:
         A load of fixed energy is compared by price. Another is compared by what the same service would cost.
         """
         steps, hours = self.horizon.plan_steps, self.horizon.hours
-        draw_kw, unmanaged_kw = self.draw_of(block), block.unmanaged_kw()
+        draw_kw, unmanaged_kw = self.draw_of(block), self.baseline[block.asset.column]
         taken_kw = draw_kw.clip(0)
         unmanaged_cost = float(self.draw_costs(block, unmanaged_kw)[:steps].sum())
         costs = self.draw_costs(block, taken_kw)

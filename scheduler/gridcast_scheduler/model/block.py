@@ -16,7 +16,10 @@ Block = Any
 
 
 class Limit(NamedTuple):
-    """A limit that may bind, and how the block's data would change if it were one unit looser."""
+    """A limit that may bind, and how the block's data would change if it were one unit looser.
+
+    A name with a dot is another block's. Where several blocks hold one limit, they use the same words.
+    """
 
     words: str
     unit: str

@@ -9,7 +9,8 @@ from pyomo.common.gc_manager import PauseGC
 
 from gridcast_scheduler.horizon import Horizon
 from gridcast_scheduler.model.assets.battery import BatteryBlock
-from gridcast_scheduler.model.assets.catalogue import asset_blocks
+from gridcast_scheduler.model.assets.catalogue import asset_blocks, hardware_blocks
+from gridcast_scheduler.model.assets.inverter import ClippingBlock
 from gridcast_scheduler.model.backend.compiler import CompiledModel
 from gridcast_scheduler.model.block import Block, ModelBlock
 from gridcast_scheduler.model.grid import GridBlock
@@ -32,7 +33,9 @@ class ModelBuilder:
         self.blocks: dict[str, ModelBlock] = {
             f"asset{number}": block for number, block in enumerate(self.assets)
         }
-        self.blocks["grid"] = self.grid
+        if horizon.microgrid.pv.inverter_kw:
+            self.blocks["clipping"] = ClippingBlock(horizon)
+        self.blocks |= {"grid": self.grid, **hardware_blocks(horizon, self.assets)}
         if not elastic:
             self.blocks |= {
                 f"target{number}": target for number, target in enumerate(import_target_blocks(horizon))

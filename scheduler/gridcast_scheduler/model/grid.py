@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pyomo.core as pyo
 from numpy.typing import ArrayLike
 from pyomo.core import Binary, Constraint, Var
 
@@ -43,9 +44,7 @@ class GridBlock(ModelBlock):
             # Where no limit binds, these stay clear of what the site can reach, and so never take a dual.
             "buy_kw": np.minimum(horizon.import_limit_kw, np.maximum(self.highest_kw, 0) + 1),
             "sell_kw": np.minimum(horizon.exportable_kw(horizon.net_kw), np.maximum(-self.lowest_kw, 0) + 1),
-            "droppable_kw": np.maximum(
-                horizon.served_kw(horizon.load_kw) - np.minimum(horizon.generation_kw, 0), 0
-            )
+            "droppable_kw": np.maximum(horizon.net_kw + np.maximum(horizon.generation_kw, 0), 0)
             * horizon.outage,
             "buy_price": horizon.buy_price,
             "sell_price": horizon.rates.export_price,
@@ -66,8 +65,8 @@ class GridBlock(ModelBlock):
             steps if self.horizon.outage.any() else (), bounds=lambda b, t: (0, b.droppable_kw[t])
         )
         draws: list[list[Any]] = [[] for _ in steps]
-        for asset in model.assets:
-            for t, draw in asset.draws.items():
+        for asset in model.component_objects(pyo.Block):
+            for t, draw in getattr(asset, "draws", {}).items():
                 draws[t].append(draw)
         for t in block.unserved:
             draws[t].append(-block.unserved[t])

@@ -11,6 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pyomo.core import Constraint, Var
 
+from gridcast_scheduler.arrays import Floats
+from gridcast_scheduler.battery_rule import headroom
 from gridcast_scheduler.horizon import Horizon
 from gridcast_scheduler.model.assets.battery import BatteryBlock
 from gridcast_scheduler.model.block import Block, ModelBlock
@@ -26,6 +28,7 @@ class ScenarioBlock(ModelBlock):
     def __init__(self, horizon: Horizon, connection: GridBlock, batteries: Sequence[BatteryBlock]) -> None:
         self.horizon, self.grid, self.batteries = horizon, connection, batteries
         self.count = horizon.outlook.scenario_count
+        self.needs_headroom = any(block.asset.needs_headroom for block in batteries)
 
     def numbers(self) -> Mapping[str, ArrayLike]:
         horizon, flows = self.horizon, self.horizon.scenario_flows
@@ -65,7 +68,19 @@ class ScenarioBlock(ModelBlock):
             "drained_hours": horizon.hours * np.where(error_kw > 0, 1 / out, into),
             "extra_price": horizon.hours * np.sign(error_kw) * (wear / 2 + horizon.tie_price),
             "end_value": worth,
+            **(self._power_limits(net_kw) if self.needs_headroom else {}),
         }
+
+    def _power_limits(self, net_kw: Floats) -> dict[str, Floats]:
+        """A scenario gets at least the central headroom, so that the shared plan always fits."""
+        horizon, limits = self.horizon, {}
+        flows = (horizon.pv_kw, -horizon.net_kw), (horizon.scenario_flows.get("pv_kw", 0.0), -net_kw)
+        for key in ("charge_kw", "discharge_kw"):
+            limits[key] = np.zeros_like(net_kw)
+            for battery in horizon.microgrid.battery:
+                central_kw, own_kw = (getattr(headroom(horizon.microgrid, battery, *f), key) for f in flows)
+                limits[key] += np.minimum(getattr(battery, key) + 1, np.maximum(central_kw, own_kw))
+        return limits
 
     def build(self, block: Block) -> None:
         grid, hours = block.model().grid, self.horizon.hours
@@ -107,7 +122,7 @@ class ScenarioBlock(ModelBlock):
         )
         block.stored = Var(scenarios, steps, bounds=(lowest, highest))
         planned_draw = [sum(store.draws[t] for store in stores) for t in steps]
-        planned_gain = [sum(store.gains[t] for store in stores) for t in steps]
+        planned_gain = [sum(store.gains[t] - store.leaks[t] for store in stores) for t in steps]
 
         def dynamics(b: Block, s: int, t: int) -> Any:
             before = b.stored[s, t - 1] if t else sum(store.start_kwh for store in stores)
@@ -117,6 +132,16 @@ class ScenarioBlock(ModelBlock):
         block.power = Constraint(
             scenarios, steps, rule=lambda b, s, t: (-charge_kw, b.extra[s, t] - planned_draw[t], discharge_kw)
         )
+        if self.needs_headroom:
+            block.headroom = Constraint(
+                scenarios,
+                steps,
+                rule=lambda b, s, t: (
+                    -b.charge_kw[s, t],
+                    b.extra[s, t] - planned_draw[t],
+                    b.discharge_kw[s, t],
+                ),
+            )
         planned_end = sum(store.stored[steps[-1]] for store in stores)
         return [
             sum(block.extra_price[s, t] * block.extra[s, t] for t in steps)

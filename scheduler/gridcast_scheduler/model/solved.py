@@ -5,16 +5,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gridcast_scheduler.arrays import Table
+from gridcast_scheduler.arrays import Floats, Table
 from gridcast_scheduler.assets.base import Record
 from gridcast_scheduler.check import check_money, check_physics
 from gridcast_scheduler.costs import Cost, cost_of
 from gridcast_scheduler.findings import Shortfall
+from gridcast_scheduler.model.assets.battery import BatteryBlock
+from gridcast_scheduler.model.assets.cycles import CycleLimitBlock
 from gridcast_scheduler.model.backend.compiler import CompiledModel
 from gridcast_scheduler.model.backend.highs import Solution
 from gridcast_scheduler.model.block import BlockSolution, Limit, ModelBlock
 from gridcast_scheduler.model.builder import ModelBuilder
-from gridcast_scheduler.model.tables import flow_table
+from gridcast_scheduler.model.tables import flow_table, lost_to_clipping
 from gridcast_scheduler.tariff.billing import YEAR_HOURS, bill
 
 
@@ -36,8 +38,9 @@ class SolvedModel:
 
     def table(self) -> Table:
         builder, grid = self.builder, self.of(self.builder.grid)
-        site = grid["buy"] - grid["sell"], grid["curtailed"], builder.grid.unserved_kw(grid)
         draws = [np.round(block.draw_kw(self.of(block)), 9) for block in builder.assets]
+        curtailed_kw = grid["curtailed"] + lost_to_clipping(builder.horizon, draws)
+        site = grid["buy"] - grid["sell"], curtailed_kw, builder.grid.unserved_kw(grid)
         return flow_table(builder.horizon, builder.assets, draws, *np.round(site, 9))
 
     def checked_cost(self, table: Table) -> Cost:
@@ -78,9 +81,20 @@ class SolvedModel:
         """Yield the most that one unit of slack in each limit takes off the objective, which is convex."""
         solution = self.solution
         slopes = self.compiled.sensitivities(solution.values, solution.column_duals, solution.row_duals)
+        gains: dict[str, tuple[Limit, float]] = {}
         for key, model_block in self.builder.blocks.items():
             for limit in model_block.limits():
                 rises = [
-                    np.sum(slopes[f"{key}.{name}"] * np.asarray(by)) for name, by in limit.looser.items()
+                    np.sum(slopes[name if "." in name else f"{key}.{name}"] * np.asarray(by))
+                    for name, by in limit.looser.items()
                 ]
-                yield limit, -float(np.sum(rises))
+                _, elsewhere = gains.get(limit.words, (limit, 0.0))
+                gains[limit.words] = limit, elsewhere - float(np.sum(rises))
+        yield from gains.values()
+
+    def cycle_price(self, battery: BatteryBlock) -> Floats | float:
+        """Return what the daily limit on cycles adds to the cost of a kWh out of a battery's cells."""
+        for block in self.builder.blocks.values():
+            if isinstance(block, CycleLimitBlock) and block.battery is battery:
+                return block.price(self.of(block))
+        return 0.0

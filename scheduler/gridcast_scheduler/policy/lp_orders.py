@@ -5,12 +5,12 @@ Where the day goes as forecast, these orders give the planned powers exactly.
 
 import numpy as np
 
-from gridcast_scheduler.arrays import TINY_KW, Floats, Table
+from gridcast_scheduler.arrays import TINY_KW, Floats, Table, held_back_kw
 from gridcast_scheduler.controller import OrderController
 from gridcast_scheduler.horizon import Horizon
 from gridcast_scheduler.model.assets.battery import BatteryBlock
 from gridcast_scheduler.model.solved import SolvedModel
-from gridcast_scheduler.model.tables import with_orders
+from gridcast_scheduler.model.tables import captured_kw, with_orders
 from gridcast_scheduler.order import modes_of, orders_in
 from gridcast_scheduler.policy.base import Decision
 from gridcast_scheduler.valuation.peaks import peak_prices
@@ -31,9 +31,8 @@ class LpOrderPolicy:
         prices = {block.asset.name: block.stored_price(solved.of(block)) for block in batteries}
         orders = _site_orders(horizon, table)
         for block in batteries:
-            orders |= _battery_orders(
-                horizon, table, orders["import_cap_kw"], block, prices[block.asset.name]
-            )
+            worth, cycle_price = prices[block.asset.name], solved.cycle_price(block)
+            orders |= _battery_orders(horizon, table, orders["import_cap_kw"], block, worth, cycle_price)
         table = with_orders(table, orders, batteries)
         return Decision("program", table, cost, prices, OrderController(orders_in(horizon.microgrid, table)))
 
@@ -41,13 +40,13 @@ class LpOrderPolicy:
 def _site_orders(horizon: Horizon, table: Table) -> Table:
     grid_kw, fixed_cap = table["grid_kw"], _fixed_cap_kw(horizon, table["grid_kw"])
     cap_kw = np.minimum(fixed_cap, np.maximum(_peak_cap_kw(horizon, grid_kw), grid_kw))
-    all_held_back = table["curtailed_kw"] >= horizon.curtailable_of(horizon.flows) - TINY_KW
+    all_held_back = held_back_kw(table) >= horizon.curtailable_of(horizon.flows) - TINY_KW
     held_floor = np.where(all_held_back, np.clip(horizon.grid_floor_kw, grid_kw, cap_kw), grid_kw)
     return {
         "import_cap_kw": cap_kw,
         "fixed_cap_kw": fixed_cap,
         "grid_floor_kw": np.where(
-            table["curtailed_kw"] > TINY_KW, held_floor, np.minimum(horizon.grid_floor_kw, grid_kw)
+            held_back_kw(table) > TINY_KW, held_floor, np.minimum(horizon.grid_floor_kw, grid_kw)
         ),
     }
 
@@ -74,31 +73,39 @@ def _fixed_cap_kw(horizon: Horizon, grid_kw: Floats) -> Floats:
 
 
 def _battery_orders(
-    horizon: Horizon, table: Table, cap_kw: Floats, block: BatteryBlock, worth: Floats
+    horizon: Horizon,
+    table: Table,
+    cap_kw: Floats,
+    block: BatteryBlock,
+    worth: Floats,
+    cycle_price: Floats | float,
 ) -> Table:
     battery = block.asset
     power, soc = table[battery.column], table[f"{battery.name}_soc"]
-    left_kw = table["grid_kw"] - table["curtailed_kw"]  # the net load that the battery leaves to others
+    left_kw = table["grid_kw"] - held_back_kw(table)  # the net load that the battery leaves to others
     charging, discharging = power < -TINY_KW, power > TINY_KW
     importing, exporting = left_kw > TINY_KW, left_kw < -TINY_KW
     at_cap = table["grid_kw"] > cap_kw - TINY_KW
 
     # Where the plan is silent, prices decide: is a kWh worth more in the cells, or at the meter?
     margin = 1e-3 * horizon.price_scale
-    use_pays = horizon.buy_price * battery.discharge_efficiency - block.wear.store_price[0] > worth - margin
+    use_price = block.wear.store_price[0] + cycle_price
+    use_pays = horizon.buy_price * battery.discharge_efficiency - use_price > worth - margin
     keeping_pays = worth * battery.charge_efficiency > horizon.rates.export_price - margin
     supplies = np.where(discharging, ~(at_cap & importing), use_pays) | horizon.outage
     absorbs = charging | keeping_pays | horizon.outage
-    sells = discharging & (exporting | (table["curtailed_kw"] > TINY_KW))
+    sells = discharging & (exporting | (held_back_kw(table) > TINY_KW))
+    buys = importing & (power + captured_kw(horizon, table, battery) < -TINY_KW)
+    leaves_surplus = exporting | (battery.dc_coupled & (table.get("pv_clipped_kw", 0.0) > TINY_KW))
 
     kept = _kept_for_cap(horizon, table, cap_kw, block)
     # Where the plan leaves part of the net load to the grid, only a departure from its charge is made up.
     as_planned = importing | (discharging & exporting)
     reserve = np.where(as_planned, soc, np.minimum(np.maximum(kept, block.floor_path), soc))
     return {
-        f"{battery.name}_mode": modes_of(charging & importing, sells, supplies, absorbs),
+        f"{battery.name}_mode": modes_of(buys, sells, supplies, absorbs),
         f"{battery.name}_reserve_soc": np.clip(reserve, 0, 1),
-        f"{battery.name}_ceiling_soc": np.where(exporting, np.clip(soc, 0, 1), battery.soc_max),
+        f"{battery.name}_ceiling_soc": np.where(leaves_surplus, np.clip(soc, 0, 1), battery.soc_max),
         f"{battery.name}_refill_soc": np.zeros(horizon.steps),
     }
 
@@ -108,7 +115,7 @@ def _kept_for_cap(horizon: Horizon, table: Table, cap_kw: Floats, block: Battery
     battery, soc = block.asset, table[f"{block.asset.name}_soc"]
     if battery.soc_end is None and np.isinf(cap_kw).all():
         return np.full(horizon.steps, battery.soc_min)
-    unaided_kw = (table["grid_kw"] - table["curtailed_kw"] + table[battery.column])[None]
+    unaided_kw = (table["grid_kw"] - held_back_kw(table) + table[battery.column])[None]
     if horizon.outlook.scenario_count:
         unaided_kw = unaided_kw + horizon.net_of(horizon.scenario_flows) - horizon.net_kw
     # It is refilled no faster than the plan has it charge.

@@ -6,13 +6,14 @@ The constants were set by hand, on the development data that docs/benchmarks/stu
 """
 
 from collections.abc import Sequence
+from math import inf
 
 import numpy as np
 
 from gridcast_scheduler.arrays import TINY_KW, Floats, Table
 from gridcast_scheduler.assets.base import SLACK, Record
 from gridcast_scheduler.assets.battery import Battery
-from gridcast_scheduler.battery_rule import GridBounds, Thresholds, battery_step
+from gridcast_scheduler.battery_rule import GridBounds, Thresholds, battery_step, headroom
 from gridcast_scheduler.check import check_physics
 from gridcast_scheduler.controller import OrderController
 from gridcast_scheduler.costs import cost_of
@@ -28,6 +29,7 @@ from gridcast_scheduler.policy.base import Decision
 from gridcast_scheduler.policy.lp_orders import LpOrderPolicy
 from gridcast_scheduler.policy.threshold_dp import design_thresholds, soc_grid
 from gridcast_scheduler.simulation.execution import rollout
+from gridcast_scheduler.simulation.meter import CycleMeter
 from gridcast_scheduler.simulation.scenario_rollout import ScenarioRollout
 from gridcast_scheduler.valuation.peaks import lowest_peaks, peak_prices
 
@@ -185,19 +187,30 @@ def _as_orders(
     horizon, battery, capacity_kwh = scenarios.horizon, scenarios.battery, scenarios.block.capacity_kwh
     steps, net_kw = horizon.steps, scenarios.central_kw
     path, power_kw = [scenarios.block.start_level], np.empty(steps)
+    captured_kw, cycles = np.empty(steps), CycleMeter(battery, horizon.state)
     for step, export_kw in enumerate(horizon.exportable_kw(net_kw)):
         to, bounds = (
             Thresholds(*thresholds[step]),
             GridBounds(-export_kw, cap_kw[step], horizon.connection_kw),
         )
-        power_kw[step], soc = battery_step(
-            battery, to, bounds, net_kw[step], path[-1], horizon.hours / capacity_kwh
+        left = (
+            battery.cycles_left(cycles.used(horizon.timeline.days[step]))
+            if battery.max_cycles_per_day
+            else inf
         )
+        room = headroom(horizon.microgrid, battery, horizon.pv_kw[step], -net_kw[step], left)
+        rested = battery.rested(path[-1], horizon.hours)
+        power_kw[step], soc = battery_step(
+            battery, to, bounds, net_kw[step], rested, horizon.hours / capacity_kwh, room
+        )
+        if battery.max_cycles_per_day:
+            cycles.read(horizon.timeline.days[step], power_kw[step], horizon.hours)
+        captured_kw[step] = room.captured_kw(power_kw[step])
         path.append(soc)
-    before, after, grid_kw = np.array(path[:-1]), np.array(path[1:]), net_kw - power_kw
+    before, after, grid_kw = np.array(path[:-1]), np.array(path[1:]), net_kw - power_kw - captured_kw
     buy_to, serve_to, store_to, sell_to = thresholds[:steps].T
     store_to = np.where(power_kw < -TINY_KW, np.maximum(store_to, after), store_to)
-    buys = (power_kw < -TINY_KW) & (grid_kw > TINY_KW)
+    buys = (power_kw + captured_kw < -TINY_KW) & (grid_kw > TINY_KW)
     heads_for_sale = (power_kw > TINY_KW) & (before > sell_to) & (after >= sell_to - 1e-11)
     sells = heads_for_sale & ((grid_kw < -TINY_KW) | (serve_to > sell_to))
     serves, stores = serve_to < battery.soc_max, store_to > battery.floor_soc
@@ -220,7 +233,8 @@ def _as_orders(
 def _checked(builder: ModelBuilder, planned: Table, orders: Table, stored_price: Floats) -> Decision | None:
     """Return what the controller makes of the orders on the central forecast, if that breaks nothing."""
     horizon, microgrid, (block,) = builder.horizon, builder.horizon.microgrid, builder.batteries
-    given = orders_in(microgrid, planned | orders | {"curtailed_kw": np.zeros(horizon.steps)})
+    nothing_lost = dict.fromkeys(("curtailed_kw", "pv_clipped_kw"), np.zeros(horizon.steps))
+    given = orders_in(microgrid, planned | orders | nothing_lost)
     table = rollout(horizon, builder.assets, OrderController(given))
     moved = any(np.abs(table[d.column] - planned[d.column]).max() > SLACK for d in microgrid.devices)
     if moved or table["soc"].min() < (block.asset.backup_soc or 0) - 1e-9:

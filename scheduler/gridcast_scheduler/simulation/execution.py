@@ -20,7 +20,7 @@ from gridcast_scheduler.model.assets.catalogue import asset_blocks
 from gridcast_scheduler.model.tables import flow_table
 from gridcast_scheduler.outlook import Outlook
 from gridcast_scheduler.plan import Plan, as_frame
-from gridcast_scheduler.simulation.meter import PeakMeter
+from gridcast_scheduler.simulation.meter import CycleMeter, PeakMeter
 from gridcast_scheduler.state import PlanInForce, State
 from gridcast_scheduler.tariff import bill
 
@@ -76,14 +76,29 @@ def rollout(horizon: Horizon, blocks: Sequence[AssetBlock], controller: Controll
     flows = zip(horizon.served_kw(horizon.load_kw).tolist(), *generation, strict=True)
     levels = {name: block.start_level for name, block in named.items()}
     meter, present, rows = PeakMeter(horizon), {}, []
+    limited = {b.name: CycleMeter(b, horizon.state) for b in microgrid.battery if b.max_cycles_per_day}
     for step, (load_kw, pv_kw, wind_kw, other_kw) in enumerate(flows):
         for name, block in named.items():
             levels[name], present[name] = block.level_before(step, levels[name]), block.present(step)
+        cycles = {name: counter.used(horizon.timeline.days[step]) for name, counter in limited.items()}
         readings = Readings(
-            load_kw, hours, dict(levels), pv_kw, wind_kw, other_kw, meter.peak_kw(step), present, health
+            load_kw,
+            hours,
+            dict(levels),
+            pv_kw,
+            wind_kw,
+            other_kw,
+            meter.peak_kw(step),
+            present,
+            health,
+            cycles,
         )
         set_points = controller.set_points(microgrid, step, readings)
         meter.read(step, set_points.grid_kw)
+        for name, counter in limited.items():
+            counter.read(
+                horizon.timeline.days[step], set_points.power_kw[name], hours * (not horizon.outage[step])
+            )
         row = [set_points.grid_kw, set_points.curtailed_kw, set_points.unserved_kw]
         for name, block in named.items():
             row.append(block.asset.sign * set_points.power_kw[name])

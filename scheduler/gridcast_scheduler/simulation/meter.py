@@ -1,12 +1,30 @@
-"""The running peak of each demand charge."""
+"""Running counts: the peak of each demand charge, and a battery's cycles of the day."""
 
 from collections.abc import Sequence
+from datetime import date
 from functools import reduce
 
 import numpy as np
 
 from gridcast_scheduler.arrays import Numbers, extremes
+from gridcast_scheduler.assets.battery import Battery
+from gridcast_scheduler.assets.states import DeviceStates
 from gridcast_scheduler.horizon import Horizon
+
+
+class CycleMeter:
+    """The full cycles that a battery has discharged on each local day, from a state on."""
+
+    def __init__(self, battery: Battery, state: DeviceStates) -> None:
+        self.battery, self._state = battery, state
+        self._cycles: dict[date, Numbers] = {}
+        self._capacity_kwh = battery.present_kwh(state)
+
+    def used(self, day: date) -> Numbers:
+        return self._cycles[day] if day in self._cycles else self._state.cycles_on(self.battery.name, day)
+
+    def read(self, day: date, power_kw: Numbers, hours: float) -> None:
+        self._cycles[day] = self.used(day) + self.battery.cycles_of(power_kw, hours / self._capacity_kwh)
 
 
 class PeakMeter:

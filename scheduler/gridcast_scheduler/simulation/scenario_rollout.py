@@ -1,15 +1,24 @@
 """A lone battery on many scenarios and under many thresholds at once, while the devices keep their plan."""
 
+from datetime import date
+from functools import cached_property
 from math import inf
 
 import numpy as np
 
 from gridcast_scheduler.ageing.wear import DepthStores
-from gridcast_scheduler.arrays import Floats, Indices
-from gridcast_scheduler.battery_rule import GridBounds, Thresholds, battery_step
+from gridcast_scheduler.arrays import Floats, Indices, Numbers
+from gridcast_scheduler.battery_rule import (
+    UNBOUNDED,
+    GridBounds,
+    Headroom,
+    Thresholds,
+    battery_step,
+    headroom,
+)
 from gridcast_scheduler.model.assets.battery import BatteryBlock
 from gridcast_scheduler.model.scenarios import OVERLOAD_PRICES
-from gridcast_scheduler.simulation.meter import PeakMeter
+from gridcast_scheduler.simulation.meter import CycleMeter, PeakMeter
 from gridcast_scheduler.tariff.billing import energy_cost
 from gridcast_scheduler.valuation.end_value import guessed_prices, last_value
 from gridcast_scheduler.valuation.peaks import PAST_DAYS, peak_prices, recent_past
@@ -44,9 +53,16 @@ class ScenarioRollout:
         self.floor_kw = -horizon.export_limit_kw[self.like, None, None]
         if not horizon.tariff.reexport:
             self.floor_kw = np.maximum(self.floor_kw, np.minimum(self.net_kw, 0))
+        pv_kw = horizon.scenario_flows.get("pv_kw", np.zeros(error_kw.T.shape)).T
+        self.pv_kw = np.vstack([pv_kw, np.roll(pv_kw[next_day].mean(axis=1), 1, axis=1)])[:, None]
         self.buy = np.append(horizon.buy_price, next_buy)
         self.sell = np.append(horizon.rates.export_price, next_sell)
         self.curtails = (horizon.curtailable_of(horizon.flows)[self.like] > 0) & (self.sell < 0)
+
+    @cached_property
+    def days(self) -> list[date]:
+        """The local date of each step."""
+        return [self.horizon.timeline.time(start).date() for start in self.hours.cumsum() - self.hours]
 
     def _next_day_kw(self, net_kw: Floats, devices_kw: Floats, next_day: Indices) -> Floats:
         """Return the same hours of the last four weeks, or where those are unknown, the horizon's own."""
@@ -63,17 +79,31 @@ class ScenarioRollout:
         )
         return np.asarray(np.where(np.isnan(guess_kw), repeated_kw, guess_kw))
 
+    def headroom(self, step: int, cycles_left: Numbers = inf) -> Headroom:
+        if not self.battery.needs_headroom:
+            return UNBOUNDED
+        return headroom(
+            self.horizon.microgrid, self.battery, self.pv_kw[step], -self.net_kw[step], cycles_left
+        )
+
     def step(
-        self, step: int, soc: Floats, to: Thresholds, cap_kw: Floats, limit_kw: float = inf
+        self,
+        step: int,
+        soc: Floats,
+        to: Thresholds,
+        cap_kw: Floats,
+        limit_kw: float = inf,
+        cycles_left: Numbers = inf,
     ) -> tuple[Floats, Floats]:
         """Return the charge after a step, and the step's grid exchange once generation has been curtailed."""
+        soc, room = self.battery.rested(soc, self.hours[step]), self.headroom(step, cycles_left)
         net_kw, floor_kw = self.net_kw[step], self.floor_kw[step]
         bounds, soc_per_kw = (
             GridBounds(floor_kw, cap_kw, limit_kw),
             self.hours[step] / self.block.capacity_kwh,
         )
-        power_kw, after = battery_step(self.battery, to, bounds, net_kw, soc, soc_per_kw)
-        grid_kw = net_kw - power_kw
+        power_kw, after = battery_step(self.battery, to, bounds, net_kw, soc, soc_per_kw, room)
+        grid_kw = net_kw - power_kw - room.captured_kw(power_kw)
         if self.curtails[step]:  # only what the battery sells on top of the surplus is paid for
             floor_kw = np.minimum(grid_kw - np.minimum(net_kw, 0), 0)
         return after, np.maximum(grid_kw, floor_kw)
@@ -95,13 +125,19 @@ class ScenarioRollout:
         cost = np.zeros_like(soc)
         meter = PeakMeter(horizon, like=soc, later=self.like[horizon.steps :].tolist())
         stores = DepthStores(wear.store_kwh, wear.stored_kwh, wear.store_price, like=soc)
+        battery, cycles, left = self.battery, CycleMeter(self.battery, horizon.state), inf
         for step, hours in enumerate(self.hours):
+            if battery.max_cycles_per_day:
+                left = battery.cycles_left(cycles.used(self.days[step]))
             raised_kw = np.maximum(cap_kw[step, :, None], np.minimum(meter.peak_kw(step), limit_kw))
             after, grid_kw = self.step(
-                step, soc, Thresholds(*thresholds[step, :, :, None]), raised_kw, limit_kw
+                step, soc, Thresholds(*thresholds[step, :, :, None]), raised_kw, limit_kw, left
             )
             meter.read(step, grid_kw)
-            cost += self.energy_cost(step, grid_kw) + stores.move((after - soc) * block.capacity_kwh)
+            gain_kwh = (after - battery.rested(soc, hours)) * block.capacity_kwh
+            if battery.max_cycles_per_day:
+                cycles.read(self.days[step], -gain_kwh * battery.discharge_efficiency / hours, hours)
+            cost += self.energy_cost(step, grid_kw) + stores.move(gain_kwh)
             cost += hours * wear.hold_costs(after * block.capacity_kwh)
             soc = after
         cost -= self.end_value * (soc - block.start_level) * block.capacity_kwh

@@ -9,6 +9,7 @@ import numpy as np
 
 from gridcast_scheduler.arrays import Floats, Indices
 from gridcast_scheduler.assets.battery import Battery
+from gridcast_scheduler.battery_rule import headroom
 from gridcast_scheduler.horizon import Horizon
 
 # Set by hand, on the development data that docs/benchmarks/studies.md names.
@@ -56,17 +57,23 @@ def end_values(battery: Battery, capacity_kwh: float, wear_per_kwh: float, horiz
     into, out = battery.charge_efficiency, battery.discharge_efficiency
     at_last = last_value(battery, buy, sell, wear_per_kwh)
 
-    def through(net_kw: Floats) -> Floats:
+    def through(net_kw: Floats, pv_kw: Floats) -> Floats:
         def kwh(power_kw: Floats | float, efficiency: float) -> Floats:
             return np.asarray(np.broadcast_to(power_kw, steps.shape).sum(axis=1) * horizon.hours * efficiency)
 
         net = net_kw[steps] * share
-        served, absorbed = np.clip(net, 0, battery.discharge_kw), np.clip(-net, 0, battery.charge_kw)
+        room = headroom(horizon.microgrid, battery, pv_kw[steps], -net)
+        charge_kw = np.minimum(battery.charge_kw, room.charge_kw)
+        discharge_kw = np.minimum(battery.discharge_kw, room.discharge_kw)
+        served, absorbed = (
+            np.clip(net, 0, discharge_kw),
+            np.minimum(np.maximum(-net, 0) + room.clipped_kw * share, charge_kw),
+        )
         level = (
             np.minimum(np.maximum(horizon.free_peak_kw[steps], net_kw.max()), horizon.connection_kw) * share
         )
-        bought = np.clip(level - np.maximum(net, 0), 0, battery.charge_kw - absorbed)
-        sold = np.minimum(battery.discharge_kw - served, sale_kw * share)
+        bought = np.clip(level - np.maximum(net, 0), 0, charge_kw - absorbed)
+        sold = np.minimum(discharge_kw - served, sale_kw * share)
         chances = [
             (np.maximum(sell, 0) / into, kwh(absorbed, into)),
             (buy / into, kwh(bought, into)),
@@ -84,8 +91,8 @@ def end_values(battery: Battery, capacity_kwh: float, wear_per_kwh: float, horiz
         )
         return np.asarray(np.diff(worth) * SLICES / usable_kwh)
 
-    usual = through(horizon.load_kw - horizon.generation_kw)
-    dark = through(horizon.load_kw) if horizon.generation_kw.any() else usual
+    usual = through(horizon.load_kw - horizon.generation_kw, horizon.pv_kw)
+    dark = through(horizon.load_kw, 0 * horizon.pv_kw) if horizon.generation_kw.any() else usual
     return DISCOUNT * (usual + NO_GENERATION_PROBABILITY * (dark - usual))
 
 

@@ -76,7 +76,7 @@ def recent_past(horizon: Horizon) -> Past | None:
     index = pd.date_range(end=end - step, periods=PAST_DAYS * per_day, freq=step).tz_convert(
         horizon.timeline.zone
     )
-    net_kw = np.append(horizon.outlook.past_net_kw, np.nan)
+    net_kw = np.append(horizon.past_net_kw, np.nan)
     rows = (index[0] - past.index[0]) // step + np.arange(len(index))
     return Past(
         index, net_kw[np.where((rows >= 0) & (rows < len(past)), rows, -1)].reshape(PAST_DAYS, per_day)

@@ -1,14 +1,15 @@
 """What every kind of device provides to the model and to a rollout."""
 
 from abc import abstractmethod
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
+from typing import Any
 
 import numpy as np
 
 from gridcast_scheduler.arrays import Floats, Table
 from gridcast_scheduler.assets.base import Asset
 from gridcast_scheduler.horizon import Horizon
-from gridcast_scheduler.model.block import BlockSolution, ModelBlock
+from gridcast_scheduler.model.block import Block, BlockSolution, ModelBlock
 
 
 class AssetBlock(ModelBlock):
@@ -31,8 +32,20 @@ class AssetBlock(ModelBlock):
     def draw_kw(self, solved: BlockSolution) -> Floats: ...
 
     @abstractmethod
-    def unmanaged_kw(self) -> Floats:
-        """Return what the device would draw with no plan."""
+    def unmanaged_kw(self, room_kw: Floats) -> Floats:
+        """Return what the device would draw with no plan, where its circuits leave it `room_kw`."""
+
+    def consumption(self, block: Block) -> Mapping[int, Any]:
+        """Return the part of its block's draws that it takes from the site."""
+        return block.draws if self.asset.sign > 0 else {}
+
+    def supply(self, block: Block) -> Mapping[int, Any]:
+        """Return what a load feeds back."""
+        return {}
+
+    @property
+    def presence(self) -> Floats:
+        return np.array([self.present(step) for step in range(self.horizon.steps)])
 
     def present(self, step: int) -> float:
         return 1.0
@@ -58,3 +71,7 @@ class AssetBlock(ModelBlock):
     def worth_after(self, draw_kw: Floats) -> float:
         """Return the worth of what these first steps leave behind: energy in store, or less, work put off."""
         return 0.0
+
+    def worth_unmanaged(self, draw_kw: Floats) -> float:
+        """Return the same for the baseline's draws."""
+        return self.worth_after(draw_kw)

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Mapping
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,9 +11,11 @@ from pyomo.core import Binary, Constraint, Var
 from gridcast_scheduler.ageing import WearPrices
 from gridcast_scheduler.arrays import TINY_KW, Floats, Table
 from gridcast_scheduler.assets.battery import Battery
+from gridcast_scheduler.battery_rule import Headroom, headroom, soc_range
 from gridcast_scheduler.findings import Shortfall, amount
 from gridcast_scheduler.horizon import Horizon
 from gridcast_scheduler.model.assets.base import AssetBlock
+from gridcast_scheduler.model.assets.self_discharge import add_leaks
 from gridcast_scheduler.model.block import Block, BlockSolution, Limit
 from gridcast_scheduler.valuation.end_value import SLICES, end_values
 
@@ -48,10 +51,13 @@ class BatteryBlock(AssetBlock):
         if self.start_level >= goal and not horizon.outage.any():
             return np.full(horizon.steps, goal)
         spare_kw = horizon.spare_kw(battery.discharge_kw) / len(horizon.microgrid.battery)
-        rises = np.minimum(spare_kw, battery.charge_kw) * horizon.hours * battery.charge_efficiency
+        # It does not wait for a surplus, or the reserve could be spent through a dark night after an outage.
+        most_kw = np.minimum(spare_kw, headroom(horizon.microgrid, battery, horizon.pv_kw, np.inf).charge_kw)
         floor, floors = self.start_level, []
-        for rise, outage in zip(rises / self.capacity_kwh, horizon.outage, strict=True):
-            floor = min(floor, battery.soc_min) if outage else min(floor + rise, goal)
+        for charge_kw, outage in zip(most_kw.tolist(), horizon.outage, strict=True):
+            rested = battery.rested(floor, horizon.hours)
+            _, reached = soc_range(battery, Headroom(charge_kw), rested, horizon.hours / self.capacity_kwh)
+            floor = min(floor, battery.soc_min) if outage else min(reached, goal)
             floors.append(floor)
         return np.array(floors)
 
@@ -60,7 +66,13 @@ class BatteryBlock(AssetBlock):
         battery = self.asset
         ends_at = battery.soc_end is not None and self.horizon.plan_steps
         efficiencies = battery.charge_efficiency, battery.discharge_efficiency
-        return efficiencies, self.starts_outside, bool(battery.backup_soc), ends_at
+        return (
+            efficiencies,
+            battery.self_discharge_per_day,
+            self.starts_outside,
+            bool(battery.backup_soc),
+            ends_at,
+        )
 
     def numbers(self) -> Mapping[str, ArrayLike]:
         battery, capacity, wear = self.asset, self.capacity_kwh, self.wear
@@ -94,13 +106,15 @@ class BatteryBlock(AssetBlock):
         self._add_soft_constraints(block, steps)
 
     def _add_flows(self, block: Block, steps: range) -> None:
-        """stored[t] = stored[t-1] + hours * (charge * efficiency - discharge / efficiency)."""
+        """stored[t] = stored[t-1] - leak + hours * (charge * efficiency - discharge / efficiency)."""
         battery, hours = self.asset, self.horizon.hours
         block.charge = Var(steps, bounds=(0, block.charge_kw))
         block.discharge = Var(steps, bounds=(0, block.discharge_kw))
         block.stored = Var(steps, bounds=(block.lowest_kwh, block.highest_kwh))
         block.draws = {t: block.charge[t] - block.discharge[t] for t in steps}
-        block.gains = [block.stored[t] - (block.stored[t - 1] if t else block.start_kwh) for t in steps]
+        before = [block.start_kwh, *(block.stored[t] for t in steps[:-1])]
+        block.leaks = add_leaks(block, before, battery.leak_share(hours), self.starts_outside)
+        block.gains = [block.stored[t] - before[t] + block.leaks[t] for t in steps]
         filled, drained = hours * battery.charge_efficiency, hours / battery.discharge_efficiency
         block.dynamics = Constraint(
             steps, rule=lambda b, t: b.gains[t] - filled * b.charge[t] + drained * b.discharge[t] == 0
@@ -178,7 +192,10 @@ class BatteryBlock(AssetBlock):
     def draw_kw(self, solved: BlockSolution) -> Floats:
         return solved["charge"] - solved["discharge"]
 
-    def unmanaged_kw(self) -> Floats:
+    def consumption(self, block: Block) -> Mapping[int, Any]:
+        return dict(block.charge)
+
+    def unmanaged_kw(self, room_kw: Floats) -> Floats:
         return np.zeros(self.horizon.steps)
 
     def level_after(self, step: int, level: float, draw_kw: float) -> float:
@@ -186,25 +203,38 @@ class BatteryBlock(AssetBlock):
         gain_kw = (
             draw_kw * battery.charge_efficiency if draw_kw > 0 else draw_kw / battery.discharge_efficiency
         )
-        return level + gain_kw * self.horizon.hours / self.capacity_kwh
+        return float(
+            battery.rested(level, self.horizon.hours) + gain_kw * self.horizon.hours / self.capacity_kwh
+        )
 
     def columns(self, draw_kw: Floats) -> Table:
         table = {self.asset.column: -draw_kw, f"{self.asset.name}_soc": np.round(self.levels(draw_kw), 10)}
         return table | ({f"{self.asset.name}_c": self.temp_c} if self.asset.needs_columns else {})
 
     def worth_after(self, draw_kw: Floats) -> float:
+        return self._worth_at(self.levels(draw_kw)[-1])
+
+    def worth_unmanaged(self, draw_kw: Floats) -> float:
+        """The baseline has no battery, so self-discharge counts against the plan."""
+        return self._worth_at(self.start_level)
+
+    def _worth_at(self, soc: float) -> float:
         battery = self.asset
         edges = np.linspace(battery.soc_min, battery.soc_max, SLICES + 1)
-        filled = np.diff(np.minimum(edges, self.levels(draw_kw)[-1]))
+        filled = np.diff(np.minimum(edges, soc))
         return float(filled @ self.end_value * self.capacity_kwh)
 
     def stored_price(self, solved: BlockSolution) -> Floats:
         """Return what one more kWh in the cells would save, in each step."""
         return -solved.dual("dynamics")
 
+    @property
+    def charge_limit(self) -> str:
+        return f"{self.asset.name}'s charge_kw of {amount(self.asset.charge_kw)} kW"
+
     def limits(self) -> Iterator[Limit]:
         battery, name = self.asset, self.asset.name
-        yield Limit(f"{name}'s charge_kw of {amount(battery.charge_kw)} kW", "kW", {"charge_kw": 1})
+        yield Limit(self.charge_limit, "kW", {"charge_kw": 1})
         yield Limit(f"{name}'s discharge_kw of {amount(battery.discharge_kw)} kW", "kW", {"discharge_kw": 1})
         yield Limit(f"{name}'s soc_max of {battery.soc_max:.0%}", "kWh", {"highest_kwh": 1, "max_kwh": 1})
         lower = {"lowest_kwh": -1, "min_kwh": -1} | ({} if battery.backup_soc else {"floor_kwh": -1})
@@ -231,9 +261,10 @@ class BatteryBlock(AssetBlock):
         if start < goal - 1e-6:
             back = self.floor_path >= goal - 1e-9
             when = f", by {self.horizon.timeline.clock(int(back.argmax()) + 1)}" if back.any() else ""
+            how = f"it can without setting a new peak{when}" if battery.grid_charging else "a surplus allows"
             yield (
                 f"{battery.name} starts at {start:.0%}, below its {key} of {goal:.0%}. "
-                f"It recovers as fast as it can without setting a new peak{when}."
+                f"It recovers as fast as {how}."
             )
         if start > battery.soc_max + 1e-6:
             yield (

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Mapping
 from math import ceil
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -120,10 +121,19 @@ class EvBlock(AssetBlock):
         power[self.steps] = solved["charge"] - (solved["discharge"] if self.asset.discharge_kw else 0)
         return power
 
-    def unmanaged_kw(self) -> Floats:
+    def consumption(self, block: Block) -> Mapping[int, Any]:
+        return dict(block.charge)
+
+    def supply(self, block: Block) -> Mapping[int, Any]:
+        return dict(block.discharge) if self.asset.discharge_kw else {}
+
+    def unmanaged_kw(self, room_kw: Floats) -> Floats:
         hours, power = self.horizon.hours, np.zeros(self.horizon.steps)
+        most_kw = (
+            np.minimum(self.asset.max_kw, room_kw) * (room_kw >= self.asset.min_kw) * ~self.horizon.outage
+        )
         for visit in self.visits:
-            possible_kwh = np.cumsum(self.asset.max_kw * visit.share * ~self.horizon.outage) * hours
+            possible_kwh = np.cumsum(most_kw * visit.share) * hours
             power += np.diff(np.minimum(possible_kwh, max(visit.needed_kwh, 0)), prepend=0.0) / hours
         return power
 

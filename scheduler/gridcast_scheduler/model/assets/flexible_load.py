@@ -138,10 +138,11 @@ class FlexibleLoadBlock(AssetBlock):
         power[self.most_kw > 0] = solved["power"]
         return power
 
-    def unmanaged_kw(self) -> Floats:
+    def unmanaged_kw(self, room_kw: Floats) -> Floats:
         power = np.zeros(self.horizon.steps)
+        fits = ~self.horizon.outage & (room_kw >= self.asset.power_kw - TINY_KW)
         for placements in self.placements:
-            steps = [t for t in placements.window if not self.horizon.outage[t]][: len(placements.profile)]
+            steps = [t for t in placements.window if fits[t]][: len(placements.profile)]
             power[steps] = self.asset.power_kw * np.array(placements.profile[: len(steps)])
         return power
 

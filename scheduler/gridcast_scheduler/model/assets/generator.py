@@ -54,7 +54,7 @@ class GeneratorBlock(AssetBlock):
     def draw_kw(self, solved: BlockSolution) -> Floats:
         return -solved["output"]
 
-    def unmanaged_kw(self) -> Floats:
+    def unmanaged_kw(self, room_kw: Floats) -> Floats:
         """It carries its share of the load through an outage."""
         asset, horizon = self.asset, self.horizon
         share = asset.max_kw / sum(generator.max_kw for generator in horizon.microgrid.generator)

@@ -56,8 +56,14 @@ class SheddableLoadBlock(AssetBlock):
         power[power > 0] *= 1 - solved["shed"]
         return power
 
-    def unmanaged_kw(self) -> Floats:
-        return self.most_kw * ~self.horizon.outage
+    def unmanaged_kw(self, room_kw: Floats) -> Floats:
+        share = np.minimum(room_kw / self.asset.power_kw, 1)
+        return np.asarray(
+            self.most_kw * (share if self.asset.dimmable else share > 1 - 1e-9) * ~self.horizon.outage
+        )
+
+    def present(self, step: int) -> float:
+        return float(self.most_kw[step] / self.asset.power_kw)
 
     def limits(self) -> Iterator[Limit]:
         load = self.asset

@@ -6,7 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pyomo.core import Constraint, Var
 
+from gridcast_core.errors import UserError
 from gridcast_scheduler.arrays import Floats, Table
+from gridcast_scheduler.assets.cop import HIGHEST_COP, cop_at
 from gridcast_scheduler.assets.thermal import Thermal
 from gridcast_scheduler.findings import Shortfall, amount
 from gridcast_scheduler.horizon import Horizon
@@ -29,7 +31,8 @@ class ThermalBlock(AssetBlock):
         self.free_heat_kw = asset.loss_kw_per_c * ambient_c + gain_kw - use_kw
         """The heat that would flow in if the mass were at 0 °C."""
         self.kept, self.c_per_heat_kw = asset.response(horizon.hours)
-        self.c_per_kw = asset.direction * asset.cop * self.c_per_heat_kw
+        self.cop = _cop(asset, horizon)
+        self.c_per_kw = asset.direction * self.cop * self.c_per_heat_kw
 
         wanted = horizon.timeline.share(*horizon.timeline.spans(asset.start, asset.end, asset.days)) > 0
         setback_c = asset.setback_c * ~(wanted | np.append(wanted[1:], False))  # ready as the hours begin
@@ -37,21 +40,25 @@ class ThermalBlock(AssetBlock):
         self.max_c = asset.max_c + setback_c * (asset.direction < 0)
 
     def _worth_per_c(self, steps: int) -> float:
-        """A degree in hand saves the electricity for it, at the cheaper prices of the next hours."""
+        """A degree in hand saves the electricity for it, at the cheaper prices of the next hours.
+
+        The best COP counts, since a poorer one would make hoarding heat look like a gain on every day.
+        """
         asset, horizon = self.asset, self.horizon
         price = horizon.later_price(steps, steps * horizon.hours + 6, running_hours=3)
-        return 0.95 * asset.direction * max(price, 0) * asset.capacity_kwh_per_c / asset.cop
+        return 0.95 * asset.direction * max(price, 0) * asset.capacity_kwh_per_c / float(self.cop.max())
 
     def numbers(self) -> Mapping[str, ArrayLike]:
         asset, horizon = self.asset, self.horizon
         price = asset.discomfort_cost_per_c_hour
         return {
             "power_kw": asset.power_kw,
+            "c_per_kw": self.c_per_kw,
             "start_c": self.start_level,
             "drift_c": self.free_heat_kw * self.c_per_heat_kw,
             "min_c": self.min_c,
             "max_c": self.max_c,
-            "step_price": 2 * horizon.violation_penalty * horizon.hours / abs(self.c_per_kw)
+            "step_price": 2 * horizon.violation_penalty * horizon.hours / np.abs(self.c_per_kw).min()
             if price is None
             else price * horizon.hours,
             "end_value": self._worth_per_c(horizon.steps),
@@ -68,7 +75,7 @@ class ThermalBlock(AssetBlock):
         temp = [block.start_c, *(block.within[t] - block.cold[t] + block.warm[t] for t in steps)]
         block.heat = Constraint(
             steps,
-            rule=lambda b, t: temp[t + 1] == self.kept * temp[t] + self.c_per_kw * b.power[t] + b.drift_c[t],
+            rule=lambda b, t: temp[t + 1] == self.kept * temp[t] + b.c_per_kw[t] * b.power[t] + b.drift_c[t],
         )
         block.costs += [
             block.step_price * sum(block.cold[t] + block.warm[t] for t in steps),
@@ -79,19 +86,19 @@ class ThermalBlock(AssetBlock):
     def draw_kw(self, solved: BlockSolution) -> Floats:
         return solved["power"]
 
-    def unmanaged_kw(self) -> Floats:
+    def unmanaged_kw(self, room_kw: Floats) -> Floats:
         """A thermostat that holds the middle of the band, less the setback."""
         asset, level, powers = self.asset, self.start_level, []
         targets = (asset.min_c + asset.max_c) / 2 + (self.min_c - asset.min_c) + (self.max_c - asset.max_c)
         for step, (target, outage) in enumerate(zip(targets, self.horizon.outage, strict=True)):
-            needed_kw = (target - self.level_after(step, level, 0.0)) / self.c_per_kw
-            powers.append(0.0 if outage else min(max(needed_kw, 0.0), asset.power_kw))
+            needed_kw = (target - self.level_after(step, level, 0.0)) / self.c_per_kw[step]
+            powers.append(0.0 if outage else min(max(needed_kw, 0.0), asset.power_kw, room_kw[step]))
             level = self.level_after(step, level, powers[-1])
         return np.array(powers)
 
     def level_after(self, step: int, level: float, draw_kw: float) -> float:
         return float(
-            self.kept * level + self.c_per_kw * draw_kw + self.c_per_heat_kw * self.free_heat_kw[step]
+            self.kept * level + self.c_per_kw[step] * draw_kw + self.c_per_heat_kw * self.free_heat_kw[step]
         )
 
     def columns(self, draw_kw: Floats) -> Table:
@@ -101,7 +108,7 @@ class ThermalBlock(AssetBlock):
             f"{name}_start_c": np.append(self.start_level, levels[:-1]),
             f"{name}_c": levels,
             f"{name}_free_heat_kw": self.free_heat_kw,
-        }
+        } | ({} if self.asset.fixed_cop else {f"{name}_cop": self.cop})
 
     def worth_after(self, draw_kw: Floats) -> float:
         return float(self.levels(draw_kw)[-1] * self._worth_per_c(len(draw_kw)))
@@ -130,3 +137,16 @@ class ThermalBlock(AssetBlock):
         if self.asset.name not in self.horizon.state.temperatures_c and self.asset.initial_c is None:
             start = amount(self.start_level)
             yield f"No state gives {self.asset.name}'s temperature. It is taken to be {start} °C."
+
+
+def _cop(store: Thermal, horizon: Horizon) -> Floats:
+    values = series(horizon.frame, store.cop_input, f"{store.name}'s cop")
+    if isinstance(store.cop, tuple):
+        return cop_at(store.cop, values)
+    if (faulty := (values <= 0) | (values > HIGHEST_COP)).any():
+        raise UserError(
+            f"{store.name}'s cop, the column '{store.cop}', is {values[faulty][0]:g} at "
+            f"{horizon.frame.index[int(faulty.argmax())]:%Y-%m-%d %H:%M}. "
+            f"A COP is above 0 and at most {HIGHEST_COP}."
+        )
+    return values
