@@ -62,6 +62,15 @@ class BatteryBlock(AssetBlock):
         return np.array(floors)
 
     @property
+    def floor_lag(self) -> Floats:
+        """How far that floor is below the backup reserve, outages aside."""
+        return np.asarray((self.asset.floor_soc - self.floor_path) * ~self.horizon.outage)
+
+    @property
+    def rebuilds_reserve(self) -> bool:
+        return bool(self.asset.backup_soc and self.floor_lag.any())
+
+    @property
     def shape(self) -> Hashable:
         battery = self.asset
         ends_at = battery.soc_end is not None and self.horizon.plan_steps
@@ -86,6 +95,7 @@ class BatteryBlock(AssetBlock):
             "min_kwh": battery.soc_min * capacity,
             "max_kwh": battery.soc_max * capacity,
             "floor_kwh": self.floor_path * capacity,
+            "lag_kwh": self.floor_lag * capacity if self.rebuilds_reserve else [],
             "end_kwh": (battery.soc_end or 0) * capacity,
             "slice_kwh": (battery.soc_max - battery.soc_min) * capacity / SLICES,
             "end_value": self.end_value * (not ends_fixed),
@@ -167,6 +177,13 @@ class BatteryBlock(AssetBlock):
             block.missing = Var(steps, bounds=(0, None))
             block.floor = Constraint(steps, rule=lambda b, t: b.stored[t] + b.missing[t] >= b.floor_kwh[t])
             block.costs.append(block.violation_penalty * sum(block.missing.values()))
+        if self.rebuilds_reserve:  # while the floor is lower, only charging or resting may end below it
+            block.reserve = Constraint(
+                steps,
+                rule=lambda b, t: (
+                    b.stored[t] + b.missing[t] >= b.floor_kwh[t] + b.lag_kwh[t] * (1 - b.charging[t])
+                ),
+            )
         if self.asset.soc_end is not None:
             block.off_end = Var(range(2), bounds=(0, None))
             last = block.stored[self.horizon.plan_steps - 1]
