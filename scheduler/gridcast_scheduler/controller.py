@@ -156,7 +156,7 @@ class _PowerBalance:
             readings.wind_kw,
             readings.other_generation_kw,
         )
-        self.net_kw = readings.load_kw + microgrid.standby_kw - pv_kw - wind_kw - other_kw
+        self.net_kw: float = readings.load_kw + microgrid.standby_kw - pv_kw - wind_kw - other_kw
         self.cap_kw = min(max(order.import_cap_kw, readings.peak_kw), order.fixed_cap_kw)
         if order.outage:
             self.limit_kw = self.export_limit_kw = 0.0

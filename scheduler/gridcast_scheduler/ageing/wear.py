@@ -81,7 +81,7 @@ class WearPrices:
     hold_price: Floats
     """Each hour costs `hold_price[k]` for every kWh held above `hold_above_kwh[k]`."""
 
-    def cost(self, stored_kwh: ArrayLike, hours: float, leaked_kwh: ArrayLike = 0.0) -> float:
+    def cost(self, stored_kwh: ArrayLike, hours: float, leaked_kwh: Floats | float = 0.0) -> float:
         """Return the wear of a path: the energy in the battery at the start and after each step.
 
         What each step loses to self-discharge is no part of a cycle.

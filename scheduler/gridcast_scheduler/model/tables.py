@@ -46,7 +46,7 @@ def lost_to_clipping(horizon: Horizon, draws: Sequence[Floats]) -> Floats:
     """Return the PV above the inverter's limit that is not stored, given each asset's draw."""
     batteries = zip(horizon.microgrid.battery, draws, strict=False)
     stored_kw = sum(draw_kw.clip(0) for battery, draw_kw in batteries if battery.dc_coupled)
-    return np.maximum(horizon.clipped_kw - stored_kw, 0).round(9)
+    return np.asarray(np.maximum(horizon.clipped_kw - stored_kw, 0).round(9))
 
 
 def captured_kw(horizon: Horizon, table: Table, battery: Battery) -> Floats:
