@@ -16,5 +16,7 @@ class ServeSettings(Settings):
     """An older reading of power is not acted on. A charge or a temperature may be five times as old."""
     replan_minutes: float = Field(default=15, ge=1, le=1440)
     """Plans are renewed this often, counted from local midnight, and on events."""
+    replan_soc_gap: float = Field(default=0.2, gt=0, le=1)
+    """A battery's charge this far from the planned one is such an event."""
     keep_days: float = Field(default=35, ge=1, le=36500)
     """How long the archive keeps each reading, set-point and plan. Means and events stay for good."""

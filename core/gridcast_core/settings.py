@@ -73,11 +73,11 @@ class Settings(BaseModel):
         try:
             return cls.model_validate(content, context={"folder": folder})
         except ValidationError as error:
-            problems = dict.fromkeys(f"{source}: {_describe(problem)}" for problem in error.errors())
+            problems = dict.fromkeys(f"{source}: {describe(problem)}" for problem in error.errors())
             raise UserError("\n".join(problems)) from None
 
 
-def _describe(problem: ErrorDetails) -> str:
+def describe(problem: ErrorDetails) -> str:
     parts = [f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in problem["loc"]]
     field = "".join(parts).lstrip(".")
     if problem["type"] == "missing":

@@ -27,3 +27,8 @@ Workers = Annotated[int | None, Option(min=1, help="Local processes.", show_defa
 Cluster = Annotated[
     str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler instead of local processes.")
 ]
+PeakKw = Annotated[
+    float | None, Option(help="The billing month's highest import so far.", show_default="from the history")
+]
+Host = Annotated[str, Option(help="The address to listen on. The default admits only this machine.")]
+Port = Annotated[int, Option(min=0, max=65535, help="The port of the page and the API. 0 takes a free one.")]

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
-from gridcast.cli.options import Cluster, Day, IssuedAt, Out, SiteFile, Soc, Workers
+from gridcast.cli.options import Cluster, Day, Host, IssuedAt, Out, PeakKw, Port, SiteFile, Soc, Workers
 from gridcast.cli.read_options import read_options, with_read_options
+from gridcast.cli.service import show_log
 from gridcast.cli.terminal import say
 from gridcast_core.errors import UserError
 
@@ -18,9 +19,6 @@ app = typer.Typer()
 
 MOST_REASONS = 12
 
-PeakKw = Annotated[
-    float | None, Option(help="The billing month's highest import so far.", show_default="from the history")
-]
 StateFile = Annotated[
     Path | None,
     Option(
@@ -35,11 +33,28 @@ Fresh = Annotated[
 
 
 @app.command()
-def demo(out: Out = Path("out/demo")) -> None:
-    """Plan tomorrow for a simulated office. It needs no files and no network."""
+def demo(
+    out: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="The folder to write to.", show_default="out/demo, or out/demo-live"),
+    ] = None,
+    live: Annotated[bool, Option("--live", help="Run the office under the service, until Ctrl+C.")] = False,
+    speed: Annotated[
+        float, Option(min=1, max=600, help="With --live, how many times as fast as the clock.")
+    ] = 1,
+    host: Host = "127.0.0.1",
+    port: Port = 8470,
+) -> None:
+    """Plan tomorrow for a simulated office, or run it live. It needs no files and no network."""
+    if live:
+        from gridcast.service.demo import live_demo
+
+        show_log()
+        return live_demo(out or Path("out/demo-live"), host, port, speed)
     from gridcast.jobs.demo import demo as run
 
-    _finish(run(out), out)
+    out = out or Path("out/demo")
+    return _finish(run(out), out)
 
 
 @app.command()

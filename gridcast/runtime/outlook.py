@@ -25,12 +25,15 @@ class Outlooks:
     known: Known = field(init=False)
     forecast: SiteForecast = field(init=False)
     warnings: list[str] = field(default_factory=list)
+    price_warnings: list[str] = field(default_factory=list)
+    """Say which of a feed's prices had to be assumed."""
 
     def at(self, issued_at: pd.Timestamp, end: pd.Timestamp) -> Outlook:
         inputs, site = self.inputs, self.inputs.site
         known = inputs.known_at(issued_at, end, site.planning.look_ahead_hours * HOUR)
         priced = with_prices_ahead(site, known.ahead, end)
         self.known = replace(known, ahead=priced.frame, notes=[*known.notes, *priced.notes])
+        self.price_warnings = priced.warnings
         if self.is_live:  # before any time goes into training
             site.required_tariff().rates(self.known.ahead)
             self.warnings = [*priced.warnings, *inputs.require_weather(self.known, end), *self.known.warnings]

@@ -128,6 +128,7 @@ class Status(BaseModel, frozen=True):
 
     site: str
     timezone: str
+    assets: dict[str, Literal["battery", "ev", "generator", "device"]] = Field(default_factory=dict)
     command: Command
     signals: dict[str, float]
     """Those that are fresh, with `load_kw` where it follows from them."""

@@ -1,0 +1,31 @@
+"""What the batteries have taken off the running month's bill."""
+
+from datetime import timedelta
+from typing import Any
+
+from gridcast.service.history import History
+from gridcast_core.days import day_start
+from gridcast_core.names import column_name
+from gridcast_scheduler.tariff import bill
+
+
+def saving_so_far(history: History) -> dict[str, Any] | None:
+    """Bill the metered exchange with and without the batteries' metered power. Wear is not counted."""
+    site, tariff = history.site, history.site.required_tariff()
+    shift = timedelta(days=tariff.billing_day - 1)
+    since = day_start((history.start.date() - shift).replace(day=1) + shift, site.timezone)
+    month = history.frame.loc[since : history.start - history.step]
+    columns = [battery.column for battery in site.battery]
+    battery_kw = history.means.reindex(index=month.index, columns=columns).sum(axis=1, min_count=1)
+    prices = month.reindex(columns=list(map(column_name, tariff.columns))).ffill().bfill()
+    if "grid_kw" not in month or len(month) < 2 or battery_kw.isna().all() or prices.isna().any(axis=None):
+        return None
+    rates, grid_kw = tariff.rates(prices), month["grid_kw"]
+    paid = bill(rates, grid_kw.fillna(0))
+    unaided = bill(rates, (grid_kw + battery_kw.fillna(0)).fillna(0))
+    return {
+        "since": battery_kw.first_valid_index(),
+        "saving": unaided.total - paid.total,
+        "energy": unaided.energy - paid.energy,
+        "demand": unaided.demand - paid.demand,
+    }

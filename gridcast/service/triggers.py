@@ -1,0 +1,67 @@
+"""When a new plan is due: by the clock, with new prices, or when a battery has strayed from the plan."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+from gridcast.service.plan_request import Planned
+from gridcast.site import Site
+
+LEAST_GAP_S = 300
+RETRY_S = 900
+"""After a failure, or while a feed's prices are awaited, however seldom plans are due otherwise."""
+
+
+class Triggers:
+    def __init__(self, site: Site) -> None:
+        self.site, self.requested_at = site, 0.0
+        self._slot: float | None = None
+        self._files = self._asked_files = self._file_times()
+        self._has_charges = False
+
+    def note_request(self, now: float) -> None:
+        self.requested_at = now
+
+    def by_time(self, now: float, retry: bool) -> bool:
+        """A file counts as new once it has stopped changing, so that none is read half written."""
+        offset = datetime.fromtimestamp(now, ZoneInfo(self.site.timezone)).utcoffset()
+        slot = (now + (offset.total_seconds() if offset else 0)) // (60 * self.site.service.replan_minutes)
+        files, before = self._file_times(), self._files
+        is_due = slot != self._slot or files == before != self._asked_files
+        self._slot, self._files = slot, files
+        is_due |= retry and now - self.requested_at >= RETRY_S
+        if is_due:
+            self._asked_files = files
+        return is_due
+
+    def by_readings(
+        self, now: float, values: Mapping[str, float], planned: Planned | None, is_controlling: bool
+    ) -> bool:
+        names = [f"{battery.name}_soc" for battery in self.site.battery]
+        if planned is None or not all(name in values for name in names):
+            return False
+        if planned.state is None and not self._has_charges:  # the plan had to guess them
+            self._has_charges = True
+            return True
+        plan = planned.plan
+        step = int((now - plan.index[0].timestamp()) / 3600 // plan.horizon.hours)
+        # A plan starts from the charge at its first step's start, so within that step a new one is no better.
+        if not (is_controlling and 0 < step < len(plan.index) and now - self.requested_at > LEAST_GAP_S):
+            return False
+        gap = self.site.service.replan_soc_gap
+        planned_socs = {name: plan.columns[name][step - 1 : step + 1] for name in names}
+        return any(
+            not soc.min() - gap <= values[name] <= soc.max() + gap for name, soc in planned_socs.items()
+        )
+
+    def _file_times(self) -> list[int]:
+        patterns = [source.path for source in self.site.data.future]
+        paths = [
+            found
+            for path in patterns
+            for found in (path.parent.glob(path.name) if "*" in path.name else [path])
+        ]
+        try:
+            return sorted(path.stat().st_mtime_ns for path in paths)
+        except OSError:
+            return []
