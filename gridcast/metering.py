@@ -64,6 +64,14 @@ def soc_columns(site: Site, battery: Battery) -> list[str]:
     return [column_name(f"{battery.name}_soc"), *(["soc"] if len(site.battery) == 1 else [])]
 
 
+def battery_power(site: Site, battery: Battery, frame: pd.DataFrame, meter: Metered) -> "pd.Series[float]":
+    """Return one battery's measured power, with gaps where the history does not show it."""
+    if len(site.battery) == 1 and meter.battery_kw is not None:
+        return meter.battery_kw
+    charges = frame.filter(items=soc_columns(site, battery))
+    return pd.Series(np.nan, frame.index) if charges.empty else _power_from(charges.iloc[:, 0], battery)
+
+
 def temperature_columns(store: Thermal) -> list[str]:
     return [column_name(f"{store.name}_{suffix}") for suffix in ("c", "temp_c", "temperature")]
 

@@ -117,6 +117,8 @@ charge_efficiency = 0.95
 discharge_efficiency = 0.95
 soc_min = 0.1
 soc_max = 0.9
+# dc_coupled = true  # on a hybrid inverter, whose pv.inverter_kw it shares with the PV
+# grid_charging = false  # if it may charge from your own surplus only
 cell = "lfp_naumann"
 # The price of a new battery, in the tariff's currency, sets the price of wear.
 {self._money("replacement_cost_per_kwh", self.battery_cost_per_kwh, 300)}
@@ -136,6 +138,7 @@ _OPTIONAL = """\
 
 # [pv]
 # curtailable = true
+# inverter_kw = 80  # its AC limit. For a hybrid inverter, also set dc_coupled in [[battery]]
 # size_kwp = 100  # with tilt and azimuth, only for a new array that has no history
 # tilt_deg = 30
 # azimuth_deg = 180

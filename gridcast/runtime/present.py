@@ -11,6 +11,7 @@ import pandas as pd
 from gridcast.inputs import Inputs
 from gridcast.metering import ADD_BATTERY, WITHIN, charging_slope, soc_columns, temperature_columns
 from gridcast.runtime.charge import LOGGED, UNPLANNED_HOURS, Reckoning, charge_log, planned_soc, reckon
+from gridcast.runtime.cycles import cycles_today
 from gridcast.runtime.identity import identity_of
 from gridcast.runtime.peaks import PeaksSoFar, peaks_so_far
 from gridcast.runtime.state_file import saved_state
@@ -62,6 +63,9 @@ def present_state(
         present.state.with_soc(site, soc)  # refuses a wrong one
     for battery in site.battery:
         _add_charge(present, site, battery, saved, time, inputs, soc)
+        if inputs and battery.max_cycles_per_day:
+            used = cycles_today(site, battery, saved, time, inputs)
+            present.state = present.state.with_entry("cycles", battery.name, used)
     if inputs and inputs.meter.battery_kw is None and site.data.load_includes_battery is None:
         _require_load_without_battery(site, present.state, time, inputs)
     _add_temperatures(present, site, saved, time, inputs)

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pandas as pd
 
+from gridcast.runtime.cycles import RunningCycles
 from gridcast_core.errors import UserError
 from gridcast_scheduler.controller import Readings, SetPoints, dispatch, valid_readings
 from gridcast_scheduler.microgrid import Microgrid
@@ -38,6 +39,7 @@ class SiteRuntime:
         self._running: _RunningPlan | None = None
         self._readings: Readings | None = None
         self._grid_kw = 0.0
+        self._cycles = RunningCycles(microgrid)
 
     @property
     def plan(self) -> Plan | None:
@@ -48,7 +50,8 @@ class SiteRuntime:
     def replan(self, explain: bool = True) -> Plan:
         """Plan from now on. Where that raises an error, the plan in force stays for as long as it lasts."""
         now = pd.Timestamp(self.clock(), unit="s", tz=self.microgrid.timezone)
-        plan = self.scheduler.plan(self.outlook_at(now), self.state, explain)
+        state = self._cycles.brought_into(self.state, self.clock())
+        plan = self.scheduler.plan(self.outlook_at(now), state, explain)
         self.follow(plan)
         return plan
 
@@ -67,16 +70,21 @@ class SiteRuntime:
         if (readings := self._readings) is None:
             raise UserError("There is nothing to control by yet. Observe some readings first.")
         now, running = self.clock(), self._running
+        readings = self._cycles.counted(
+            readings, now, self.state, running.plan.state if running else self.state
+        )
         if running and (step := running.step_at(now)) is not None:
             controller, peak_kw = running.plan.controller, max(running.meter.peak_kw(step), readings.peak_kw)
             readings = replace(readings, hours=running.hours_left(now), peak_kw=peak_kw)
+            order = controller.orders[step]
             if validate:
-                readings = valid_readings(self.microgrid, controller.orders[step], readings)
+                readings = valid_readings(self.microgrid, order, readings)
             set_points = controller.set_points(self.microgrid, step, readings)
         else:
             order = fallback_order(self.microgrid)
             set_points = dispatch(self.microgrid, order, valid_readings(self.microgrid, order, readings))
         self._grid_kw = set_points.grid_kw
+        self._cycles.ordered(readings, set_points.power_kw, now, order.outage)
         return set_points
 
 

@@ -19,7 +19,7 @@ from gridcast_scheduler.horizon import Horizon
 from gridcast_scheduler.microgrid import Microgrid
 from gridcast_scheduler.model.assets.catalogue import asset_blocks
 from gridcast_scheduler.model.baseline import unmanaged
-from gridcast_scheduler.model.tables import flow_table
+from gridcast_scheduler.model.tables import flow_table, lost_to_clipping
 from gridcast_scheduler.outlook import Outlook
 from gridcast_scheduler.plan import Plan
 from gridcast_scheduler.policy.self_consumption import execute_unplanned, self_consumption_orders
@@ -80,8 +80,10 @@ class AsMetered:
         supply_kw, bare = metered.fillna(0).to_numpy()[:, 0], unmanaged(horizon, blocks)
         shares = np.array([battery.capacity_kwh for battery in batteries])
         draws_kw = [*np.outer(shares / shares.sum(), -supply_kw)]
-        draws_kw += [block.unmanaged_kw() for block in blocks[len(batteries) :]]
-        site_kw = bare["grid_kw"] - supply_kw, bare["curtailed_kw"], np.zeros(horizon.steps)
+        draws_kw += [device.sign * bare[device.column] for device in self.microgrid.devices]
+        captured_kw = horizon.clipped_kw - lost_to_clipping(horizon, draws_kw)
+        grid_kw = bare["grid_kw"] + self.microgrid.standby_kw - supply_kw - captured_kw
+        site_kw = grid_kw, bare["curtailed_kw"] - captured_kw, np.zeros(horizon.steps)
         return Outcome(executed(horizon, flow_table(horizon, blocks, draws_kw, *site_kw)))
 
 
