@@ -20,7 +20,7 @@ lint: .venv/installed-dev
 # The tests, with each direct dependency at the oldest version that pyproject.toml allows.
 floors:
 	$(PYTHON) -m venv --clear .venv-floors
-	.venv-floors/bin/pip install --quiet torch==2.13.0 uv
+	.venv-floors/bin/pip install --quiet --no-deps torch==2.13.0 uv
 	$(FLOORS) --resolution lowest-direct -r pyproject.toml --extra cluster --extra pretrained
 	$(FLOORS) --editable . hatchling hypothesis nrel-pysam openpyxl playwright pytest rainflow
 	.venv-floors/bin/pytest

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from gridcast_scheduler.tariff.demand import ALL_HOURS
 from gridcast_scheduler.tariff.fee_curve import FeeCurve
 from gridcast_scheduler.tariff.peaks import DemandFee, Peaks
-from gridcast_scheduler.tariff.rates import MonthRun, Rates
+from gridcast_scheduler.tariff.periods import MonthRun
+from gridcast_scheduler.tariff.rates import Rates
 
 Floats = NDArray[np.float64]
 

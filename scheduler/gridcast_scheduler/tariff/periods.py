@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date, timedelta
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -64,6 +65,29 @@ class BillingPeriod:
         """Return how much of the period lies after the last slot."""
         end_seconds = (self.end_day - EPOCH).days * DAY_SECONDS
         return max(0, end_seconds - int(slots.wall[-1, -1]) - slots.seconds) / DAY_SECONDS
+
+
+class MonthRun(NamedTuple):
+    """The steps that begin in one billing month."""
+
+    period: BillingPeriod
+    steps: slice
+    share: float
+    """How much of the month they make up."""
+    fixed: float
+    """Their standing charges."""
+
+
+def month_runs(slots: Slots, billing_day: int, per_month: float, per_day: float) -> Iterator[MonthRun]:
+    """Split the steps by billing month, and share out the standing charges over their time."""
+    step_seconds = slots.wall.shape[1] * slots.seconds
+    for month, steps in equal_runs(slots.months(billing_day)[:, 0]):
+        period = BillingPeriod(month, 1, billing_day)
+        days = (steps.stop - steps.start) * step_seconds / DAY_SECONDS
+        # Measured on the local clock, a month with a change of clock is whole too.
+        clock_seconds = int(slots.wall[steps.stop - 1, 0] - slots.wall[steps.start, 0]) + step_seconds
+        share = clock_seconds / DAY_SECONDS / period.days
+        yield MonthRun(period, steps, share, days * (per_month / period.days + per_day))
 
 
 def billing_periods(slots: Slots, months: int, billing_day: int) -> Iterator[tuple[BillingPeriod, slice]]:

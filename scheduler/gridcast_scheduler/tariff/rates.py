@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,18 +9,7 @@ from numpy.typing import NDArray
 
 from gridcast_scheduler.tariff.energy_tiers import TierRates
 from gridcast_scheduler.tariff.peaks import DemandCharge, DemandFee
-from gridcast_scheduler.tariff.periods import BillingPeriod
-
-
-class MonthRun(NamedTuple):
-    """The steps that begin in one billing month."""
-
-    period: BillingPeriod
-    steps: slice
-    share: float
-    """How much of the month they make up."""
-    fixed: float
-    """Their standing charges."""
+from gridcast_scheduler.tariff.periods import MonthRun
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """The site file's `[tariff]` table."""
 
 import re
-from collections.abc import Iterator
 from datetime import date
 from itertools import combinations
 from math import gcd
@@ -19,10 +18,10 @@ from gridcast_core.names import column_name
 from gridcast_core.settings import Settings, SitePath
 from gridcast_scheduler.tariff.demand import ALL_HOURS, MOST_RATCHET_MONTHS, Demand
 from gridcast_scheduler.tariff.energy_tiers import EnergyTier, TierRates
-from gridcast_scheduler.tariff.hours import DAY_SECONDS, Hours, Slots
+from gridcast_scheduler.tariff.hours import Hours, Slots
 from gridcast_scheduler.tariff.peaks import DemandCharge, Peaks, demand_charges
-from gridcast_scheduler.tariff.periods import BillingPeriod, equal_runs
-from gridcast_scheduler.tariff.rates import MonthRun, Rates
+from gridcast_scheduler.tariff.periods import BillingPeriod, month_runs
+from gridcast_scheduler.tariff.rates import Rates
 from gridcast_scheduler.tariff.urdb import urdb_settings
 
 USUAL_METER_MINUTES = 15
@@ -212,7 +211,7 @@ class Tariff(Settings):
         energy_price = by_slot("import_price")
         import_price = self.import_factor * (energy_price + by_slot("import_adder_per_kwh")).mean(axis=1)
         export_price = self.export_factor * (by_slot("export_price").mean(axis=1) + self.export_adder_per_kwh)
-        months = tuple(self._months(slots))
+        months = tuple(month_runs(slots, self.billing_day, self.fixed_per_month, self.fixed_per_day))
         return Rates(
             index,
             step_of(index) / HOUR,
@@ -295,18 +294,6 @@ class Tariff(Settings):
     ) -> tuple[DemandCharge, ...]:
         charges = demand_charges(self._demand_entries(), index, slots, meter, self.billing_day)
         return tuple(sorted(charges, key=lambda charge: charge.fee.period.first_month))
-
-    def _months(self, slots: Slots) -> Iterator[MonthRun]:
-        months, step_days = slots.months(self.billing_day), slots.wall.shape[1] * slots.seconds / DAY_SECONDS
-        for month, steps in equal_runs(months[:, 0]):
-            period = BillingPeriod(month, 1, self.billing_day)
-            days = (steps.stop - steps.start) * step_days
-            # Measured on the local clock, a month with a change of clock is whole too.
-            clock_days = (
-                slots.wall[steps.stop - 1, 0] - slots.wall[steps.start, 0]
-            ) / DAY_SECONDS + step_days
-            fixed = days * (self.fixed_per_month / period.days + self.fixed_per_day)
-            yield MonthRun(period, steps, float(clock_days / period.days), fixed)
 
     def _slots(self, index: pd.DatetimeIndex, data_step: pd.Timedelta | None) -> tuple[Slots, pd.Timedelta]:
         minutes = self.demand_interval_minutes
