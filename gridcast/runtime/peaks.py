@@ -67,12 +67,23 @@ def peaks_so_far(
         )
     glitch_kw = max((peak.kw for peak in _among(_listed(glitches), this_month)), default=0)
     is_overruled = any(peak.given for peak in _among(known, this_month))
+    if read_until and not is_overruled:
+        notes += _unread_start(tariff, grid_kw, time)
     if glitch_kw > max((peak.kw for peak in so_far), default=0) and not is_overruled:
         warnings.append(
             f"A reading of {glitch_kw:,.6g} kW this month was taken for a glitch. Give the true peak so far "
             "with --peak-kw, or correct the history."
         )
     return PeaksSoFar(peaks, known, tuple(warnings), tuple(notes))
+
+
+def _unread_start(tariff: Tariff, grid_kw: "pd.Series[float]", time: pd.Timestamp) -> list[str]:
+    """Say so if the history begins after the year whose peak is billed."""
+    first = grid_kw.dropna().index[0]
+    is_yearly = any(charge.period == "year" for charge in tariff.demand)
+    if not is_yearly or first.year < time.year or first - first.replace(month=1, day=1) <= METER_LAG:
+        return []
+    return [f"The history begins on {first:%Y-%m-%d}. If this year had a higher peak before, give --peak-kw."]
 
 
 def read_peaks(

@@ -51,6 +51,8 @@ def test_the_years_peak_so_far_comes_from_all_of_its_history(tmp_path):
     history = metered("2024-12-01", 300, {"2024-12-20 10:00": 7.5, "2025-01-08 17:00": 6.5})
     day = scheduled(tmp_path, {"period": "year", "charge_per_kw": 120}, history)
     assert (day.table["grid_kw"].max(), day.saving) == approx((6.5, 180), abs=0.01)
+    late = scheduled(tmp_path, {"period": "year", "charge_per_kw": 120}, history["2025-03-01":])
+    assert ["history begins on" in " ".join(made.notes) for made in (day, late)] == [False, True]
 
 
 @pytest.mark.parametrize(
