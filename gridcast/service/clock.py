@@ -16,10 +16,13 @@ class Clock:
 
 
 class FastClock(Clock):
-    """Begins at `start`, and runs `speed` times as fast as the wall clock."""
+    """Begins at `start`, and can be made to run faster than the wall clock."""
 
-    def __init__(self, start: float, speed: float = 1) -> None:
-        self.start, self.speed, self._began = start, speed, time.monotonic()
+    def __init__(self, start: float) -> None:
+        self.start, self.speed, self._began = start, 1.0, time.monotonic()
+
+    def set_speed(self, speed: float) -> None:
+        self.start, self.speed, self._began = self.now(), speed, time.monotonic()
 
     def now(self) -> float:
         return self.start + self.speed * (time.monotonic() - self._began)

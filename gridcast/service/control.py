@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from gridcast.runtime.site_runtime import SiteRuntime
 from gridcast.service.clock import Clock, utc
+from gridcast.service.lag import LagFilter
 from gridcast.service.messages import Command
 from gridcast.service.overrides import Overrides
-from gridcast.service.signals import load_kw
+from gridcast.service.signals import load_kw, supplied_kw
 from gridcast.site import Site
 from gridcast_core.names import GENERATION
 from gridcast_scheduler.arrays import TINY_KW
@@ -50,20 +51,22 @@ class SiteControl:
             self.orders = TimedOrders(plan.start.timestamp(), 60 * plan.step_minutes, plan.orders(site))
             self.state = plan.before
         self._grid_kw: float | None = None
+        self._lag = LagFilter(0.02 * sum(battery.discharge_kw for battery in site.battery))
 
     def follow(self, plan: Plan) -> None:
         self.runtime.follow(plan)
         self.state = plan.state
         self.orders = TimedOrders(plan.index[0].timestamp(), round(plan.horizon.hours * 3600), plan.orders)
 
-    def command(self, now: float, values: Mapping[str, float], overrides: Overrides) -> Command:
+    def command(self, now: float, values: Mapping[str, float], read_at: float, overrides: Overrides) -> Command:
+        """`read_at` is the time of the newest of the values."""
         if "grid_kw" not in values:
             return self.resting(now, overrides, "The grid meter is silent, so the batteries rest.")
         site, runtime, planned = self.site, self.runtime, self.orders.at(now)
         order, hours = planned or (self._fallback(values, overrides), site.service.valid_seconds / 3600)
         blind = [b for b in site.battery if not {b.column, f"{b.name}_soc"} <= values.keys()]
         runtime.microgrid = _without(site, blind)
-        readings = self._readings(values, order, hours, overrides)
+        readings = self._readings(values, read_at, order, hours, overrides)
         runtime.observe(readings, self._grid_kw)
         self._grid_kw = values["grid_kw"]
 
@@ -116,7 +119,7 @@ class SiteControl:
         return replace(fallback_order(self.site), devices=devices)
 
     def _readings(
-        self, values: Mapping[str, float], order: Order, hours: float, overrides: Overrides
+        self, values: Mapping[str, float], read_at: float, order: Order, hours: float, overrides: Overrides
     ) -> Readings:
         """A level that nothing reports is taken to be as planned, so its device gets the planned power."""
         site = self.site
@@ -133,7 +136,7 @@ class SiteControl:
         )
         pv_kw, wind_kw, other_kw = (values.get(name, 0.0) for name in GENERATION)
         return Readings(
-            load_kw(site, values) + unmanaged_kw,
+            self._lag.steady(read_at, load_kw(site, values), supplied_kw(site, values)) + unmanaged_kw,
             hours,
             levels,
             pv_kw,

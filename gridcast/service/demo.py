@@ -1,5 +1,6 @@
 """The service on the simulated office, with a van."""
 
+import asyncio
 from collections.abc import Callable
 from datetime import timedelta
 from pathlib import Path
@@ -9,6 +10,7 @@ import pandas as pd
 
 from gridcast.service.archive import ARCHIVE_FILE, Archive
 from gridcast.service.clock import FastClock
+from gridcast.service.links.base import Hub, Link
 from gridcast.service.serve import locked, serve
 from gridcast.service.simulated import SimulatedBuilding
 from gridcast.site import load_site
@@ -48,8 +50,24 @@ def live_demo(folder: Path, host: str, port: int, speed: float = 1) -> None:
         )
     site, tick_s = load_site(site_file), min(max(speed / 10, 2), LONGEST_TICK_S)
     site = site.model_copy(update={"service": site.service.model_copy(update={"control_seconds": tick_s})})
+    clock = FastClock(start.timestamp())
     building = SimulatedBuilding(site, _flows(office), soc, tick_s)
-    serve(site, folder, host, port, control=True, clock=FastClock(start.timestamp(), speed), links=[building])
+    serve(site, folder, host, port, control=True, clock=clock, links=[building, _Pace(clock, speed)])
+
+
+class _Pace(Link):
+    """Speeds the clock up once there is a plan, so that no days pass while the first models train."""
+
+    name = "The demo's clock"
+
+    def __init__(self, clock: FastClock, speed: float) -> None:
+        self.clock, self.speed = clock, speed
+
+    async def run(self, hub: Hub) -> None:
+        while not hub.plan():
+            await self.clock.sleep(0.2)
+        self.clock.set_speed(self.speed)
+        await asyncio.Event().wait()
 
 
 def _where_it_stopped(folder: Path) -> tuple[pd.Timestamp, float]:

@@ -179,7 +179,7 @@ class Service:
         self.overrides.count_energy(self.site, values, max(now - last.at.timestamp(), 0) / 3600)
         self.checks.update(now, values, last.power_kw, self._is_all_metered(values))
         try:
-            command = self.control.command(now, values, self.overrides)
+            command = self.control.command(now, values, self.signals.read_at, self.overrides)
             self.alarms.set("control", None)
         except Exception as error:
             if "control" not in self.alarms.raised:

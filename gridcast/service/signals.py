@@ -76,6 +76,11 @@ class Signals:
             if name not in self.latest or not at < self.latest[name].at <= now:
                 self.latest[name] = Sample(value, at, at + max_age_s * (1 if is_power(name) else SLOW))
 
+    @property
+    def read_at(self) -> float:
+        """The time of the newest power."""
+        return max((sample.at for name, sample in self.latest.items() if is_power(name)), default=0.0)
+
     def fresh(self, now: float) -> dict[str, float]:
         return {
             name: sample.value
@@ -86,5 +91,9 @@ class Signals:
 
 def load_kw(site: Microgrid, values: Mapping[str, float]) -> float:
     """Return the load without the managed devices, from the power balance. A missing term counts as 0."""
-    supplied_kw = sum(values.get(name, 0.0) for name in ("grid_kw", *GENERATION))
-    return supplied_kw - sum(asset.sign * values.get(asset.column, 0.0) for asset in site.assets)
+    return sum(values.get(name, 0.0) for name in ("grid_kw", *GENERATION)) + supplied_kw(site, values)
+
+
+def supplied_kw(site: Microgrid, values: Mapping[str, float]) -> float:
+    """Return what the batteries and devices give the building, less what they draw."""
+    return -sum(asset.sign * values.get(asset.column, 0.0) for asset in site.assets)
