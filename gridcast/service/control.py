@@ -58,7 +58,9 @@ class SiteControl:
         self.state = plan.state
         self.orders = TimedOrders(plan.index[0].timestamp(), round(plan.horizon.hours * 3600), plan.orders)
 
-    def command(self, now: float, values: Mapping[str, float], read_at: float, overrides: Overrides) -> Command:
+    def command(
+        self, now: float, values: Mapping[str, float], read_at: float, overrides: Overrides
+    ) -> Command:
         """`read_at` is the time of the newest of the values."""
         if "grid_kw" not in values:
             return self.resting(now, overrides, "The grid meter is silent, so the batteries rest.")

@@ -35,7 +35,7 @@ class History:
         means = archive.means(now - READ_DAYS * DAY, self.start)
         firsts = [frame.index[0] for frame in (self.files.frame, means) if len(frame)]
         first = self.start + min([-2, *((time - self.start) // self.step for time in firsts)]) * self.step
-        last = max([self.start, *(self.files.frame.index[-1:] + own_step)])
+        last = max([self.start, *(time + own_step for time in self.files.frame.index[-1:])])
         index = steps_between(first, last, self.step)
 
         self.means = on_steps(means, index)

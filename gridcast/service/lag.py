@@ -30,6 +30,8 @@ class LagFilter:
         samples.append((at, load_kw, supplied_kw))
         while len(samples) > 2 and not 0 <= at - samples[1][0] < LAG_S:
             samples.popleft()
-        possible_kw = [load_kw - supplied_kw + kw for _, _, kw in samples] if self._echoes >= SURE else [load_kw]
+        possible_kw = (
+            [load_kw - supplied_kw + kw for _, _, kw in samples] if self._echoes >= SURE else [load_kw]
+        )
         self._load_kw = min(max(self._load_kw, min(possible_kw)), max(possible_kw))
         return self._load_kw

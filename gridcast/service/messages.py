@@ -4,15 +4,22 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, BeforeValidator, Field
 
 from gridcast_core.settings import Settings
 from gridcast_scheduler.order import Mode
 
-Number = Annotated[float, Field(gt=-1e9, lt=1e9, strict=True)]
-Amount = Annotated[Number, Field(ge=0)]
+
+def _not_a_flag(given: object) -> object:
+    if isinstance(given, bool):
+        raise ValueError("true and false are not numbers. Give a number.")
+    return given
+
+
+Number = Annotated[float, Field(gt=-1e9, lt=1e9), BeforeValidator(_not_a_flag)]
+Amount = Annotated[float, Field(ge=0, lt=1e9), BeforeValidator(_not_a_flag)]
 LONGEST_MINUTES = 7 * 24 * 60
-Minutes = Annotated[Number, Field(gt=0, le=LONGEST_MINUTES)]
+Minutes = Annotated[float, Field(ge=0, le=LONGEST_MINUTES), BeforeValidator(_not_a_flag)]
 
 
 class AssetReading(Settings):
@@ -88,7 +95,7 @@ class EvSession(Settings):
 class Pause(Settings):
     """Hand every device back to its own control for a while."""
 
-    minutes: Annotated[Number, Field(ge=0, le=LONGEST_MINUTES)] = 60
+    minutes: Minutes = 60
     """0 resumes, also after a stop for a wrong sign."""
 
 

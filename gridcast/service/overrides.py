@@ -64,7 +64,7 @@ class Overrides(BaseModel):
         timeline = StepTimeline(utc(now), 1.0, 1, ZoneInfo(site.timezone), site.calendar)
         usual = (ev.depart,) if event.connected else (ev.depart, ev.arrive)
         hours = min((hours for moment in usual if (hours := timeline.next(moment, after=0)) > 0), default=24)
-        depart = utc(now + 3600 * hours)
+        depart = utc(round(now + 3600 * hours))
         if not event.connected:
             self.sessions[ev.name] = EvState(connected=False, depart=depart)
             return f"{ev.name} has left."

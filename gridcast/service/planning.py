@@ -3,9 +3,9 @@
 import asyncio
 import logging
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, Executor
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from typing import Protocol
 
 from gridcast.executor import open_executor
@@ -15,15 +15,8 @@ from gridcast_core.errors import UserError
 log = logging.getLogger(__name__)
 LONGEST_PLAN_S = 3600
 """Training on a small computer can take many minutes. A worker that takes longer than this has hung."""
+WORKER_NICENESS = 10
 OpenWorker = Callable[[], AbstractContextManager[Executor]]
-
-
-@contextmanager
-def worker_process() -> Iterator[Executor]:
-    with open_executor(1) as worker:
-        if hasattr(os, "nice"):
-            worker.submit(os.nice, 10)
-        yield worker
 
 
 class PlanUser(Protocol):
@@ -35,7 +28,7 @@ class PlanUser(Protocol):
 class Planning:
     """Makes one plan at a time. All that ask while one is being made share the next."""
 
-    def __init__(self, open_worker: OpenWorker = worker_process) -> None:
+    def __init__(self, open_worker: OpenWorker = lambda: open_executor(1)) -> None:
         self.open_worker = open_worker
         self.failure: str | None = None
         """Why the last attempt gave no plan."""
@@ -66,7 +59,7 @@ class Planning:
         try:
             request = await user.plan_request()
             async with asyncio.timeout(LONGEST_PLAN_S):
-                planned = await asyncio.wrap_future(worker.submit(make_plan, request))
+                planned = await asyncio.wrap_future(worker.submit(make_plan, request, os.getpid()))
             user.adopt(planned)
             self.failure = None
         except UserError as error:
@@ -86,7 +79,9 @@ class Planning:
                 self.idle.set()
 
 
-def make_plan(request: PlanRequest) -> Planned:
+def make_plan(request: PlanRequest, controller_pid: int) -> Planned:
+    if os.getpid() != controller_pid and hasattr(os, "nice"):
+        os.nice(max(WORKER_NICENESS - os.nice(0), 0))
     from gridcast.service.planner import plan_now  # only the worker may load torch
 
     return plan_now(request)

@@ -25,7 +25,8 @@ class Triggers:
     def by_time(self, now: float, retry: bool) -> bool:
         """A file counts as new once it has stopped changing, so that none is read half written."""
         offset = datetime.fromtimestamp(now, ZoneInfo(self.site.timezone)).utcoffset()
-        slot = (now + (offset.total_seconds() if offset else 0)) // (60 * self.site.service.replan_minutes)
+        local = now + (offset.total_seconds() if offset else 0)
+        slot = round(now - local % (60 * self.site.service.replan_minutes))
         files, before = self._file_times(), self._files
         is_due = slot != self._slot or files == before != self._asked_files
         self._slot, self._files = slot, files

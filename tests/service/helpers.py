@@ -3,8 +3,13 @@
 import asyncio
 import heapq
 import itertools
+import os
+import re
+import subprocess
+import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, contextmanager
 
 import httpx
 import numpy as np
@@ -15,6 +20,7 @@ from gridcast.service.archive import Archive
 from gridcast.service.clock import Clock
 from gridcast.service.planning import Planning
 from gridcast.service.service import Service
+from gridcast.service.simulated import SimulatedBuilding
 from gridcast.site import load_site
 
 ZONE = "Europe/Berlin"
@@ -33,6 +39,7 @@ scenarios = 0
 import_limit_kw = 120
 [service]
 control_seconds = 20
+replan_minutes = {replan_minutes}
 {service}
 [[battery]]
 name = "store"
@@ -54,7 +61,9 @@ def usual_load_kw(hour):
     return np.where((hour >= 8) & (hour < 18), 60.0, 30.0)
 
 
-def write_site(folder, start=START, days=14, tariff=DEAR_EVENINGS, data="", service="", more=""):
+def write_site(
+    folder, start=START, days=14, tariff=DEAR_EVENINGS, data="", service="", more="", replan_minutes=1440
+):
     """The history is hourly, and ends with the hour before `start`."""
     if days:
         index = pd.date_range(end=start.tz_convert("UTC").floor("h"), periods=24 * days + 1, freq="h")[:-1]
@@ -62,7 +71,9 @@ def write_site(folder, start=START, days=14, tariff=DEAR_EVENINGS, data="", serv
         load_kw = usual_load_kw(index.hour) + np.random.default_rng(0).normal(0, 0.5, len(index))
         pd.DataFrame({"load_kw": load_kw}, index).to_csv(folder / "history.csv")
         data += '\nhistory = "history.csv"'
-    (folder / "site.toml").write_text(SITE.format(data=data, tariff=tariff, service=service, more=more))
+    (folder / "site.toml").write_text(
+        SITE.format(data=data, tariff=tariff, service=service, more=more, replan_minutes=replan_minutes)
+    )
     return load_site(folder / "site.toml")
 
 
@@ -126,8 +137,51 @@ async def running(site, folder, start=START, control=True, links=(), planning=No
     planning = planning or Planning(lambda: ThreadPoolExecutor(1))
     with Archive(folder, create=True) as archive:
         service = Service(site, archive, SteppedClock(start.timestamp()), control, links, planning, **more)
-        transport, headers = httpx.ASGITransport(create_app(service, TOKEN)), {"Authorization": f"Bearer {TOKEN}"}
-        async with service.running(), httpx.AsyncClient(transport=transport, base_url="http://127.0.0.1", headers=headers) as client:
+        transport, headers = (
+            httpx.ASGITransport(create_app(service, TOKEN)),
+            {"Authorization": f"Bearer {TOKEN}"},
+        )
+        async with (
+            service.running(),
+            httpx.AsyncClient(transport=transport, base_url="http://127.0.0.1", headers=headers) as client,
+        ):
             live = Running(service, client)
             await live.settle()
             yield live
+
+
+def building(site, load_kw=None, **options):
+    """A building with the history's load, or a steady one."""
+
+    def flows(time):
+        hour = pd.Timestamp(time, unit="s", tz=ZONE).hour
+        return float(usual_load_kw(hour) if load_kw is None else load_kw), 0.0
+
+    return SimulatedBuilding(site, flows, **{"sample_s": 20} | options)
+
+
+@contextmanager
+def command(*arguments, folder, token=TOKEN):
+    """Start `gridcast` as users do, on a free port, and give its process and a client."""
+    log = folder / "log.txt"
+    environment = os.environ | {"GRIDCAST_TOKEN": token}
+    line = [sys.executable, "-c", "from gridcast.cli.app import main; main()", *arguments, "--port", "0"]
+    with log.open("w") as stream:
+        process = subprocess.Popen(line, cwd=folder, env=environment, stdout=stream, stderr=stream)
+    try:
+        url = eventually(lambda: re.search(r"http://127\.0\.0\.1:\d+", log.read_text()) or process.poll())
+        assert process.poll() is None, log.read_text()
+        headers = {"Authorization": f"Bearer {token}"}
+        with httpx.Client(base_url=url[0], headers=headers, timeout=300, trust_env=False) as client:
+            yield process, client
+    finally:
+        process.terminate()
+        process.wait()
+
+
+def eventually(find):
+    for _ in range(3000):
+        if found := find():
+            return found
+        time.sleep(0.1)
+    raise AssertionError("It never happened.")

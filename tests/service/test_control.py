@@ -1,0 +1,189 @@
+import pandas as pd
+import pytest
+
+from gridcast.service.lag import LagFilter
+from gridcast.service.simulated import SimulatedBuilding
+from gridcast.site import load_site
+from tests.service.helpers import START, VAN, building, running, write_site
+
+pytestmark = pytest.mark.anyio
+SPARE = '[[battery]]\nname = "spare"\ncapacity_kwh = 100\ncharge_kw = 50\ndischarge_kw = 50'
+
+
+async def test_without_control_it_advises_and_touches_no_device(tmp_path):
+    class Untouchable(SimulatedBuilding):
+        async def write(self, _):
+            calls.append("write")
+
+        async def release(self, _):
+            calls.append("release")
+
+    site, calls = write_site(tmp_path, days=0), []
+    async with running(site, tmp_path, control=False, links=[Untouchable(site, lambda _: (30, 0))]) as live:
+        await live.run_for(10)
+        answer = await live.call("GET", "setpoints")
+    assert (answer["operation"], answer["power_kw"], answer["advised_kw"]) == ("watching", {}, {"store": 30})
+    assert not calls
+
+
+async def test_with_no_plan_the_battery_covers_the_load_that_the_meters_add_up_to(tmp_path):
+    async with running(write_site(tmp_path, days=0), tmp_path) as live:
+        assert (await live.call("GET", "setpoints"))["power_kw"] == {"store": 0}
+        answer = await live.post(grid_kw=25, power_kw=10, pv_kw=12)
+        assert (answer["source"], answer["power_kw"]) == ("fallback", {"store": 35})
+        assert pd.Timestamp(answer["valid_until"]) == START + pd.Timedelta(seconds=60)
+        assert (await live.call("GET", "status"))["signals"]["load_kw"] == 47
+        assert (await live.post(grid_kw=-20, pv_kw=30))["power_kw"] == {"store": -20}
+        assert "day of readings" in (await live.call("GET", "plan", status=404))["detail"]
+
+
+async def test_an_old_reading_is_archived_and_not_acted_on(tmp_path):
+    async with running(write_site(tmp_path, days=0), tmp_path) as live:
+        assert (await live.post(40, at="2025-06-18 05:50"))["power_kw"] == {"store": 0}
+        await live.post(20)
+        assert (await live.post(45, at="2025-06-18T03:59:50Z"))["power_kw"] == {"store": 20}
+        assert [row["grid_kw"] for row in (await live.call("GET", "readings"))["readings"]] == [40, 45, 20]
+
+
+async def test_a_set_point_cannot_pass_the_lowest_charge_before_it_expires(tmp_path):
+    async with running(write_site(tmp_path), tmp_path) as live:
+        await live.run_for(3590)
+        await live.call("PUT", "import-cap", {"cap_kw": 0})
+        # 0.2 kWh in the cells, of which 95% arrives, over the 60 s that a set-point lasts.
+        assert (await live.post(100, soc=0.102))["power_kw"]["store"] == pytest.approx(11.4, abs=0.01)
+
+
+async def test_one_silent_battery_rests_while_the_other_carries_on(tmp_path):
+    async with running(write_site(tmp_path, days=0, more=SPARE), tmp_path) as live:
+        reading = {"grid_kw": 40, "batteries": {"spare": {"power_kw": 0, "soc": 0.5}}}
+        answer = await live.call("POST", "readings", reading)
+    assert answer["power_kw"] == {"store": 0, "spare": 40}
+    assert "store rests" in answer["reason"]
+
+
+async def test_a_cap_holds_at_once_is_planned_for_and_lapses(tmp_path):
+    async with running(write_site(tmp_path), tmp_path) as live:
+        await live.post(30)
+        status = await live.call("PUT", "import-cap", {"cap_kw": 12, "minutes": 60})
+        assert status["command"]["power_kw"] == {"store": 18}
+        await live.settle()
+        first, second, *_ = (await live.call("GET", "plan"))["steps"]
+        assert first["grid_kw"] <= 12.001 and second["fixed_cap_kw"] == 120
+        await live.run_for(3601)
+        assert (await live.call("GET", "status"))["cap"] is None
+
+
+async def test_a_pause_releases_the_devices_outlasts_a_restart_and_expires(tmp_path):
+    site = write_site(tmp_path, days=0)
+    house = building(site)
+    async with running(site, tmp_path, links=[house]) as live:
+        assert "store" in house.set_points
+        await live.call("PUT", "pause", {"minutes": 5})
+        await live.settle()
+        assert not house.set_points
+    async with running(site, tmp_path, links=[house]) as live:
+        await live.run_for(280)
+        assert not house.set_points and live.service.command.operation == "paused"
+        await live.run_for(40)
+        assert "store" in house.set_points
+
+
+async def test_a_car_gets_what_its_session_asks_for_by_its_departure(tmp_path):
+    start = START.replace(hour=9)
+    site = write_site(tmp_path, start, more=VAN)
+    house = building(site, sample_s=60)
+    async with running(site, tmp_path, start, links=[house]) as live:
+        await live.call("POST", "ev-sessions", {"needed_kwh": 15, "depart": "2025-06-18 10:00"})
+        await live.run_for(3600)
+    assert 30 - house.needed_kwh["van"] == pytest.approx(15, abs=0.5)
+
+
+async def test_plugging_in_begins_a_session_and_a_new_plan(tmp_path):
+    async with running(write_site(tmp_path, more=VAN), tmp_path) as live:
+        await live.post(30, devices={"van": {"connected": False}})
+        await live.run_for(20)
+        assert (await live.call("GET", "plan"))["steps"][0]["van_needed_kwh"] == 0
+        await live.post(30, devices={"van": {"connected": True}})
+        await live.settle()
+        (session,) = (await live.call("GET", "status"))["sessions"]
+        assert (session["needed_kwh"], pd.Timestamp(session["depart"])) == (30, START.replace(hour=17))
+        assert (await live.call("GET", "plan"))["steps"][0]["van_needed_kwh"] > 0
+
+
+async def test_with_no_plan_a_car_gives_way_to_the_import_limit(tmp_path):
+    async with running(write_site(tmp_path, days=0, more=VAN), tmp_path) as live:
+        answer = await live.post(132, soc=0.1, devices={"van": {"power_kw": 22}})
+    assert answer["power_kw"] == {"store": 0, "van": 10}
+
+
+async def test_a_battery_far_from_its_planned_charge_brings_a_new_plan(tmp_path):
+    async with running(write_site(tmp_path), tmp_path) as live:
+        await live.post(30, soc=0.9)
+        await live.run_for(3700)
+        before = await live.call("GET", "plan")
+        assert before["steps"][0]["soc"] > 0.6
+        await live.post(30, soc=0.1)
+        await live.settle()
+        assert (await live.call("GET", "plan"))["issued_at"] > before["issued_at"]
+
+
+async def test_pv_is_held_to_the_export_limit_and_let_go_as_the_load_returns(tmp_path):
+    file = write_site(tmp_path, days=0, more="[pv]\ncurtailable = true").file
+    file.write_text(file.read_text().replace("[grid]", "[grid]\nexport_limit_kw = 0"))
+    site, load_kw = load_site(file), [10.0]
+    house = SimulatedBuilding(site, lambda _: (load_kw[0], 100.0), sample_s=2, lag=False)
+    async with running(site, tmp_path, links=[house]) as live:
+        await live.run_for(20)
+        assert house.powers == {"pv_kw": 60, "store_kw": -50, "grid_kw": 0}
+        load_kw[0] = 45
+        await live.run_for(20)
+        assert house.powers == {"pv_kw": 95, "store_kw": -50, "grid_kw": 0}
+
+
+@pytest.mark.parametrize(("grid_lag", "battery_lag"), [(0, 0), (1, 0), (0, 1), (3, 0), (0, 2)])
+def test_control_settles_whichever_meter_lags(grid_lag, battery_lag):
+    steady, battery_kw, grid_kw = LagFilter(1).steady, [0.0] * 4, [20.0] * 3
+    for sample, load_kw in enumerate([20] * 40 + [55] * 40):
+        grid_kw.append(load_kw - battery_kw[-1])
+        seen_kw = battery_kw[-1 - battery_lag]
+        battery_kw.append(min(max(steady(2 * sample, grid_kw[-1 - grid_lag] + seen_kw, seen_kw), -99), 99))
+    assert battery_kw[-30:] == pytest.approx([55] * 30)
+
+
+@pytest.mark.parametrize(
+    ("signal", "obeys", "evidence"),
+    [
+        ("grid_kw", 1, "add up to a load of -"),
+        ("store_kw", 1, "moves the wrong way"),
+        (None, -1, "does the opposite"),
+        ("store_kw", -1, "charge moves against"),
+    ],
+)
+async def test_a_wrong_sign_stops_control_until_the_operator_resumes(tmp_path, signal, obeys, evidence):
+    class Miswired(SimulatedBuilding):
+        def sample(self, now):
+            return {name: -kw if name == signal else kw for name, kw in super().sample(now).items()}
+
+        async def write(self, command):
+            await super().write(
+                command.model_copy(update={"power_kw": {"store": obeys * command.power_kw["store"]}})
+            )
+            return {}
+
+    site = write_site(tmp_path, days=0)
+    house = Miswired(site, lambda _: (20, 0), sample_s=5, lag=False)
+    async with running(site, tmp_path, links=[house]) as live:
+        await live.run_for(330)
+        assert evidence in live.alarms["signs"]
+        assert live.service.command.operation == "stopped" and not house.set_points
+        assert (await live.call("PUT", "pause", {"minutes": 0}))["command"]["operation"] == "controlling"
+
+
+async def test_a_battery_that_ignores_its_set_point_raises_an_alarm(tmp_path):
+    async with running(write_site(tmp_path, days=0), tmp_path) as live:
+        for _ in range(7):
+            await live.post(30, power_kw=0)
+            await live.run_for(20)
+        assert live.alarms["follow store"] == "store does not follow: it gives 0.0 kW, and not 30.0."
+        await live.post(0, power_kw=30)
+        assert "follow store" not in live.alarms
