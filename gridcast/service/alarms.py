@@ -18,7 +18,7 @@ class Alarms:
             self._since.pop(key, None)
             if alarm := self.raised.pop(key, None):
                 self.record("cleared", alarm.text)
-        elif self.clock.now() >= self._since.setdefault(key, self.clock.now()) + after_s:
+        elif (now := self.clock.now()) >= self._since.setdefault(key, now) + after_s:
             if key not in self.raised:
                 self.record("alarm", text)
             self.raised[key] = Alarm(key=key, text=text, since=utc(self._since[key]))
