@@ -1,8 +1,12 @@
 """The site file's `[service]` table."""
 
+from typing import Annotated
+
 from pydantic import Field
 
-from gridcast_core.settings import Settings
+from gridcast.link_settings.modbus import ModbusSettings, SunSpecSettings
+from gridcast.link_settings.mqtt import MqttSettings
+from gridcast_core.settings import OneOrMore, Settings
 
 
 class ServeSettings(Settings):
@@ -20,3 +24,9 @@ class ServeSettings(Settings):
     """A battery's charge this far from the planned one is such an event."""
     keep_days: float = Field(default=35, ge=1, le=36500)
     """How long the archive keeps each reading, set-point and plan. Means and events stay for good."""
+    mqtt: MqttSettings | None = None
+    """Take readings and give set-points through an MQTT broker."""
+    modbus: Annotated[tuple[ModbusSettings, ...], OneOrMore] = ()
+    """Modbus TCP devices, by their registers."""
+    sunspec: Annotated[tuple[SunSpecSettings, ...], OneOrMore] = ()
+    """Modbus TCP devices that follow SunSpec."""

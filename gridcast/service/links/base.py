@@ -51,6 +51,8 @@ class Link(ABC):
     """Names it in alarms."""
     devices: Collection[str] = ()
     """The batteries and devices whose set-points it carries, and perhaps `PV`."""
+    only_writes = False
+    """It is not even connected without `--control`, as its last will would be a write."""
 
     @abstractmethod
     async def run(self, hub: Hub) -> None:

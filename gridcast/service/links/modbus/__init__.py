@@ -1,0 +1,1 @@
+"""Modbus TCP, by a declared register map or by SunSpec's models. Neither has been tried on hardware."""

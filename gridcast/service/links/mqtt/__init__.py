@@ -1,0 +1,1 @@
+"""MQTT: signals and requests in, set-points and the status out, and Home Assistant's discovery."""
