@@ -23,7 +23,7 @@ def timed(loss, workers):
     space, began = space_for(loss.settings), time.perf_counter()
     with open_executor(workers) as executor:
         # Starting is importing torch and preparing samples. It is long enough for each worker to get one.
-        list(executor.map(lambda _: loss.samples(loss.settings).nodes, range(workers)))
+        list(executor.map(lambda _: loss.data(loss.settings).samples.nodes, range(workers)))
         ready = time.perf_counter()
         search = minimize(loss, space, trials=TRIALS, executor=executor, **search_options(loss, space))
         return ready - began, time.perf_counter() - ready, search.trials

@@ -1,5 +1,7 @@
+from .forecast.features.task import Task
 from .forecast.fitting import fit
 from .forecast.forecaster import Forecaster
+from .forecast.models.base import Model
 from .forecast.place import Place
 from .forecast.settings import ForecastSettings
 from .jobs.backtest import backtest
@@ -47,6 +49,7 @@ __all__ = [
     "Integer",
     "Microgrid",
     "Mode",
+    "Model",
     "Order",
     "Outlook",
     "Place",
@@ -58,6 +61,7 @@ __all__ = [
     "Site",
     "SiteRuntime",
     "State",
+    "Task",
     "UserError",
     "age_log",
     "backtest",

@@ -22,6 +22,7 @@ from gridcast_datasets.steps import onto
 from gridcast_datasets.weather import CREDIT, Weather, WeatherUnavailable
 
 WEATHER = ("temp_c", "ghi_wm2")
+ARCHIVE_DAYS = 42
 LOOK_BACK_DAYS = 140
 LIVE_WITHIN = 3 * HOUR
 """An issue time this close to now gets the newest weather forecast, and an older one the archive's."""
@@ -38,6 +39,8 @@ class Known:
     """The known-ahead columns, from the issue time on."""
     findings: list[Finding] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    weather: Literal["forecast", "observed"] | pd.DataFrame = "forecast"
+    """What the weather in `ahead` is, or the site's earlier weather forecasts, which show their error."""
 
     @property
     def warnings(self) -> list[str]:
@@ -140,7 +143,8 @@ class Inputs:
         recorded = self.history.loc[issued_at : end - self.step].reindex(index=index, columns=names)
         if (ahead.isna() & recorded.notna()).filter(items=self._weather_columns).any(axis=None):
             notes.append(OBSERVED)
-        return Known(past, _repeat_after(end, ahead.fillna(recorded), past), findings, notes)
+        known = Known(past, _repeat_after(end, ahead.fillna(recorded), past), findings, notes)
+        return replace(known, weather="observed" if OBSERVED in notes else self._earlier_forecasts(issued_at))
 
     def require_recent(self, time: pd.Timestamp) -> None:
         """Refuse to forecast from a load that was last measured long before `time`."""
@@ -198,6 +202,18 @@ class Inputs:
             dict.fromkeys(self._failures[asked] for asked in ("past", kind) if asked in self._failures)
         )
         return (ahead, notes) if weather is None else (ahead.fillna(weather), [*notes, CREDIT])
+
+    def _earlier_forecasts(self, issued_at: pd.Timestamp) -> pd.DataFrame:
+        """Return the weather that the `future` file or the service foretold for the last weeks."""
+        index, service = (
+            steps_between(issued_at - ARCHIVE_DAYS * DAY // self.step * self.step, issued_at, self.step),
+            self._service,
+        )
+        earlier = pd.DataFrame(index=index, columns=list(self._weather_columns), dtype=float)
+        if self.future:
+            earlier = earlier.fillna(onto(self.future.frame, index))
+        archived = self._ask("earlier", lambda: service.archived(index, issued_at)) if service else None
+        return earlier if archived is None else earlier.fillna(archived)
 
     def _ask(self, kind: str, request: Callable[[], pd.DataFrame]) -> pd.DataFrame | None:
         """Return the service's answer. After one failure it is left alone, or a replay would crawl."""

@@ -143,6 +143,9 @@ def _stuck(name: str, values: Values, per_hour: float) -> Iterator[Fault]:
         first = int(firsts[run])
         if values[first] != 0 and np.sum(values[firsts[long]] == values[first]) > rank:
             continue  # a shutdown, at the level of every night
+        others = np.delete(values, np.s_[first : first + lengths[run]])
+        if name == "load_kw" and 0 < values[first] < np.nanquantile(others, 0.01):
+            continue  # a shutdown too, since a meter that sticks repeats an ordinary reading
         what = f"is stuck at {values[first]:.6g} {{when}}. That stretch is left out."
         yield "stuck", first, first + int(lengths[run]), what
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gridcast_core.days import DAY, HOUR, step_of
+from gridcast_core.days import HOUR, step_of
 from gridcast_core.errors import UserError
 from gridcast_datasets.settings import WeatherSettings
 from gridcast_datasets.steps import microseconds, onto
@@ -63,12 +63,19 @@ class Weather:
         return self._on(index, self._hourly(FORECAST_HOST, {"past_days": RECENT_DAYS, "forecast_days": 2}))
 
     def archived(self, index: pd.DatetimeIndex, issued_at: pd.Timestamp) -> pd.DataFrame:
-        """Return a forecast that had been published by `issued_at`, for backtests. They begin in 2024."""
-        lead = index[-1] + step_of(index) - issued_at + PUBLISHING_DELAY
-        days = max(1, math.ceil(lead / DAY))
-        if days > 7:
+        """Return for each step the newest forecast that had been published by `issued_at`.
+
+        The archive begins in 2024, and holds leads of one to seven days. Later steps are NaN.
+        """
+        lead = index + step_of(index) - issued_at + PUBLISHING_DELAY
+        days = np.ceil(lead / (24 * HOUR)).to_numpy().clip(1).astype(int)
+        if days[0] > 7:
             raise WeatherUnavailable("Open-Meteo keeps no forecasts made more than 7 days ahead.")
-        return self._on(index, self._by_month(ARCHIVE_HOST, index, f"_previous_day{days}"))
+        runs = [
+            self._on(index, self._by_month(ARCHIVE_HOST, index, f"_previous_day{age}"))[days == age]
+            for age in np.unique(days[days <= 7])
+        ]
+        return pd.concat(runs).reindex(index)
 
     def _by_month(self, host: str, index: pd.DatetimeIndex, suffix: str = "") -> pd.DataFrame:
         """Ask for whole months, so that tomorrow's run finds all but the last in the cache."""

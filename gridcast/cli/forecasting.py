@@ -12,6 +12,10 @@ from gridcast.cli.terminal import say
 from gridcast.report.labels import label, unit
 
 app = typer.Typer()
+Quantiles = Annotated[
+    str | None,
+    Option(metavar="LEVELS", help="Quantiles, as 0.05,0.5,0.99.", show_default="forecast.quantiles"),
+]
 
 
 @app.command()
@@ -49,18 +53,22 @@ def train(
 
 @app.command()
 def forecast(
-    site_file: SiteFile, day: Day = None, issued_at: IssuedAt = None, out: Out = Path("out/forecast")
+    site_file: SiteFile,
+    day: Day = None,
+    issued_at: IssuedAt = None,
+    quantiles: Quantiles = None,
+    out: Out = Path("out/forecast"),
 ) -> None:
     """Forecast load and generation to the end of a day, training first if needed."""
     from gridcast.jobs.forecasting import forecast_day
     from gridcast.site import load_site
 
     site = load_site(site_file)
-    result = forecast_day(site, day, issued_at)
+    result = forecast_day(site, day, issued_at, quantiles=quantiles)
     result.save(out)
     say(f"From {result.table.index[0]:%Y-%m-%d %H:%M} to the end of {result.table.index[-1]:%Y-%m-%d}:")
     for name, table in result.quantiles.items():
-        low, median, high = table.iloc[table["q50"].argmax()]
+        low, median, high = table[["q10", "q50", "q90"]].iloc[table["q50"].argmax()]
         say(f"  {name}: mean {table['q50'].mean():,.1f}, peak {median:,.1f} ({low:,.1f} to {high:,.1f})")
     _finish(result.notes, out / "forecast.csv")
 
@@ -85,6 +93,7 @@ def backtest(
     horizon_hours: Annotated[
         float | None, Option(help="Test back-to-back forecasts of this length.", show_default="whole days")
     ] = None,
+    quantiles: Quantiles = None,
     out: Out = Path("out/backtest"),
 ) -> None:
     """Fit before a date, forecast the days after it, and score the forecasts."""
@@ -92,9 +101,8 @@ def backtest(
     from gridcast.report.page import number, percent
     from gridcast.site import load_site
 
-    result = run(
-        load_site(site_file), target, start, days, model or (), issue_time, retrain_days, horizon_hours
-    )
+    schedule = issue_time, retrain_days, horizon_hours
+    result = run(load_site(site_file), target, start, days, model or (), *schedule, quantiles=quantiles)
     result.save(out)
     say(f"{'':16}{'MAE ' + unit(result.target):>12}{'pinball %':>11}{'in band':>9}{'skill':>8}")
     for name, row in result.metrics.iterrows():

@@ -31,6 +31,11 @@ def as_settings(given: ForecastSettings | Mapping[str, object] | str | None) -> 
     return ForecastSettings.parse({"model": given} if isinstance(given, str) else given or {}, "`settings`")
 
 
+def as_levels(given: Sequence[float] | str | None, settings: ForecastSettings) -> tuple[float, ...]:
+    """Take quantile levels, which are by default those of the settings."""
+    return (settings if given is None else ForecastSettings.parse({"quantiles": given}, "the call")).quantiles
+
+
 def as_place(given: Place | str | None) -> Place:
     """Take a place or a country's code."""
     if not isinstance(given, Place | str | None):
@@ -47,7 +52,8 @@ def as_table(given: object, argument: str, unnamed: str, step: pd.Timedelta | No
         given = given.to_frame(unnamed if given.name is None else given.name)
     if not isinstance(given, pd.DataFrame):
         raise UserError(f"`{argument}` is a {type(given).__name__}. Give a pandas DataFrame or Series.")
-    table = _indexed_by_time(given.rename(columns=str), argument).sort_index()
+    table = _indexed_by_time(given.set_axis([str(name) for name in given.columns], axis=1), argument)
+    table = table if table.index.is_monotonic_increasing else table.sort_index()
     if table.columns.has_duplicates:
         twice = table.columns[table.columns.duplicated()][0]
         raise UserError(f"`{argument}` has two columns called '{twice}'. Rename one.")
@@ -60,9 +66,9 @@ def as_table(given: object, argument: str, unnamed: str, step: pd.Timedelta | No
 
 
 def _indexed_by_time(table: pd.DataFrame, argument: str) -> pd.DataFrame:
-    times = table.select_dtypes(["datetime", "datetimetz"]).columns
-    if not isinstance(table.index, pd.DatetimeIndex) and len(times) == 1:
-        table = table.set_index(times[0])
+    if not isinstance(table.index, pd.DatetimeIndex):
+        times = table.select_dtypes(["datetime", "datetimetz"]).columns
+        table = table.set_index(times[0]) if len(times) == 1 else table
     if not isinstance(table.index, pd.DatetimeIndex) or table.index.hasnans:
         raise UserError(f"`{argument}` needs a time for each row. Index it by a zone-aware DatetimeIndex.")
     if table.index.tz is None:
@@ -75,21 +81,22 @@ def _indexed_by_time(table: pd.DataFrame, argument: str) -> pd.DataFrame:
 
 def _evenly_spaced(table: pd.DataFrame, argument: str, step: pd.Timedelta | None) -> pd.DataFrame:
     index = pd.DatetimeIndex(table.index)
-    gaps = pd.Series(index[1:] - index[:-1])
-    commonest = pd.Timedelta(gaps.mode().iloc[0])
+    gaps = np.diff(index.values)
+    sizes, counts = (gaps[:1], [1]) if (gaps == gaps[0]).all() else np.unique(gaps, return_counts=True)
+    commonest = pd.Timedelta(sizes[np.argmax(counts)])
     if step is not None and commonest != step:
         raise UserError(
             f"`{argument}` has steps of {commonest / HOUR * 60:g} minutes, and the model works in steps of "
             f"{step / HOUR * 60:g} minutes. Resample it, or train the model again."
         )
-    if not HOUR / 60 <= commonest <= HOUR or (gaps % commonest).any():
+    if not HOUR / 60 <= commonest <= HOUR or (sizes % commonest.to_timedelta64()).any():
         raise UserError(
-            f"`{argument}` needs even steps of 1 to 60 minutes, and its steps run from {gaps.min()} to "
-            f"{gaps.max()}. Resample it, as in {argument}.resample('15min').mean()."
+            f"`{argument}` needs even steps of 1 to 60 minutes, and has from {pd.Timedelta(sizes[0])} "
+            f"to {pd.Timedelta(sizes[-1])}. Resample it, as in {argument}.resample('15min').mean()."
         )
     if (index[-1] - index[0]) // commonest > MOST_STEPS:
         raise UserError(f"`{argument}` runs from {index[0]} to {index[-1]}. Correct the stray date.")
-    if (gaps == commonest).all():
+    if len(sizes) == 1:
         return table
     return table.reindex(steps_between(index[0], index[-1] + commonest, commonest))
 
@@ -147,11 +154,15 @@ def as_numbers(table: pd.DataFrame, categories: Categories, required: Sequence[s
 
     A `required` column must hold numbers or flags. Other columns of text are left out.
     """
+    if categories or any(kind != np.float64 for kind in table.dtypes):
+        table = _encoded(table, categories, required)
+    floats = table.to_numpy(float, na_value=np.nan)
+    return pd.DataFrame(np.where(np.isfinite(floats), floats, np.nan), table.index, table.columns)
+
+
+def _encoded(table: pd.DataFrame, categories: Categories, required: Sequence[str]) -> pd.DataFrame:
     columns: dict[str, pd.Series] = {}
     for name in table:
-        if name not in categories and table[name].dtype == float:
-            columns[name] = table[name]
-            continue
         given = table[name].notna()
         if name in categories:
             texts = table[name].astype(str).where(given)
@@ -162,12 +173,11 @@ def as_numbers(table: pd.DataFrame, categories: Categories, required: Sequence[s
         elif name in required:
             text = table[name][given & numbers.isna()]
             raise UserError(f"'{name}' is {text.iloc[0]!r} at {text.index[0]}. Make it a number or NaN.")
-    floats = pd.DataFrame(columns, table.index).to_numpy(float, na_value=np.nan)
-    return pd.DataFrame(np.where(np.isfinite(floats), floats, np.nan), table.index, list(columns))
+    return pd.DataFrame(columns, table.index)
 
 
 def require_known_categories(ahead: pd.DataFrame, categories: Categories) -> None:
-    for name in ahead.columns.intersection(list(categories)):
+    for name in categories.keys() & set(ahead.columns):
         for text in sorted(set(ahead[name].dropna().astype(str)) - set(categories[name])):
             raise UserError(
                 f"`ahead` has '{text}' in '{name}', and the model has learnt only: "

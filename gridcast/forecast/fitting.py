@@ -14,7 +14,7 @@ from gridcast.forecast.models.on_nodes import NodeModel
 from gridcast.forecast.place import Place
 from gridcast.forecast.postprocess.blend import Blend
 from gridcast.forecast.postprocess.calibration import rolling_residuals, rolling_tasks
-from gridcast.forecast.postprocess.weather import occlusion_spreads
+from gridcast.forecast.postprocess.weather import TYPICAL_ERROR_SHARES, occlusion_spreads
 from gridcast.forecast.quantiles import BAND
 from gridcast.forecast.settings import ForecastSettings, ModelSettings
 from gridcast.forecast.threads import one_thread
@@ -43,7 +43,9 @@ def fit(
     target = past.columns[0] if target is None and past.shape[1] == 1 else target
     if not isinstance(target, str):
         raise UserError(f"`target` must name the column to forecast. Choose from: {', '.join(past)}.")
-    known_ahead = [known_ahead] if isinstance(known_ahead, str) else list(known_ahead or ())
+    known_ahead = (
+        [known_ahead] if isinstance(known_ahead, str) else [] if known_ahead is None else list(known_ahead)
+    )
     require_columns(past, known_ahead, ", which `known_ahead` names")
     settings = as_settings(settings).for_target(target)
     with one_thread():
@@ -61,9 +63,12 @@ def _fit(data: TrainingData) -> Forecaster:
     shares = fixed_shares(spec, trained_days)
     fixed = [train_member(data, settings.for_member(name, settings.seed)) for name in shares]
     selection = _select_nodes(data) if settings.select else None
-    blend = Blend.weigh([train_member(data, own) for own in member_settings(settings, spec.target)], data)
+    blend = Blend.weigh(
+        [train_member(data, own) for own in member_settings(settings, spec.target, spec.declared)], data
+    )
 
-    tasks = rolling_tasks(line, line.row(readings.index[0] + DAY), line.row(data.trained_until), ERROR_DAYS)
+    first, last = np.flatnonzero(np.isfinite(line.measured))[[0, -1]]
+    tasks = rolling_tasks(line, line.row(line.index[first] + DAY), last + 1, ERROR_DAYS)
     bands = blend.predict(tasks, BAND)
     weather_spreads = occlusion_spreads(blend, tasks, bands, data.labels)
     for member in blend.members:
@@ -78,6 +83,9 @@ def _fit(data: TrainingData) -> Forecaster:
         validation_start=data.validation_start,
         errors=rolling_residuals(tasks, bands, data.labels),
         weather_spreads=weather_spreads,
+        weather_error_shares={
+            name: share for name, share in TYPICAL_ERROR_SHARES.items() if name in spec.drivers
+        },
         last_readings=readings.astype(np.float32),
         input_means=spec.daily_means(data.readings),
         selection=selection,

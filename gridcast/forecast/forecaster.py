@@ -1,23 +1,25 @@
 """A trained model of one target: its members' forecast, calibrated and kept within limits."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from gridcast.forecast.arguments import Horizon, as_numbers, as_table
+from gridcast.forecast.arguments import Horizon, as_levels, as_numbers, as_table
 from gridcast.forecast.arrays import Array, Rows
 from gridcast.forecast.features.batch import SampleBatch, encode, naive_forecasts
 from gridcast.forecast.features.spec import WEATHER
 from gridcast.forecast.features.task import Task
 from gridcast.forecast.features.timeline import SeriesTimeline
+from gridcast.forecast.features.unusual import uncurtailed
 from gridcast.forecast.models.catalogue import COLD_START_DAYS
 from gridcast.forecast.postprocess.calibration import ConformalCorrection, rolling_residuals, rolling_tasks
-from gridcast.forecast.postprocess.limits import within_limits
+from gridcast.forecast.postprocess.limits import ceiling, within_limits
 from gridcast.forecast.postprocess.scenarios import Prediction
-from gridcast.forecast.postprocess.weather import missing_input_error
-from gridcast.forecast.quantiles import BAND, column_names
+from gridcast.forecast.postprocess.weather import WeatherSource, error_shares, widened, with_weather_paths
+from gridcast.forecast.quantiles import BAND, band_of, column_names, from_scores, with_band
 from gridcast.forecast.request import Request
 from gridcast.forecast.settings import NAIVE_MODELS
 from gridcast.forecast.storage import FittedModel, load_model, model_files
@@ -33,31 +35,62 @@ SILENT_DAYS = 14
 class Forecaster(FittedModel):
     """`fit` makes one. It keeps no state between forecasts, so a reloaded copy gives the same numbers."""
 
-    def predict(self, past: pd.DataFrame | pd.Series, ahead: Horizon) -> pd.DataFrame:
-        """Return q10, q50 and q90 for the steps of `ahead`, which holds the known-ahead columns.
+    def predict(
+        self,
+        past: pd.DataFrame | pd.Series,
+        ahead: Horizon,
+        quantiles: Sequence[float] | None = None,
+        weather: WeatherSource = "forecast",
+    ) -> pd.DataFrame:
+        """Return q10, q50 and q90, or other `quantiles`, for the steps of `ahead`.
 
-        Rows of `past` from the first of those steps on are ignored, as are all other columns of `ahead`.
-        Without known-ahead columns, `ahead` may be a number of steps after `past`, or a span such as "24h".
+        `ahead` holds the known-ahead columns. Without any, it may be a number of steps after `past`, or a
+        span such as "24h". Its other columns are ignored, as are rows of `past` from its first step on.
+
+        The band holds a typical error of the weather forecast in `ahead`. For `weather`, give a table of
+        earlier day-ahead forecasts to use their error instead, or "observed" if there is no error.
         """
-        return self.forecast(past, ahead).quantiles
+        names = column_names(as_levels(quantiles, self.spec.settings))
+        return self.forecast(past, ahead, quantiles, weather).quantiles[names]
 
-    def forecast(self, past: pd.DataFrame | pd.Series, ahead: Horizon) -> Prediction:
+    def forecast(
+        self,
+        past: pd.DataFrame | pd.Series,
+        ahead: Horizon,
+        quantiles: Sequence[float] | None = None,
+        weather: WeatherSource = "forecast",
+    ) -> Prediction:
         """Like `predict`, with the recent errors and any notes for the reader."""
-        request = Request.of(self, past, ahead)
+        request, levels = Request.of(self, past, ahead), with_band(as_levels(quantiles, self.spec.settings))
         task, line, rows = request.task, request.task.timeline, request.rows
-        raw, errors = self._forecast_and_errors(task)
+        raw, errors = self._forecast_and_errors(task, levels)
         held_out, issued_at = errors.loc[self.validation_start :], line.index[task.origin]
         correction = ConformalCorrection.from_errors(held_out, self.spec, self.trained_until, issued_at)
-        median, band = correction.apply(raw, line.index[task.rows])
-        band *= 1 + np.clip((request.silence / DAY - 1) / SILENT_DAYS, 0, 1)
-        band = np.sign(band) * np.hypot(band, missing_input_error(task, self.weather_spreads)[:, None])
-        quantiles = self._with_fixed_shares([task], [median + band])[0][-len(rows) :]
-        table = pd.DataFrame(within_limits(quantiles, line, rows, rows[:1]), request.index, QUANTILES)
-        return Prediction(table, errors["error"], self._notes(request.silence))
+        band, scores = correction.apply(raw, levels, line.index[task.rows])
+        doubt = 1 + np.clip((request.silence / DAY - 1) / SILENT_DAYS, 0, 1)
+        band = from_scores(band, doubt * np.array([-1, 0, 1]))
+        wide = widened(
+            band, task, self.weather_spreads, error_shares(task, self.weather_error_shares, weather)
+        )
+        values = self._with_fixed_shares([task], [from_scores(wide, scores)], levels)[0][-len(rows) :]
+        if request.idle:
+            mixed = request.idle.mixed(band_of(values, levels), levels)
+            values = np.where(request.idle.chance[:, None] > 0, mixed, values)
+        highest = np.maximum(
+            ceiling(line, self.last_readings, self.trained_days), band_of(values, levels)[:, 1]
+        )
+        values = within_limits(np.minimum(values, highest[:, None]), line, rows, rows[:1])
+        return Prediction(
+            pd.DataFrame(values, request.index, column_names(levels)),
+            with_weather_paths(errors["error"], task, band, wide),
+            self._notes(request),
+            self.spec.lowest,
+            highest,
+        )
 
     def naive(self, past: pd.DataFrame | pd.Series, ahead: Horizon) -> pd.DataFrame:
         """Return the `seasonal_naive` and `persistence` forecasts of the same steps, to compare with."""
-        request = Request.of(self, past, ahead)
+        request = Request.of(self, past, ahead, as_read=True)
         naive = naive_forecasts(request.task.timeline, request.rows, request.rows[:1])
         return pd.DataFrame(np.transpose(naive), request.index, list(NAIVE_MODELS))
 
@@ -77,7 +110,7 @@ class Forecaster(FittedModel):
             line = SeriesTimeline(spec, [known], known.index[0], times[-1] + DAY)
             rows = line.row(times[0]) + np.arange(len(times))
             tasks = [Task(line, row, 1) for row in rows]
-            quantiles = np.concatenate(self._with_fixed_shares(tasks, self.blend.predict(tasks, BAND)))
+            quantiles = np.concatenate(self._with_fixed_shares(tasks, self.blend.predict(tasks, BAND), BAND))
             naive = naive_forecasts(line, rows, rows)
             tables.append(np.column_stack([within_limits(quantiles, line, rows, rows), *naive]))
         return pd.DataFrame(np.vstack(tables), tested, [*QUANTILES, *NAIVE_MODELS])
@@ -110,6 +143,7 @@ class Forecaster(FittedModel):
         """
         spec, then = self.spec, self.last_readings.iloc[:-1]
         history = as_numbers(history, spec.categories, ())
+        history = uncurtailed(history) if spec.target == "pv_kw" else history
         now = history.reindex(index=then.index, columns=[spec.target])[spec.target]
         moved = (spec.daily_means(history) - self.input_means).abs()
         deviations = pd.Series({name: sd for name, (_, sd) in (spec.drivers | spec.sensors).items()})
@@ -126,30 +160,37 @@ class Forecaster(FittedModel):
         """Read what `save` wrote."""
         return load_model(Path(folder), cls)
 
-    def _forecast_and_errors(self, task: Task) -> tuple[Array, pd.DataFrame]:
+    def _forecast_and_errors(self, task: Task, levels: Sequence[float]) -> tuple[Array, pd.DataFrame]:
         """Return the blend's own forecast, and the stored errors followed by those made since."""
         line = task.timeline
         # A trend has no readings to be judged by until weeks later.
         since = task.origin if self.spec.settings.trend_target else line.row(self.trained_until)
         earlier = rolling_tasks(line, since, task.origin)
-        *replayed, latest = self.blend.predict([*earlier, task], BAND)
+        *replayed, latest = self.blend.predict([*earlier, task], levels)
         errors = (
-            pd.concat([self.errors, rolling_residuals(earlier, replayed, line.measured)])
+            pd.concat(
+                [
+                    self.errors,
+                    rolling_residuals(earlier, [band_of(each, levels) for each in replayed], line.measured),
+                ]
+            )
             if earlier
             else self.errors
         )
         return latest, errors.loc[: line.index[task.origin] - self.spec.step]
 
-    def _with_fixed_shares(self, tasks: list[Task], forecasts: list[Array]) -> list[Array]:
+    def _with_fixed_shares(
+        self, tasks: list[Task], forecasts: list[Array], levels: Sequence[float]
+    ) -> list[Array]:
         if not (share := self.pretrained_share):
             return forecasts
         return [
             np.where(np.isfinite(other), (1 - share) * own + share * other, own)
-            for own, other in zip(forecasts, self.fixed.predict(tasks, BAND), strict=True)
+            for own, other in zip(forecasts, self.fixed.predict(tasks, levels), strict=True)
         ]
 
-    def _notes(self, silence: pd.Timedelta) -> list[str]:
-        target, notes = self.spec.target, []
+    def _notes(self, request: Request) -> list[str]:
+        target, silence, notes = self.spec.target, request.silence, []
         if self.trained_days < COLD_START_DAYS:
             notes.append(
                 f"Cold start: the forecast of {target} rests on {self.trained_days:.0f} days of history. "
@@ -164,5 +205,11 @@ class Forecaster(FittedModel):
             notes.append(
                 f"{target} has had no usable reading for {span}, "
                 "so its forecast follows the earlier pattern, with a wider band."
+            )
+        if request.idle and request.idle.chance.min(where=request.idle.chance > 0, initial=1) < 1:
+            cause = "as under snow" if self.spec.solar else "as in an absence or a shutdown"
+            notes.append(
+                f"{target} has been idle, {cause}. The forecast gives that a "
+                f"{request.idle.chance[0]:.0%} chance of going on, and does not learn from it."
             )
         return notes

@@ -1,29 +1,33 @@
 """Error measures, in the target's own unit unless named otherwise. What is undefined is NaN."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
 from gridcast.forecast.arrays import Array
-from gridcast.forecast.quantiles import BAND, pinball_loss
+from gridcast.forecast.quantiles import BAND, column_names, pinball_loss
 
 FOLDS = 5
 
 
-def pinball_losses(quantiles: pd.DataFrame, actual: Array) -> Array:
-    """Return each row's pinball loss, averaged over q10, q50 and q90."""
-    errors = actual[:, None] - quantiles[["q10", "q50", "q90"]].to_numpy()
-    return np.asarray(pinball_loss(errors, BAND).mean(axis=1))
+def pinball_losses(quantiles: pd.DataFrame, actual: Array, levels: Sequence[float] = BAND) -> Array:
+    """Return each row's pinball loss, averaged over the levels."""
+    errors = actual[:, None] - quantiles[column_names(levels)].to_numpy()
+    return np.asarray(pinball_loss(errors, levels).mean(axis=1))
 
 
-def measure(quantiles: pd.DataFrame, actual: Array, naive: Array, training_peak: float) -> dict[str, float]:
+def measure(
+    quantiles: pd.DataFrame, actual: Array, naive: Array, training_peak: float, levels: Sequence[float] = BAND
+) -> dict[str, float]:
     """Score the rows that have an actual value. `naive` is the seasonal naive forecast of the same rows."""
     seen = np.isfinite(actual)
     if not seen.any():
-        return dict.fromkeys(measure(quantiles, naive, naive, training_peak), np.nan) | {"steps": 0}
+        return dict.fromkeys(measure(quantiles, naive, naive, training_peak, levels), np.nan) | {"steps": 0}
     quantiles, y, naive = quantiles[seen], actual[seen], naive[seen]
     predicted = quantiles["q50"].to_numpy()
     error, mean = predicted - y, y.mean()
-    mae, mse, pinball = np.abs(error).mean(), (error**2).mean(), pinball_losses(quantiles, y).mean()
+    mae, mse, pinball = np.abs(error).mean(), (error**2).mean(), pinball_losses(quantiles, y, levels).mean()
     sizeable = (np.abs(y) >= 0.01 * training_peak) & (y != 0)
     mape = 100 * _over(np.abs(error[sizeable] / y[sizeable]).sum(), sizeable.sum())
     r2 = 1 - _over(mse, y.var())
@@ -48,6 +52,7 @@ def measure(quantiles: pd.DataFrame, actual: Array, naive: Array, training_peak:
         "coverage": ((y >= quantiles["q10"]) & (y <= quantiles["q90"])).mean(),
         "skill": 1 - _over(mae, np.abs(naive - y).mean()),
     }
+    scores |= {f"above_{name}": (y > quantiles[name]).mean() for name in column_names(levels)}
     return {name: float(value) for name, value in scores.items()}
 
 

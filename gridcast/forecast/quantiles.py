@@ -10,6 +10,15 @@ BAND = (0.1, 0.5, 0.9)
 """The levels that networks and trees learn, and that calibration and scenarios work with."""
 
 
+def with_band(levels: Sequence[float]) -> tuple[float, ...]:
+    return tuple(sorted({*levels, *BAND}))
+
+
+def band_of(quantiles: Array, levels: Sequence[float]) -> Array:
+    """Pick the band's three from quantiles [..., level]."""
+    return quantiles[..., [levels.index(level) for level in BAND]]
+
+
 def column_names(levels: Sequence[float]) -> list[str]:
     """Name 0.05 `q5` and 0.975 `q97.5`."""
     return [f"q{100 * level:g}" for level in levels]
@@ -20,12 +29,14 @@ def pinball_loss(errors: Array, levels: Sequence[float]) -> Array:
     return np.asarray(errors * (np.array(levels) - (errors < 0)))
 
 
-def typical_scores(levels: Sequence[float]) -> Array:
+def typical_scores(levels: Sequence[float] | Array) -> Array:
     """Return Student's t quantiles for 4 degrees of freedom (Shaw, 2006), with 1 at the band's upper edge."""
-    level = np.array([*levels, BAND[-1]])
-    root = np.sqrt(4 * level * (1 - level))
-    t = np.sign(level - 0.5) * np.sqrt((np.cos(np.arccos(root) / 3) / root - 1).clip(0))
-    return np.asarray(t[:-1] / t[-1])
+
+    def student(level: Array) -> Array:
+        root = np.sqrt(4 * level * (1 - level))
+        return np.asarray(np.sign(level - 0.5) * np.sqrt((np.cos(np.arccos(root) / 3) / root - 1).clip(0)))
+
+    return student(np.asarray(levels)) / student(np.array(BAND[-1]))
 
 
 def from_scores(band: Array, scores: Array) -> Array:

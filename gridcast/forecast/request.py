@@ -9,14 +9,17 @@ import pandas as pd
 
 from gridcast.forecast import arguments
 from gridcast.forecast.arrays import Rows
-from gridcast.forecast.features.spec import WEATHER, FeatureSpec
+from gridcast.forecast.features.spec import LOOK_BACK, WEATHER, FeatureSpec
 from gridcast.forecast.features.task import Task
 from gridcast.forecast.features.timeline import SeriesTimeline
+from gridcast.forecast.features.unusual import idle_days, uncurtailed
+from gridcast.forecast.postprocess.idle import IdleRegime
 from gridcast.forecast.storage import FittedModel
 from gridcast_core.days import DAY, HOUR
 from gridcast_core.errors import UserError
 
-FURTHEST = 8 * DAY
+FURTHEST, FURTHEST_WITHOUT_INPUTS = 36 * DAY, 8 * DAY
+"""To the end of the 35th day after the issue, and of the seventh."""
 
 
 @dataclass(frozen=True)
@@ -27,9 +30,18 @@ class Request:
     """The steps that were asked for."""
     silence: pd.Timedelta
     """How long before them the readings stop."""
+    idle: IdleRegime | None
+    """The task's timeline has gaps in place of idle days. This is how the site may go on, if it is idle."""
 
     @classmethod
-    def of(cls, model: FittedModel, past: pd.DataFrame | pd.Series, ahead: arguments.Horizon) -> Self:
+    def of(
+        cls,
+        model: FittedModel,
+        past: pd.DataFrame | pd.Series,
+        ahead: arguments.Horizon,
+        as_read: bool = False,
+    ) -> Self:
+        """With `as_read`, idle days stay in the timeline."""
         spec, step = model.spec, model.spec.step
         past = arguments.as_table(past, "past", spec.target, step)
         ahead = arguments.as_ahead(ahead, past, step, FURTHEST)
@@ -37,13 +49,23 @@ class Request:
         first, last = (time.tz_convert(model.trained_until.tz) for time in ahead.index[[0, -1]])
         start = first - model.look_back // step * step
         past = arguments.as_numbers(past.loc[start : first - step], spec.categories, [spec.target, *declared])
+        past = uncurtailed(past) if spec.target == "pv_kw" else past
         known = arguments.as_numbers(ahead[declared], spec.categories, declared)
         line = SeriesTimeline(spec, [past, known], start, max(last + step, first + DAY))
         row = line.row(first)
         seen = np.flatnonzero(np.isfinite(line.measured[:row]))
         silence = step * int(row - 1 - seen[-1] if len(seen) else row)
         late = min(silence, spec.settings.horizon_hours / 2 * HOUR) // step
-        return cls(Task(line, row - late, late + len(ahead)), pd.DatetimeIndex(ahead.index), silence)
+        idle = None
+        if not as_read:
+            days = idle_days(line, row)
+            idle = IdleRegime.at(line, row + np.arange(len(ahead)), days)
+            # Older ones no longer weigh on the usual day, and last year's break foretells this year's.
+            hidden = (days.past | days.closed) & (
+                np.arange(len(days.past)) > line.table.days - LOOK_BACK.days
+            )
+            line = line.without_days(hidden) if hidden.any() else line
+        return cls(Task(line, row - late, late + len(ahead)), pd.DatetimeIndex(ahead.index), silence, idle)
 
     @property
     def rows(self) -> Rows:
@@ -62,7 +84,12 @@ def _check(spec: FeatureSpec, past: pd.DataFrame, ahead: pd.DataFrame) -> list[s
             warnings.warn(f"{lack} The usual weather is assumed.", stacklevel=5)
     arguments.require_known_categories(ahead, spec.categories)
     hours, asked = spec.settings.horizon_hours, len(ahead) * spec.step
-    if asked > (FURTHEST if hours >= 24 else spec.horizon * spec.patch * spec.step):
-        advice = "Choose a nearer day." if hours >= 24 else f"Raise forecast.horizon_hours from {hours:g}."
+    if hours < 24:
+        reach, advice = spec.horizon * spec.patch * spec.step, f"Raise forecast.horizon_hours from {hours:g}."
+    elif spec.drivers:
+        reach, advice = FURTHEST, "Choose a nearer day."
+    else:
+        reach, advice = FURTHEST_WITHOUT_INPUTS, "Choose a nearer day, or train it with known-ahead columns."
+    if asked > reach:
         raise UserError(f"{asked / HOUR:g} hours ahead is beyond this model's reach. {advice}")
     return [name for name in declared if name in ahead]

@@ -23,10 +23,22 @@ def _weekday(typed: Any) -> Any:
     return typed.strip().lower()[:3] if isinstance(typed, str) else typed
 
 
+def _numbers(typed: Any) -> Any:
+    """Take "0.05,0.5" and an array like a list."""
+    return typed.split(",") if isinstance(typed, str) else getattr(typed, "tolist", lambda: typed)()
+
+
+def _in_rising_order(levels: tuple[float, ...]) -> tuple[float, ...]:
+    if not 0 < len(levels) < 1000 or not all(0.001 <= level <= 0.999 for level in levels):
+        raise ValueError("give levels from 0.001 to 0.999, such as 0.05 for the 5% quantile.")
+    return tuple(sorted({round(level, 6) for level in levels}))
+
+
+Levels = Annotated[tuple[float, ...], OneOrMore, BeforeValidator(_numbers), AfterValidator(_in_rising_order)]
 NetworkName = Literal[
     "rbagcn", "rbagcn_no_edges", "dtcn", "hedam", "rnn", "lstm", "gru", "ann", "ga_dnn", "abmo_ann"
 ]
-MemberName = Literal[NetworkName, "lightgbm", "seasonal_naive", "persistence"]
+MemberName = Literal[NetworkName, "lightgbm", "qrnn", "seasonal_naive", "persistence"]
 ModelName = Literal["blend", "blend_chronos2", "chronos2", MemberName]
 Weekday = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
 
@@ -126,7 +138,7 @@ class ModelSettings(NetworkSettings):
     """How one target is modelled."""
 
     model: Annotated[ModelName, AnyCase] = "blend"
-    """`blend`, `blend_chronos2`, `chronos2`, a network, `lightgbm`, `seasonal_naive` or `persistence`."""
+    """`blend`, `blend_chronos2`, `chronos2`, a network, `lightgbm`, `qrnn` or a naive one."""
     members: Annotated[tuple[Annotated[MemberName, AnyCase], ...] | None, OneOrMore] = Field(
         None, min_length=1, max_length=32
     )
@@ -183,6 +195,8 @@ class ForecastSettings(ModelSettings):
     """Where trained models are saved."""
     stale_days: float = Field(14, gt=0)
     """A saved model is retrained once its data ends this long before the issue time."""
+    quantiles: Levels = (0.1, 0.5, 0.9)
+    """The quantiles to forecast. Commands also write q10, q50 and q90, on which plans and reports rest."""
     days_off: Annotated[tuple[Annotated[Weekday, BeforeValidator(_weekday)], ...] | None, OneOrMore] = None
     """The weekdays on which the site rests. By default the country's weekend."""
     closures: Annotated[tuple[Closure, ...], OneOrMore] = ()

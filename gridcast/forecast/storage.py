@@ -21,7 +21,7 @@ from gridcast.forecast.settings import MemberName
 from gridcast_core.errors import UserError
 from gridcast_core.files import csv_text, json_text
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
 _SPEC = TypeAdapter(FeatureSpec)
 
@@ -48,6 +48,8 @@ class FittedModel:
     """The `rolling_residuals` of its last weeks, from before it learnt the validation period."""
     weather_spreads: dict[str, float]
     """How far the forecast moves, in spreads, for want of each known-ahead column."""
+    weather_error_shares: dict[str, float]
+    """A weather forecast's typical error, as a share of the error of having none. Version 1 assumed none."""
     last_readings: pd.Series
     """The readings that it learnt from, by which to tell that a history is still the same."""
     input_means: pd.DataFrame
@@ -79,6 +81,7 @@ class _Description(BaseModel):
     nodes: tuple[str, ...]
     members: list[_MemberEntry]
     weather_spreads: dict[str, Annotated[FiniteFloat, Field(ge=0)]]
+    weather_error_shares: dict[str, Annotated[float, Field(ge=0, le=1)]] = {}
     weights_sha256: str
     spec: FeatureSpec = Field(alias="design")
 
@@ -117,6 +120,7 @@ def model_files(forecaster: FittedModel) -> dict[str, str | bytes]:
             for member, weight in zip(blend.members, blend.weights, strict=True)
         ],
         "weather_spreads": forecaster.weather_spreads,
+        "weather_error_shares": forecaster.weather_error_shares,
         "weights_sha256": hashlib.sha256(weights).hexdigest(),
         "design": _SPEC.dump_python(forecaster.spec, mode="json", exclude={"settings": {"folder"}}),
     }
@@ -169,6 +173,7 @@ def _restore(kind: type[Fitted], description: _Description, tensors: dict[str, T
         validation_start=pd.Timestamp(description.validation_start).tz_convert(zone),
         errors=table("errors"),
         weather_spreads=description.weather_spreads,
+        weather_error_shares=description.weather_error_shares,
         last_readings=table("last_readings")["value"],
         input_means=table("input_means").tz_convert("UTC"),
     )

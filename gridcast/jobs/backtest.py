@@ -9,10 +9,15 @@ from math import inf
 import numpy as np
 import pandas as pd
 
+from gridcast.forecast.arguments import as_levels
 from gridcast.forecast.features.trend import trend_of
-from gridcast.forecast.forecaster import QUANTILES
+from gridcast.forecast.features.unusual import uncurtailed
 from gridcast.forecast.metrics import measure
-from gridcast.forecast.settings import NAIVE_MODELS, ForecastSettings
+from gridcast.forecast.models.base import Model
+from gridcast.forecast.own_model import name_of, own_forecast
+from gridcast.forecast.quantiles import column_names, with_band
+from gridcast.forecast.request import Request
+from gridcast.forecast.settings import MODELS, NAIVE_MODELS, ForecastSettings
 from gridcast.inputs import Inputs, load_inputs
 from gridcast.results.backtest import Backtest
 from gridcast.runtime.model_store import ModelStore
@@ -40,56 +45,82 @@ def backtest(
     target: str,
     start: str | date,
     days: int,
-    models: str | Sequence[str] = (),
+    models: str | Model | Sequence[str | Model] = (),
     issue_time: str = "00:00",
     retrain_days: int | None = None,
     horizon_hours: float | None = None,
     history: pd.DataFrame | None = None,
+    quantiles: Sequence[float] | str | None = None,
+    future: pd.DataFrame | None = None,
 ) -> Backtest:
     """Fit each model before the first issue time, then forecast `days` local days from `start`.
 
     Each day is forecast at its midnight or, with another `issue_time`, at that time on the day before.
     With `horizon_hours`, forecasts of that length follow one another instead, at least one a day.
     `retrain_days` trains afresh that often. Saved models are neither read nor changed.
+
+    `models` are names, or objects of your own that are a `Model`. Such an object's `fit(past)`, if it has
+    one, is called whenever the others are trained. The pinball loss is over `quantiles`.
     """
-    inputs, target = load_inputs(site, history), column_name(target)
+    inputs, target = load_inputs(site, history, future), column_name(target)
     own = site.forecast.for_target(target)
     if horizon_hours is not None:
         own = own.changed("backtest", horizon_hours=horizon_hours)
-    names = [name for given in ([models] if isinstance(models, str) else models) for name in given.split(",")]
-    contenders = {
-        each.model: each for each in (own.changed("backtest", model=name) for name in names or [own.model])
-    }
+    own = own.changed(quantiles=as_levels(quantiles, own))
+    contenders = _contenders(models, own)
     windows, notes = _windows(inputs, parse_day(start, site.timezone), days, issue_time, horizon_hours)
     tables: dict[str, pd.DataFrame] = {}
     seconds = {}
-    for name, settings in contenders.items():
+    for name, (settings, given) in contenders.items():
         began = time.process_time()
-        tables[name], remarks = _replay(inputs, target, settings, windows, retrain_days)
+        tables[name], remarks = _replay(inputs, target, settings, given, windows, retrain_days)
         seconds[name] = time.process_time() - began
         notes += remarks
-    by_model, metrics, faults = _score(inputs, target, own.trend_target, tables, windows)
+    by_model, metrics, faults = _score(inputs, target, own, tables, windows)
     if own.trend_target:
         notes.append("These scores are of the smooth MSTL trend, and say nothing of the readings.")
     metrics["cpu_s"] = pd.Series(seconds)
     return Backtest(site, target, by_model, metrics, list(dict.fromkeys([*notes, *faults])))
 
 
+def _contenders(
+    models: str | Model | Sequence[str | Model], settings: ForecastSettings
+) -> dict[str, tuple[ForecastSettings, Model | None]]:
+    contenders: dict[str, tuple[ForecastSettings, Model | None]] = {}
+    for given in (models or [settings.model]) if isinstance(models, list | tuple) else [models]:
+        if isinstance(given, str):
+            named = [settings.changed("backtest", model=name) for name in given.split(",")]
+            contenders |= {each.model: (each, None) for each in named}
+            continue
+        name = name_of(given)
+        name += f"_{len(contenders) + 1}" * (name in (*contenders, *MODELS))
+        # A model that learns nothing lays out the tasks, with every sensor in them.
+        contenders[name] = settings.changed(model="persistence", max_sensors=64), given
+    return contenders
+
+
 def _score(
-    inputs: Inputs, target: str, trend: bool, tables: dict[str, pd.DataFrame], windows: Sequence[Window]
+    inputs: Inputs,
+    target: str,
+    settings: ForecastSettings,
+    tables: dict[str, pd.DataFrame],
+    windows: Sequence[Window],
 ) -> tuple[dict[str, pd.DataFrame], pd.DataFrame, list[str]]:
     """Add the naive forecasts and score them all. Faulty readings are left out, and listed."""
-    first = next(iter(tables.values()))
+    first, names = next(iter(tables.values())), column_names(with_band(settings.quantiles))
     references = [name for name in NAIVE_MODELS if name not in tables]
-    tables = tables | {name: first.assign(**dict.fromkeys(QUANTILES, first[name])) for name in references}
+    tables = tables | {name: first.assign(**dict.fromkeys(names, first[name])) for name in references}
     clean, findings = inputs.screened(windows[-1].end)
+    clean = uncurtailed(clean)
     tested = clean[target].loc[windows[0].first :]
-    actual = (trend_of(tested) if trend else tested).reindex(first.index).to_numpy()
+    actual = (trend_of(tested) if settings.trend_target else tested).reindex(first.index).to_numpy()
     peak = float(clean[target].loc[: windows[0].issued_at - inputs.step].abs().max())
     naive = first["seasonal_naive"].to_numpy()
-    metrics = pd.DataFrame({name: measure(table, actual, naive, peak) for name, table in tables.items()}).T
-    metrics.loc[references, "coverage"] = np.nan  # they have no band
-    columns = [*QUANTILES, "actual", "issued_at", "lead_hours"]
+    metrics = pd.DataFrame(
+        {name: measure(table, actual, naive, peak, settings.quantiles) for name, table in tables.items()}
+    ).T
+    metrics.loc[references, ["coverage", *metrics.filter(like="above_")]] = np.nan  # they have no band
+    columns = [*names, "actual", "issued_at", "lead_hours"]
     faults = [f for f in findings if f.column == target and f.end > windows[0].first and f.kind != "stale"]
     return (
         {name: table.assign(actual=actual)[columns] for name, table in tables.items()},
@@ -102,23 +133,31 @@ def _replay(
     inputs: Inputs,
     target: str,
     settings: ForecastSettings,
+    given: Model | None,
     windows: Sequence[Window],
     retrain_days: int | None,
 ) -> tuple[pd.DataFrame, list[str]]:
     store = ModelStore(
         inputs, stale_days=retrain_days or inf, growth=ModelStore.growth if retrain_days else inf
     )
-    tables, notes = [], []
-    for window in track(windows, f"Forecasting with {settings.model}"):
+    tables, notes, model = [], [], None
+    for window in track(windows, f"Forecasting with {name_of(given) if given else settings.model}"):
         issued_at, known = window.issued_at, inputs.known_at(window.issued_at, window.end)
-        model = store.model(target, known, settings)
-        prediction = model.forecast(known.past, known.ahead)
-        table = prediction.quantiles.join(model.naive(known.past, known.ahead)).loc[window.first :]
+        earlier, model = model, store.model(target, known, settings)
+        if given is None:
+            prediction = model.forecast(known.past, known.ahead, weather=known.weather)
+            table = prediction.quantiles
+            notes += prediction.notes if window is windows[0] else []
+        else:
+            if model is not earlier and hasattr(given, "fit"):
+                given.fit(inputs.before(issued_at))
+            request = Request.of(model, known.past, known.ahead, as_read=True)
+            table = own_forecast(given, request, with_band(settings.quantiles))
+        table = table.join(model.naive(known.past, known.ahead)).loc[window.first :]
         tables.append(
             table.assign(issued_at=issued_at, lead_hours=(pd.DatetimeIndex(table.index) - issued_at) / HOUR)
         )
         notes += known.notes if model.spec.drivers else []
-        notes += prediction.notes if window is windows[0] else []
     return pd.concat(tables), notes
 
 

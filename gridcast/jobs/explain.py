@@ -40,7 +40,7 @@ def explain(
     model = ModelStore(inputs, site.forecast.folder).saved(target, known, past) or fit_target(
         site, inputs, past, target
     )
-    prediction = model.forecast(known.past, known.ahead)
+    prediction = model.forecast(known.past, known.ahead, site.forecast.quantiles, known.weather)
     notes = [*prediction.notes, *known.notes]
     if model.pretrained_share:
         notes.append("The parts explain the site's own models. Chronos-2's share counts as a correction.")

@@ -5,6 +5,7 @@ from datetime import date, datetime
 
 import pandas as pd
 
+from gridcast.forecast.arguments import as_levels
 from gridcast.inputs import Known, load_inputs
 from gridcast.runtime.model_store import ModelStore
 from gridcast.runtime.models import SiteForecaster, fit_target
@@ -39,9 +40,14 @@ def forecast_day(
     issued_at: str | datetime | None = None,
     history: pd.DataFrame | None = None,
     future: pd.DataFrame | None = None,
+    quantiles: Sequence[float] | str | None = None,
 ) -> SiteForecast:
-    """Forecast every flow from the issue time to the end of `day`, training first where needed."""
-    inputs = load_inputs(site, history, future)
+    """Forecast every flow from the issue time to the end of `day`, training first where needed.
+
+    `quantiles` replaces `forecast.quantiles`.
+    """
+    settings = site.forecast.model_copy(update={"quantiles": as_levels(quantiles, site.forecast)})
+    inputs = load_inputs(site.model_copy(update={"forecast": settings}), history, future)
     start, end = issue_window(site.timezone, inputs.step, day, issued_at)
     inputs.require_recent(start)
     known = inputs.known_at(start, end)

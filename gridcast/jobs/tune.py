@@ -66,7 +66,7 @@ def tune(
     start, days = _test_period(inputs, target, test_start, test_days)
     loss = validation_loss(inputs, target, model, start, stop_early)
     space = space_for(loss.settings, space or ("nas" if tl_dss else None))
-    samples = loss.samples(loss.settings)
+    data = loss.data(loss.settings)
     trials = DEFAULT_TRIALS if trials is None and minutes is None else trials
     with _workers(workers, cluster, population) as executor:
         options: dict[str, Any] = {"optimizer": optimizer, "seed": seed, "population": population}
@@ -92,7 +92,7 @@ def tune(
         else:
             test = start, start + timedelta(days - 1)
             notes += [WORSE] if scores["pinball"].diff().iloc[-1] > 0 else []
-    validation = samples.validation_start.date(), samples.readings.index[-1].date()
+    validation = data.validation_start.date(), data.readings.index[-1].date()
     if switched:
         was = site.forecast.for_target(target).model
         notes.append(f"best.toml replaces the site's {was} by {network}. Only the test compares those two.")
@@ -123,7 +123,7 @@ def compare_optimizers(
     inputs = load_inputs(site, history)
     loss = validation_loss(inputs, target, model, _test_period(inputs, target, test_start, None)[0])
     space = space_for(loss.settings, space)
-    loss.samples(loss.settings)  # Unusable data is one clear error here, not a failure of every trial.
+    loss.data(loss.settings)  # Unusable data is one clear error here, not a failure of every trial.
     subject = f"{site.name}: validation pinball loss of {loss.settings.model} on {target}, in % of its level"
     with _workers(workers, cluster, population) as executor:
         options = search_options(loss, space) | {

@@ -4,12 +4,12 @@ import pandas as pd
 import plotly.graph_objects as go
 from markupsafe import Markup
 
-from gridcast.report.charts import BLUE, GREY, INK, add_band, chart, local_clock
+from gridcast.report.charts import GREY, chart
+from gridcast.report.forecasts import forecast_figure
 from gridcast.report.labels import label, unit
 from gridcast.report.page import render
 
 WORST_DAYS = 3
-MOST_POINTS = 3000
 
 
 def backtest_page(
@@ -48,20 +48,7 @@ def backtest_page(
 
 
 def forecast_chart(table: pd.DataFrame, units: str, height: int) -> Markup:
-    """Draw q50 in its band, against the `actual` column. A long period is averaged down."""
-    values = table[["q10", "q50", "q90", "actual"]]
-    if len(values) > MOST_POINTS:
-        span = (values.index[-1] - values.index[0]) / MOST_POINTS
-        values = values.resample(span.ceil("h")).mean()
-    figure, clock, values = go.Figure(), local_clock(values.index), values.round(3)
-    add_band(figure, clock, values["q10"], values["q90"], BLUE, "Forecast")
-    line = {"x": clock, "mode": "lines"}
-    figure.add_scatter(
-        y=values["q50"], name="Forecast", legendgroup="Forecast", line={"color": BLUE, "width": 1.5}, **line
-    )
-    if values["actual"].notna().any():
-        figure.add_scatter(y=values["actual"], name="Measured", line={"color": INK, "width": 1}, **line)
-    return chart(figure.update_layout(yaxis_title=units, hovermode="x unified"), height)
+    return chart(forecast_figure({"Forecast": table}, units), height)
 
 
 def _by_lead(by_model: dict[str, pd.DataFrame], units: str) -> Markup:

@@ -39,11 +39,15 @@ def chart(figure: go.Figure, height: int = 280) -> Markup:
 
     Plotly reads tags in its labels. Trace names are escaped here; pass other user text through `plain`.
     """
-    figure = go.Figure(figure).update_layout(template=go.layout.Template(layout=_LOOK))
-    figure.for_each_trace(lambda trace: trace.update(name=plain(trace.name)) if trace.name else None)
     return Markup('<div class="chart" style="height:{}px" data-figure="{}"></div>').format(
-        height, figure.to_json()
+        height, styled(figure).to_json()
     )
+
+
+def styled(figure: go.Figure) -> go.Figure:
+    """Return a copy in the shared look, with its traces' names as plain text."""
+    figure = go.Figure(figure).update_layout(template=go.layout.Template(layout=_LOOK))
+    return figure.for_each_trace(lambda trace: trace.update(name=plain(trace.name)) if trace.name else None)
 
 
 def plain(text: str) -> str:

@@ -17,7 +17,7 @@ from gridcast.site import FLOWS
 from gridcast_core.days import DAY
 from gridcast_core.errors import UserError
 
-UNLEARNT = {"folder", "stale_days", "device"}
+UNLEARNT = {"folder", "stale_days", "device", "quantiles"}
 """Settings whose change is no reason to train again."""
 
 

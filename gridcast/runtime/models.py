@@ -10,6 +10,7 @@ from gridcast.forecast.fitting import fit
 from gridcast.forecast.forecaster import Forecaster
 from gridcast.forecast.place import Place
 from gridcast.forecast.postprocess.scenarios import Prediction, joint_scenarios
+from gridcast.forecast.quantiles import column_names, from_scores, typical_scores, with_band
 from gridcast.forecast.settings import ForecastSettings
 from gridcast.forecast.storage import model_files
 from gridcast.inputs import Inputs, Known
@@ -30,13 +31,13 @@ class SiteForecaster:
     """The array has too little history, so its output is worked out from its size and the weather."""
 
     def predict(self, known: Known) -> SiteForecast:
-        predictions = {name: model.forecast(known.past, known.ahead) for name, model in self.models.items()}
+        given = known.past, known.ahead, self.site.forecast.quantiles, known.weather
+        predictions = {name: model.forecast(*given) for name, model in self.models.items()}
         if self.modelled_pv:
             predictions["pv_kw"] = self._pv_from_size(known)
-        lowest = {"pv_kw": 0.0} | {name: model.spec.lowest for name, model in self.models.items()}
         return SiteForecast(
             {name: prediction.quantiles for name, prediction in predictions.items()},
-            joint_scenarios(predictions, lowest, max(1, self.site.planning.scenarios)),
+            joint_scenarios(predictions, max(1, self.site.planning.scenarios)),
             [*self.notes, *(note for prediction in predictions.values() for note in prediction.notes)],
         )
 
@@ -48,15 +49,18 @@ class SiteForecaster:
         site, array = self.site, self.site.pv
         assert site.latitude is not None and site.longitude is not None and array.size_kwp
         facing = array.azimuth_deg if array.azimuth_deg is not None else 180 * (site.latitude >= 0)
-        quantiles = pv_from_weather(
+        band = pv_from_weather(
             known.ahead, site.latitude, site.longitude, array.size_kwp, array.tilt_deg, facing
         )
+        levels = with_band(site.forecast.quantiles)
+        values = from_scores(band.to_numpy(), typical_scores(levels)).clip(0, array.size_kwp)
+        quantiles = pd.DataFrame(values, band.index, column_names(levels))
         # With no errors of its own to borrow, each earlier day stands for one place in the band.
         step = self.models["load_kw"].spec.step
         times = pd.date_range(end=known.ahead.index[-1], freq=step, periods=170 * DAY // step)
         places = 2.5 * ((times.day_of_year.to_numpy() * 0.618) % 1 - 0.5)
         note = f"PV has too little history to learn from, so it is modelled from its {array.size_kwp:g} kWp."
-        return Prediction(quantiles, pd.Series(places, times), [note])
+        return Prediction(quantiles, pd.Series(places, times), [note], highest=array.size_kwp)
 
 
 def place_of(site: Site) -> Place:

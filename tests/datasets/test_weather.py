@@ -115,10 +115,17 @@ def test_quarter_hours_follow_the_sun_and_keep_the_hours_mean(service):
     assert (np.diff(ghi) > 0).all()
 
 
-@pytest.mark.parametrize(("hours_before", "suffix"), [(12, "day2"), (0, "day2"), (36, "day3"), (-12, "day1")])
-def test_an_archived_forecast_is_older_than_the_issue_time(service, hours_before, suffix):
-    service.open().archived(JUNE[max(0, -hours_before) :], JUNE[0] - hours_before * HOUR)
-    assert all(name.endswith(f"_previous_{suffix}") for name in service.queries[0]["hourly"].split(","))
+@pytest.mark.parametrize(
+    ("hours_before", "ages"), [(12, [1] * 6 + [2] * 18), (0, [1] * 18 + [2] * 6), (36, [2] * 6 + [3] * 18)]
+)
+def test_each_step_has_the_newest_forecast_published_by_the_issue_time(service, hours_before, ages):
+    def tell_the_age(hourly):
+        name = next(name for name in hourly if name.startswith("temperature"))
+        hourly[name] = [int(name[-1])] * len(hourly["time"])
+
+    service.script = [tell_the_age] * 2
+    day = pd.date_range(JUNE[0], periods=24, freq="h")
+    assert service.open().archived(day, day[0] - hours_before * HOUR)["temp_c"].tolist() == ages
 
 
 def test_nulls_are_gaps_and_only_nulls_are_no_weather(service):

@@ -10,7 +10,7 @@ from tests.forecast.helpers import error_kw, split, trained
 
 
 def coverage(model, table, days):
-    forecasts = pd.concat(model.predict(*split(table, day)) for day in days)
+    forecasts = pd.concat(model.predict(*split(table, day), weather="observed") for day in days)
     return table["load_kw"].loc[forecasts.index].between(forecasts["q10"], forecasts["q90"]).mean()
 
 
@@ -48,7 +48,7 @@ def test_scenarios_keep_the_shape_of_errors_and_how_targets_go_together():
     predictions = {
         name: Prediction(band, sign * errors, []) for name, sign in (("load_kw", 1), ("pv_kw", -1))
     }
-    paths = joint_scenarios(predictions, {"load_kw": 0, "pv_kw": 0}, 20)
+    paths = joint_scenarios(predictions, 20)
     load = paths["load_kw"]
     assert load.shape == (20, 24)
     assert np.corrcoef(load[:, 0], load[:, 11])[0, 1] > 0.99
@@ -82,6 +82,9 @@ def test_measures_match_a_hand_calculation():
             "pinball_pct": 100 * 0.95 / 15,
             "coverage": 0.75,
             "skill": 0.7,
+            "above_q10": 0.75,
+            "above_q50": 0.25,
+            "above_q90": 0,
         }
     )
 

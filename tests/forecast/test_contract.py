@@ -68,4 +68,4 @@ def test_a_forecast_is_sound_and_the_same_after_saving(forecaster, tmp_path):
     assert error_kw(forecast, TABLE) < (60 if forecaster.spec.settings.model == "persistence" else 15)
     forecaster.save(tmp_path)
     assert_frame_equal(Forecaster.load(tmp_path).predict(TABLE, ahead), forecast, check_exact=True)
-    assert_frame_equal(forecaster.predict(past, ahead.iloc[:1]), forecast.iloc[:1], rtol=1e-4)
+    assert_frame_equal(forecaster.predict(past, ahead.iloc[:8]).iloc[:2], forecast.iloc[:2], rtol=1e-4)

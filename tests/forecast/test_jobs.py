@@ -174,3 +174,41 @@ def test_a_real_load_beats_last_week_by_a_wide_margin(data_folder):
     content = {"timezone": "Europe/Zurich", "country": "CH", "forecast": {"epochs": 3, "trees": 40}}
     site = Site.parse({**content, "data": {"history": data_folder / "sites/aew_aargau_b.csv.gz"}}, "test")
     assert backtest(site, "load_kw", "2019-05-20", 14).metrics.loc["blend", "skill"] > 0.2
+
+
+class Yesterday:
+    def __init__(self):
+        self.trained_until = []
+
+    def fit(self, past):
+        self.trained_until.append(str(past.index[-1]))
+
+    def predict(self, tasks, levels):
+        return [task.history.to_numpy()[-24:][: task.steps, None] + np.array(levels) for task in tasks]
+
+
+def test_a_users_own_model_is_backtested_as_it_is(office, tmp_path):
+    own = Yesterday()
+    result = backtest(
+        site_in(tmp_path), "load_kw", "2023-07-12", 4, [own, "ann"], retrain_days=2, history=office
+    )
+    assert list(result.metrics.index[:2]) == ["Yesterday", "ann"]
+    np.testing.assert_allclose(
+        result.forecasts["q90"], office["load_kw"].shift(24)[result.forecasts.index] + 0.9
+    )
+    assert own.trained_until == ["2023-07-11 23:00:00+02:00", "2023-07-13 23:00:00+02:00"]
+    own.predict = lambda tasks, levels: [np.zeros(3)]
+    for model, message in ((own, "24 rows and 3 columns"), (Yesterday, "is no model")):
+        with pytest.raises(UserError, match=message):
+            backtest(site_in(tmp_path), "load_kw", "2023-07-12", 1, model, history=office)
+
+
+def test_results_plot_and_show_themselves_in_a_notebook(office, tmp_path):
+    site, load = site_in(tmp_path).model_copy(update={"name": "<b>Office"}), office[["load_kw"]]
+    forecast = forecast_day(site, "2023-07-12", history=load)
+    tested = backtest(site, "load_kw", "2023-07-12", 1, history=load)
+    for result in (forecast, tested):
+        medians = next(trace.y for trace in result.plot().data if trace.name)
+        np.testing.assert_allclose(medians, forecast.quantiles["load_kw"]["q50"], atol=1e-3)
+    assert f"{forecast.table['load_kw_q50'].max():,.3f}" in forecast._repr_html_()
+    assert "&lt;b&gt;Office" in tested._repr_html_()

@@ -27,7 +27,7 @@ def loss(office):
 @pytest.mark.parametrize(("model", "activation"), [("lstm", None), ("gru", None), ("rnn", "elu")])
 def test_a_wider_heir_forecasts_what_its_donor_did_and_a_new_layer_repeats_its_input(loss, model, activation):
     settings = TINY.changed(model=model, activation=activation, learning_rate=0.1)
-    samples = loss.samples(settings)
+    samples = loss.data(settings).samples
     donor = build_network(samples, settings)
     train_network(donor, samples, settings)
     assert donor.head.weight.abs().max() > 0.01

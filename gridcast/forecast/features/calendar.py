@@ -20,6 +20,8 @@ class DayKinds:
     off: Flags
     holiday: Flags
     """Off although its weekday is a working one."""
+    closure: Flags
+    """Declared as shut."""
     bridge: Flags
     """A working day between a holiday and another day off."""
     year_end: Flags
@@ -38,6 +40,9 @@ def day_kinds(first: np.datetime64, count: int, place: Place, settings: Forecast
         tuple((closure.start, closure.end) for closure in settings.closures),
     )
     resting, shut = calendar.is_weekend(days), calendar.is_closed(days)
+    closure = np.zeros(len(days), bool)
+    for each in settings.closures:
+        closure |= (days >= np.datetime64(each.start)) & (days <= np.datetime64(each.end))
     weekday = dates.day_of_week.to_numpy(np.intp)
     off, holiday = resting | shut, shut & ~resting
     month_day = dates.month.to_numpy() * 100 + dates.day.to_numpy()
@@ -45,6 +50,7 @@ def day_kinds(first: np.datetime64, count: int, place: Place, settings: Forecast
         weekday=weekday[1:-1],
         off=off[1:-1],
         holiday=holiday[1:-1],
+        closure=closure[1:-1],
         bridge=~off[1:-1] & off[:-2] & off[2:] & (holiday[:-2] | holiday[2:]),
         year_end=(~off & ((month_day >= 1224) | (month_day <= 102)))[1:-1],
         after_off=off[:-2],

@@ -16,6 +16,7 @@ from gridcast.forecast.features.spec import FeatureSpec
 from gridcast.forecast.features.task import Task
 from gridcast.forecast.features.timeline import SeriesTimeline
 from gridcast.forecast.features.trend import trend_of
+from gridcast.forecast.features.unusual import idle_days, uncurtailed
 from gridcast.forecast.place import Place
 from gridcast.forecast.settings import ForecastSettings
 from gridcast_core.days import DAY, HOUR, step_of
@@ -59,7 +60,10 @@ class SplitSamples:
 
 
 class TrainingData:
-    """A regular history, split in time. Scales and sensors are fitted on the training period alone."""
+    """A regular history, split in time. Scales and sensors are fitted on the training period alone.
+
+    `readings` is all of it. `line` has gaps in place of idle days, unless too little would be left.
+    """
 
     def __init__(
         self,
@@ -73,18 +77,34 @@ class TrainingData:
         require_columns(past, [target])
         categories = categories_of(past, [name for name in known_ahead if name in past and name != target])
         known_ahead = [*known_ahead, *(f"{name}={text}" for name in categories for text in categories[name])]
-        readings = usable_history(as_numbers(past, categories, [target]), target, settings, fewest_days)
-        self.readings = readings
-        self.validation_start = _validation_start(readings[target], settings.validation_days)
-        held_out = readings.index >= self.validation_start
-        self.spec = FeatureSpec.fit(readings[~held_out], target, settings, place, known_ahead, categories)
-        self.trained_until: pd.Timestamp = readings.index[-1] + self.spec.step
-        end = readings.index[-1] + (settings.horizon_hours + 2) * HOUR
-        self.line = SeriesTimeline(self.spec, [readings], readings.index[0], end)
+        table = as_numbers(past, categories, [target])
+        self.readings = usable_history(
+            uncurtailed(table) if target == "pv_kw" else table, target, settings, fewest_days
+        )
+        self.trained_until: pd.Timestamp = self.readings.index[-1] + step_of(self.readings.index)
+        end = self.readings.index[-1] + (settings.horizon_hours + 2) * HOUR
+
+        def split(readings: pd.DataFrame) -> None:
+            self.validation_start = _validation_start(readings[target], settings.validation_days)
+            training = readings[readings.index < self.validation_start]
+            self.spec = FeatureSpec.fit(training, target, settings, place, known_ahead, categories)
+            self.line = SeriesTimeline(self.spec, [readings], readings.index[0], end)
+
+        split(self.readings)
+        ordinary = self._without_idle_days()
+        if (
+            fewest_days * DAY
+            <= ordinary.count() * self.spec.step
+            < self.readings[target].count() * self.spec.step
+        ):
+            split(self.readings.assign(**{target: ordinary}))
         self.labels: Array = self.line.measured
         """What is forecast at each row of `line`."""
         if settings.trend_target:
-            trends = [trend_of(period) for _, period in readings[target].groupby(held_out)]
+            trends = [
+                trend_of(period)
+                for _, period in self.readings[target].groupby(self.readings.index >= self.validation_start)
+            ]
             self.labels = pd.concat(trends).reindex(self.line.index).to_numpy()
 
     @cached_property
@@ -111,11 +131,15 @@ class TrainingData:
         held_out = origins[origins >= self.line.row(self.validation_start)]
         return [Task(self.line, row, self.spec.day_ahead * patch - row % patch) for row in held_out]
 
+    def _without_idle_days(self) -> pd.Series:
+        line, days = self.line, idle_days(self.line, self.line.row(self.trained_until))
+        return pd.Series(line.without_days(days.past | days.closed).measured, line.index)
+
     @cached_property
     def _origins(self) -> Rows:
         """Every local midnight after a run-in, and random other times so that any issue time is familiar."""
-        spec, times = self.spec, (self.readings.index[0], self.validation_start, self.readings.index[-1])
-        first, boundary, last = map(self.line.row, times)
+        spec, boundary = self.spec, self.line.row(self.validation_start)
+        first, last = np.flatnonzero(np.isfinite(self.line.measured))[[0, -1]]
         rows = np.arange(first + min(7 * DAY // spec.step, (boundary - first) // 4), last + 1)
         midnight = self.line.fine_table.slot[rows] == 0
         a_day, fewest = (0.5, 0) if spec.settings.trend_target else (96 / spec.settings.horizon_hours, 600)

@@ -1,12 +1,14 @@
 """A table of readings at the two resolutions that features need: its own step, and patches."""
 
 from collections.abc import Sequence
+from copy import copy
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from gridcast.forecast.arrays import Array, Rows
+from gridcast.forecast.arrays import Array, Flags, Rows
 from gridcast.forecast.features.calendar import DayKinds, day_kinds, event_columns
 from gridcast.forecast.features.imputation import impute
 from gridcast.forecast.features.profiles import DayTable, group_means, trailing_mean
@@ -32,13 +34,22 @@ class SeriesTimeline:
         self.fine: dict[str, Array] = {name: np.full(len(self.index), np.nan) for name in names}
         for table in filter(len, tables):
             first = (table.index[0] - start) // step
-            for name in table.columns.intersection(names):
-                self.fine[name][first : first + len(table)] = table[name].to_numpy()
+            for name, values in zip(table.columns, table.to_numpy().T, strict=True):
+                if name in self.fine:
+                    self.fine[name][first : first + len(table)] = values
         self.fine |= event_columns(self.index, step, spec.settings)
         self.measured = self.fine[spec.target]
         self.first_reading = int(np.isfinite(self.measured).argmax())
         if spec.donors:
             self.fine[spec.target] = impute(pd.Series(self.measured, self.index), spec.donors).to_numpy()
+
+    def without_days(self, days: Flags) -> Self:
+        """Return the timeline with gaps in the target on these days."""
+        hidden, other = days[self.fine_table.day.clip(max=len(days) - 1)], copy(self)
+        other.measured = np.where(hidden, np.nan, self.measured)
+        other.fine = self.fine | {self.spec.target: np.where(hidden, np.nan, self.fine[self.spec.target])}
+        vars(other).pop("coarse", None)
+        return other
 
     @cached_property
     def coarse(self) -> dict[str, Array]:

@@ -3,9 +3,10 @@
 A new model is a `Member` in a file here, a line in `_CLASSES` and a name in the settings.
 """
 
+from collections.abc import Iterable
 from pkgutil import resolve_name
 
-from gridcast.forecast.features.spec import FeatureSpec
+from gridcast.forecast.features.spec import WEATHER, FeatureSpec
 from gridcast.forecast.models.base import Member
 from gridcast.forecast.settings import NAIVE_MODELS, NETWORKS, ModelSettings
 from gridcast_core.names import GENERATION
@@ -14,10 +15,13 @@ _CLASSES = {
     **dict.fromkeys(NETWORKS, "network:NetworkModel"),
     **dict.fromkeys(NAIVE_MODELS, "on_nodes:Naive"),
     "lightgbm": "trees:Trees",
+    "qrnn": "qrnn:Qrnn",
     "chronos2": "chronos:Chronos2",
 }
 """Imported when used, since each brings a library that is slow to load."""
 BLEND = ("rbagcn", "ann", "lightgbm")
+BLEND_ON_RICH_WEATHER = ("qrnn", "lightgbm")
+"""For generation with more of a weather model's fields than irradiance, temperature and wind speed."""
 COLD_START_DAYS = 42
 CHRONOS2_SHARE, CHRONOS2_COLD_START_SHARE = 0.4, 0.6
 """Chosen on the development cases of benchmarks/forecast_accuracy.py."""
@@ -28,10 +32,14 @@ def member_class(name: str) -> type[Member]:
     return found
 
 
-def member_settings(settings: ModelSettings, target: str) -> list[ModelSettings]:
+def member_settings(
+    settings: ModelSettings, target: str, known_ahead: Iterable[str] = ()
+) -> list[ModelSettings]:
     """Return the settings of the members that are weighed and calibrated, each with a seed of its own."""
     # A site may have three kinds of generation, and second seeds would double the time to its first plan.
     blend = settings.members or (BLEND if target in GENERATION else (*BLEND, "rbagcn", "ann"))
+    if target in GENERATION and not settings.members and len(set(known_ahead) - set(WEATHER)) >= 2:
+        blend = BLEND_ON_RICH_WEATHER
     # A model with all of the fixed share still needs some errors to shape its scenarios.
     recipes = {"blend": blend, "blend_chronos2": blend, "chronos2": ("seasonal_naive",)}
     names = recipes.get(settings.model, (settings.model,))

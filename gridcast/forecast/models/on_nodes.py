@@ -20,6 +20,9 @@ from gridcast.forecast.models.base import Member, State
 from gridcast.forecast.quantiles import from_scores, typical_scores
 from gridcast.forecast.settings import ModelSettings
 
+LEAD_EXPONENT = 0.13
+"""Errors grow as this power of the lead, on the development sites of benchmarks/forecast_bands.py."""
+
 
 @dataclass
 class NodeModel(Member):
@@ -33,10 +36,10 @@ class NodeModel(Member):
 
     def predict(self, tasks: Sequence[Task], levels: Sequence[float]) -> list[Array]:
         bands = []
-        for _, alike in groupby(tasks, lambda task: (task.timeline, task.masked)):
+        for _, alike in groupby(tasks, lambda task: (task.timeline, task.masked, _is_far(task))):
             bands += self._bands(tuple(alike))
         scores = typical_scores(levels)
-        return [from_scores(band, scores) for band in bands]
+        return [from_scores(band, scores * _growth(task)) for task, band in zip(tasks, bands, strict=True)]
 
     def _bands(self, tasks: tuple[Task, ...]) -> list[Array]:
         samples, bands = _encoded(tasks, self.nodes), list[Array]()
@@ -73,7 +76,19 @@ def _patches(task: Task) -> int:
     return (task.origin % patch + task.steps - 1) // patch + 1
 
 
-@lru_cache(maxsize=1)  # a blend's members ask for the same samples in turn
+def _is_far(task: Task) -> bool:
+    """Samples that are encoded together share the longest horizon, so a very long one goes alone."""
+    return _patches(task) > 2 * task.timeline.spec.horizon
+
+
+def _growth(task: Task) -> Array:
+    """Return [step, 1]: how much a load's band grows beyond the leads that were trained."""
+    spec = task.timeline.spec
+    beyond = (np.arange(task.steps)[:, None] / (spec.horizon * spec.patch)).clip(1)
+    return np.asarray(beyond ** (LEAD_EXPONENT * spec.follows_calendar))
+
+
+@lru_cache(maxsize=2)  # a blend's members ask for the same samples in turn
 def _encoded(tasks: tuple[Task, ...], nodes: tuple[str, ...]) -> SampleBatch:
     origins, horizon = np.array([task.origin for task in tasks]), max(map(_patches, tasks))
     return encode(tasks[0].timeline, origins, horizon, masked=tasks[0].masked, only=nodes)[0]

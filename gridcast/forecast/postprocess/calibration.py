@@ -16,7 +16,7 @@ from gridcast.forecast.arrays import Array
 from gridcast.forecast.features.spec import FeatureSpec
 from gridcast.forecast.features.task import Task
 from gridcast.forecast.features.timeline import SeriesTimeline
-from gridcast.forecast.quantiles import to_scores
+from gridcast.forecast.quantiles import BAND, band_of, from_scores, to_scores
 from gridcast.forecast.settings import NAIVE_MODELS
 from gridcast_core.days import DAY
 
@@ -30,6 +30,8 @@ WIDEST = 3
 """Larger errors come from a change at the site, by which the model's own band has grown already."""
 LEARNT_SHARE = 0.4
 """How much of its bias on the validation period a model keeps after learning that period."""
+TAIL_PRIOR_DAYS, TAIL_STRETCH = 20, (0.3, 3)
+"""With this many days of errors, they count as much as the model's own tails, which they may scale so far."""
 NEIGHBOURS = np.exp(-np.abs(np.arange(24)[:, None] - np.arange(24)) / 1.5)
 """How much the errors of one hour of the day count towards another."""
 
@@ -40,6 +42,10 @@ class ConformalCorrection:
 
     shift: Array
     scale: Array
+    residuals: Array
+    """The errors after this correction. With their `weights`, they place the quantiles beyond the band."""
+    weights: Array
+    days: float
 
     @classmethod
     def from_errors(
@@ -47,13 +53,14 @@ class ConformalCorrection:
     ) -> Self:
         """Remove the recent bias, and size the band so that it would have held 80% of the readings."""
         if errors.empty:
-            return cls(np.zeros(24), np.full(24, PRIOR_SCALE))
+            return cls(np.zeros(24), np.full(24, PRIOR_SCALE), np.zeros(0), np.zeros(0), 0)
         times, error = pd.DatetimeIndex(errors.index), errors["error"].to_numpy(float)
         hour, days = times.hour.to_numpy(), len(errors) * (spec.step / DAY)
         trust = days / (days + PRIOR_DAYS)
-        weights = 0.5 ** ((times[-1] - times) / DAY / MEMORY_DAYS).to_numpy() + 1e-9
-        if spec.solar:  # judged by day, and not by its easy nights
-            weights = weights * (errors["width"].to_numpy() + 1e-9)
+        # A solar target is judged by day, and not by its easy nights.
+        daylight = errors["width"].to_numpy(float) + 1e-9 if spec.solar else np.ones(len(errors))
+        age_days = (times.values[-1] - times.values) / np.timedelta64(1, "D")
+        weights = (0.5 ** (age_days / MEMORY_DAYS) + 1e-9) * daylight
 
         def by_hour(values: Array) -> Array:
             total, weight = (NEIGHBOURS @ np.bincount(hour, each, 24) for each in (values * weights, weights))
@@ -67,14 +74,36 @@ class ConformalCorrection:
         bias = by_hour(error.clip(-0.7, 0.7) * np.where(times < trained_until, LEARNT_SHARE, 1))
         # A short horizon sees a bias in its inputs, and a naive forecast must stay what its name says.
         shifts = spec.settings.horizon_hours >= 24 and not naive
-        return cls(shifts * trust * bias * 0.5 ** ((now - times[-1]) / DAY / MEMORY_DAYS), scale)
+        shift = shifts * trust * bias * 0.5 ** ((now - times[-1]) / DAY / MEMORY_DAYS)
+        return cls(shift, scale, (error - shift[hour]) / scale[hour], daylight, days)
 
-    def apply(self, quantiles: Array, times: pd.DatetimeIndex) -> tuple[Array, Array]:
-        """Return the median [step, 1], and each quantile's distance from it [step, quantile]."""
-        shift, scale = self.shift[times.hour], self.scale[times.hour]
-        band = quantiles - quantiles[:, [1]]
-        median = quantiles[:, 1] + shift * np.where(shift < 0, -band[:, 0], band[:, 2])
-        return median[:, None], band * scale[:, None]
+    def apply(
+        self, quantiles: Array, levels: Sequence[float], times: pd.DatetimeIndex
+    ) -> tuple[Array, Array]:
+        """Return the band [step, 3], and each quantile's score [step, level] in it."""
+        shift, scale, band = (
+            self.shift[times.hour, None],
+            self.scale[times.hour, None],
+            band_of(quantiles, levels),
+        )
+        corrected = from_scores(band, shift) + (band - band[:, 1:2]) * scale
+        scores = to_scores(band, quantiles)
+        return corrected, self._with_tails(scores, np.array(levels), band[:, 2] - band[:, 0])
+
+    def _with_tails(self, scores: Array, levels: Array, width: Array) -> Array:
+        """Stretch the scores beyond the band, so that on average they lie where the recent errors did."""
+        outer = (levels < BAND[0]) | (levels > BAND[-1])
+        if not outer.any() or not len(self.residuals):
+            return scores
+        side = np.sign(levels[outer] - 0.5)
+        excess = (side * scores[:, outer] - 1).clip(0)
+        own = np.average(excess, axis=0, weights=width + 1e-9) + 1e-9
+        seen = (
+            side * np.quantile(self.residuals, levels[outer], weights=self.weights, method="inverted_cdf") - 1
+        )
+        trust = self.days / (self.days + TAIL_PRIOR_DAYS)
+        scores[:, outer] = side * (1 + excess * (trust * seen / own + 1 - trust).clip(*TAIL_STRETCH))
+        return np.sort(scores)
 
 
 def rolling_tasks(line: SeriesTimeline, first: int, last: int, days: int = RECENT_DAYS) -> list[Task]:

@@ -1,11 +1,22 @@
 """What a forecast cannot physically be."""
 
 import numpy as np
+import pandas as pd
 
 from gridcast.forecast.arrays import Array, Rows
 from gridcast.forecast.features.profiles import filled
+from gridcast.forecast.features.spec import WEATHER
 from gridcast.forecast.features.timeline import SeriesTimeline
 from gridcast_datasets.sun import is_night
+
+
+def ceiling(line: SeriesTimeline, readings: pd.Series, days: float) -> float:
+    """Return the most that the site can draw or make: its record, and a margin that shrinks with the history.
+
+    The margin is a judgement: 45% after two weeks, and 13% after a year.
+    """
+    record = float(np.fmax.reduce(np.append(line.measured, readings)))
+    return record * (1.05 + 1.5 / days**0.5) if record > 0 and line.spec.target not in WEATHER else np.inf
 
 
 def within_limits(quantiles: Array, line: SeriesTimeline, rows: Rows, origins: Rows) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from gridcast.forecast.arrays import Array
-from gridcast.forecast.quantiles import from_scores
+from gridcast.forecast.quantiles import BAND, column_names, from_scores
 from gridcast_core.days import DAY
 
 SEARCHED_DAYS = 160
@@ -16,14 +16,16 @@ SEARCHED_DAYS = 160
 @dataclass(frozen=True)
 class Prediction:
     quantiles: pd.DataFrame
+    """Those that were asked for, and always q10, q50 and q90."""
     errors: pd.Series
     """The model's recent day-ahead errors, with -1 and 1 at the band's edges."""
     notes: list[str]
+    lowest: float = 0.0
+    highest: Array | float = np.inf
+    """No quantile or scenario leaves these limits."""
 
 
-def joint_scenarios(
-    predictions: Mapping[str, Prediction], lowest: Mapping[str, float], count: int
-) -> dict[str, Array]:
+def joint_scenarios(predictions: Mapping[str, Prediction], count: int) -> dict[str, Array]:
     """Return [scenario, step] for each target: up to `count`, or as many as there are days of errors.
 
     All targets borrow from the same days at the same clock times. That keeps how errors persist through a
@@ -37,9 +39,9 @@ def joint_scenarios(
     days = np.flatnonzero(known >= 0.9 * np.median(known[known >= known.max() / 2]))[:count]
     scenarios = {}
     for name, prediction in predictions.items():
-        band = prediction.quantiles.to_numpy()
+        band = prediction.quantiles[column_names(BAND)].to_numpy()
         errors = _fitted_to_band(borrowed[name][days], band[:, 2] > band[:, 0])
-        scenarios[name] = from_scores(band, errors.T).T.clip(lowest[name])
+        scenarios[name] = from_scores(band, errors.T).T.clip(prediction.lowest, prediction.highest)
     return scenarios
 
 

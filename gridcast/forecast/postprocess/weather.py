@@ -1,14 +1,31 @@
-"""How much wider a band must be where the weather, or another known-ahead column, is not known."""
+"""The error of a weather forecast, or of having none, in the band and in the scenarios.
+
+Models learn from the history's weather, which is mostly observed. Training measures how far the forecast
+moves when the usual weather stands in for it. A weather forecast errs by a share of that.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Literal
 
 import numpy as np
+import pandas as pd
 
 from gridcast.forecast.arrays import Array
+from gridcast.forecast.features.baselines import USUAL_DAYS, SolarBaseline, baseline_of
 from gridcast.forecast.features.batch import error_scale
 from gridcast.forecast.features.task import Task
 from gridcast.forecast.models.base import Model
+from gridcast_core.days import DAY
+from gridcast_core.errors import UserError
+
+WeatherSource = Literal["forecast", "observed"] | pd.DataFrame
+TYPICAL_ERROR_SHARES = {"ghi_wm2": 0.6, "temp_c": 0.4, "wind_speed_ms": 0.5}
+"""A day ahead. Irradiance and temperature are from benchmarks/forecast_bands.py; wind is assumed."""
+SKILL_DAYS = 5
+"""After its first day, a weather forecast's skill fades with this time constant (Bauer et al., 2015)."""
+ARCHIVE_PRIOR_DAYS = 5
+"""With this many days of a site's own earlier forecasts, they count as much as the typical error."""
 
 
 def occlusion_spreads(
@@ -28,9 +45,59 @@ def occlusion_spreads(
     return spreads
 
 
-def missing_input_error(task: Task, spreads: Mapping[str, float]) -> Array:
-    """Return for each step the half-width that the missing known-ahead values add, in the target's unit."""
-    squares = np.zeros(task.steps)
+def error_shares(task: Task, typical: Mapping[str, float], weather: WeatherSource) -> dict[str, float]:
+    """Return each weather column's day-ahead error, as a share of the error of the usual day's weather."""
+    if not isinstance(weather, pd.DataFrame):
+        if weather not in ("forecast", "observed"):
+            raise UserError(f"`weather` is {weather!r}. Give 'forecast', 'observed' or earlier forecasts.")
+        return dict(typical) if weather == "forecast" else {}
+    line, shares = task.timeline, dict(typical)
+    for name in shares.keys() & set(weather.columns):
+        observed, table = line.fine[name], line.fine_table
+        forecast = weather[name].reindex(line.index).to_numpy(float)
+        usual = table.mean(observed, USUAL_DAYS).at(table.running)
+        errors = np.array([forecast - observed, usual - observed])[:, : task.origin]
+        errors = errors[:, np.isfinite(errors).all(axis=0)][:, -60 * table.slots :]
+        (own, unaided), days = np.square(errors).sum(axis=1), errors.shape[1] / table.slots
+        trust = days / (days + ARCHIVE_PRIOR_DAYS)
+        shares[name] += trust * (min(1, np.sqrt(own / (unaided + 1e-12))) - shares[name])
+    return shares
+
+
+def widened(band: Array, task: Task, spreads: Mapping[str, float], shares: Mapping[str, float]) -> Array:
+    """Add to a band [step, 3], in quadrature, what is not known about the known-ahead columns."""
+    line, spec = task.timeline, task.timeline.spec
+    skill = np.exp(-(np.arange(task.steps) * (spec.step / DAY) - 1).clip(0) / SKILL_DAYS)
+    missing, forecast = np.zeros((2, task.steps))
     for name, size in spreads.items():
-        squares += np.isnan(task.timeline.fine[name][task.rows]) * size**2
-    return np.asarray(np.sqrt(squares) * error_scale([task])[0]) if squares.any() else squares
+        absent = np.isnan(line.fine[name][task.rows])
+        missing += absent * size**2
+        forecast += ~absent * (size * (1 - skill * (1 - shares[name]))) ** 2 if name in shares else 0
+    if not missing.any() and not forecast.any():
+        return band
+    median, own = band[:, 1:2], np.square(band - band[:, 1:2])
+    missing, forecast = (each[:, None] * error_scale([task]).T ** 2 for each in (missing, forecast))
+    # Generation errs by little else, so a band that is wide already was learnt from weather forecasts.
+    variance = own + forecast if spec.follows_calendar else np.maximum(own, forecast)
+    wide = median + np.sqrt(variance + missing) * [-1, 0, 1]
+    if spec.solar and forecast.any():  # a forecast cannot err to beyond a cloudless sky
+        patches = task.rows // spec.patch
+        cloudless = SolarBaseline(line, frozenset()).envelope(line.table.view(patches, patches[:1]))
+        wide[:, 2] = np.minimum(wide[:, 2], np.maximum(band[:, 2], 1.05 * cloudless))
+    return np.asarray(wide)
+
+
+def with_weather_paths(errors: pd.Series, task: Task, band: Array, wide: Array) -> pd.Series:
+    """Mix the target's departures from its usual day into the errors, by the weather's share of the variance.
+
+    A wrong weather forecast stays wrong for hours, as those departures do and the model's errors do not.
+    """
+    own, total = (np.square(each[:, 2] - each[:, 0]).sum() for each in (band, wide))
+    if own >= 0.9 * total:
+        return errors
+    line, baseline = task.timeline, baseline_of(task.timeline, frozenset())
+    departure = (baseline.values - baseline.usual(line.table.running)) / baseline.spread(line.table.running)
+    paths = pd.Series(departure.repeat(line.spec.patch), line.index).reindex(errors.index).fillna(0)
+    own_size, path_size = (each.abs().quantile(0.9) + 1e-9 for each in (errors, paths))
+    mixed: pd.Series = np.sqrt(own / total) * errors + np.sqrt(1 - own / total) * paths * own_size / path_size
+    return mixed

@@ -142,7 +142,7 @@ class _TransferTrial:
             return has_stalled(run.losses)
 
         with ONE_AT_A_TIME:
-            samples = self.loss.samples(settings)
+            samples = self.loss.data(settings).samples
             network = build_network(samples, settings)
             age, rate = 0, settings.learning_rate
             if incumbent:

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import pandas as pd
 
-from gridcast.forecast.features.samples import SplitSamples, TrainingData, usable_history
+from gridcast.forecast.features.samples import TrainingData, usable_history
 from gridcast.forecast.networks import build_network
 from gridcast.forecast.place import Place
 from gridcast.forecast.search.spaces import INPUT_SETTINGS, as_changes
@@ -21,7 +21,7 @@ from gridcast.tuning.trials import Watch
 from gridcast_core.files import json_text
 
 PERCENT = 100
-IRRELEVANT = {"folder", "stale_days", "scenarios", "members", "trees"}
+IRRELEVANT = {"folder", "stale_days", "quantiles", "scenarios", "members", "trees"}
 ONE_AT_A_TIME = Lock()
 """PyTorch's random state belongs to the process, so trials on the threads of one worker take turns."""
 
@@ -67,8 +67,8 @@ class ValidationLoss:
         given = dict(self.settings) | as_changes(trial, self.settings)
         return float(given["epochs"] * (given["batch_size"] + 16) * (sum(given["units"] or ()) + 48))
 
-    def samples(self, settings: ForecastSettings) -> SplitSamples:
-        return _samples(self, **{name: getattr(settings, name) for name in INPUT_SETTINGS})
+    def data(self, settings: ForecastSettings) -> TrainingData:
+        return _data(self, **{name: getattr(settings, name) for name in INPUT_SETTINGS})
 
     def __call__(self, trial: Mapping[str, Any], watch: Watch) -> float:
         settings = self.settings_of(trial)
@@ -77,14 +77,16 @@ class ValidationLoss:
             watch(run.epoch / run.epochs if self.stop_early else 0, PERCENT * run.validation_loss)
 
         with ONE_AT_A_TIME:
-            samples = self.samples(settings)
+            samples = self.data(settings).samples
             return (
                 PERCENT * train_as_set(build_network(samples, settings), samples, settings, report).best_loss
             )
 
 
 @lru_cache(maxsize=1)
-def _samples(loss: ValidationLoss, **inputs: Any) -> SplitSamples:
+def _data(loss: ValidationLoss, **inputs: Any) -> TrainingData:
     settings = loss.settings.changed(**inputs).for_target(loss.target)
-    samples = TrainingData(loss.readings, loss.target, settings, loss.place, loss.known_ahead).samples
-    return samples.only(select_nodes(samples, settings).features) if settings.select else samples
+    data = TrainingData(loss.readings, loss.target, settings, loss.place, loss.known_ahead)
+    nodes = select_nodes(data.samples, settings).features if settings.select else data.samples.nodes
+    data.samples = data.samples.only(nodes)
+    return data
