@@ -19,7 +19,7 @@ READ_BACK_WAITS_S = (0, 0.2, 0.5)
 RETRY_SHARE = 1 / 6
 """After a refusal, a device that took its release is left alone for this share of a set-point's life."""
 DEADBAND_KW, DEADBAND_SHARE = 0.1, 0.05
-"""A smaller change of power is not worth a write to flash."""
+"""A smaller rise in power is not worth a write to flash."""
 
 Numbers = Mapping[int, float]
 """What a device's registers hold or are to hold, by their place in its list."""
