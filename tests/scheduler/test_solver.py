@@ -1,11 +1,13 @@
 """No status of HiGHS reaches a user as anything but a plan or a `PlanningFailed`."""
 
 import numpy as np
+import pyomo.core as pyo
 import pytest
 from pytest import approx
 
 from gridcast_scheduler.errors import PlanningFailed
 from gridcast_scheduler.model.backend import highs as solver
+from gridcast_scheduler.model.backend.compiler import CompiledModel
 from tests.scheduler.helpers import frame, ideal_battery, plan, site, state
 
 LOAD_KW = np.array(
@@ -92,3 +94,11 @@ def test_a_solver_that_never_answers_is_a_planning_failure(monkeypatch):
     stalling(monkeypatch, lambda call: True)
     with pytest.raises(PlanningFailed, match="HiGHS stopped with 'Unknown'"):
         plan(*day_with_binaries())
+
+
+def test_a_cost_that_sums_thousands_of_parameters_compiles():
+    model = pyo.ConcreteModel()
+    model.x, model.price = pyo.Var(bounds=(0, 1)), pyo.Param(range(3000), mutable=True, initialize=0)
+    model.least = pyo.Constraint(expr=model.x >= 0.5)
+    model.objective = pyo.Objective(expr=sum(price * model.x for price in model.price.values()))
+    assert CompiledModel(model).problem({"price": np.full(3000, 0.5)}).cost == approx([1500])

@@ -127,32 +127,37 @@ class CompiledModel:
     def _affine_map(self, expressions: list[Any]) -> sparse.csr_array:
         rows, slots, weights = [], [], []
         for row, expression in enumerate(expressions):
-            for slot, weight in self._terms(expression, 1.0):
+            for slot, weight in self._terms(expression):
                 rows.append(row)
                 slots.append(slot)
                 weights.append(weight)
         shape = len(expressions), len(self._parameters) + 1
         return sparse.csr_array((weights, (rows, slots)), shape=shape)
 
-    def _terms(self, node: Any, weight: float) -> Iterator[tuple[int, float]]:
-        """Yield an expression as (parameter, weight) pairs. The slot after the last parameter holds 1."""
-        if isinstance(node, int | float):
-            yield len(self._parameters), weight * node
-        elif id(node) in self._slot_of:
-            yield self._slot_of[id(node)], weight
-        elif isinstance(node, numeric_expr.SumExpression):
-            for term in node.args:
-                yield from self._terms(term, weight)
-        elif isinstance(node, numeric_expr.NegationExpression):
-            yield from self._terms(node.args[0], -weight)
-        elif isinstance(node, numeric_expr.DivisionExpression):
-            yield from self._terms(node.args[0], weight / _number_in(node.args[1]))
-        elif isinstance(node, numeric_expr.ProductExpression):
-            left, right = node.args
-            factor, rest = (left, right) if isinstance(left, int | float) else (right, left)
-            yield from self._terms(rest, weight * _number_in(factor))
-        else:
-            yield len(self._parameters), weight * _number_in(node)
+    def _terms(self, expression: Any) -> Iterator[tuple[int, float]]:
+        """Yield an expression as (parameter, weight) pairs. The slot after the last parameter holds 1.
+
+        Pyomo nests a sum of parameters one level for each term, which is too deep for recursion.
+        """
+        pending = [(expression, 1.0)]
+        while pending:
+            node, weight = pending.pop()
+            if isinstance(node, int | float):
+                yield len(self._parameters), weight * node
+            elif id(node) in self._slot_of:
+                yield self._slot_of[id(node)], weight
+            elif isinstance(node, numeric_expr.SumExpression):
+                pending += [(term, weight) for term in reversed(node.args)]
+            elif isinstance(node, numeric_expr.NegationExpression):
+                pending.append((node.args[0], -weight))
+            elif isinstance(node, numeric_expr.DivisionExpression):
+                pending.append((node.args[0], weight / _number_in(node.args[1])))
+            elif isinstance(node, numeric_expr.ProductExpression):
+                left, right = node.args
+                factor, rest = (left, right) if isinstance(left, int | float) else (right, left)
+                pending.append((rest, weight * _number_in(factor)))
+            else:
+                yield len(self._parameters), weight * _number_in(node)
 
 
 def _number_in(node: Any) -> float:
