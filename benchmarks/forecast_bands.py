@@ -72,19 +72,28 @@ def measure(case, settings):
 
 
 def weather_error_shares():
-    """Return real forecasts' RMSE a day ahead, over that of the usual day's weather."""
-    table = pd.read_csv(Path(os.environ["GRIDCAST_DATA"], "nwp/denmark_forecast_and_observed.csv.gz"))
-    table = table[table["hours_to_interval_end"] == 24].set_index("timestamp")
-    shares = {}
-    for name in ("temp_c", "ghi_w_m2"):
-        observed = table[f"obs_{name}"]
-        usual = observed.groupby(table.index.str[11:13]).transform(
-            lambda hour: hour.ewm(halflife=8).mean().shift()
-        )
-        shares[name] = (
-            (table[f"fc_{name}"] - observed).pow(2).mean() / (usual - observed).pow(2).mean()
+    """Return real forecasts' RMSE a day ahead, over that of the usual day."""
+    folder = Path(os.environ["GRIDCAST_DATA"], "nwp")
+    danish = pd.read_csv(folder / "denmark_forecast_and_observed.csv.gz").query("hours_to_interval_end == 24")
+    plants = pd.read_csv(folder / "gefcom2014_solar.csv.gz").query("timestamp < '2013-07'")
+
+    def usual(table, column):
+        alike = [table["timestamp"].str[11:13], table.get("zone", table["timestamp"].str[:0])]
+        return table[column].groupby(alike).transform(lambda hour: hour.ewm(halflife=8).mean().shift())
+
+    def share(table, forecast, column):
+        return (
+            (forecast - table[column]).pow(2).mean() / (usual(table, column) - table[column]).pow(2).mean()
         ) ** 0.5
-    return pd.Series(shares)
+
+    pv = plants["fc_ghi_w_m2"] * usual(plants, "pv_per_unit") / usual(plants, "fc_ghi_w_m2").clip(1)
+    return pd.Series(
+        {
+            "temperature, Danish winter": share(danish, danish["fc_temp_c"], "obs_temp_c"),
+            "irradiance, Danish winter": share(danish, danish["fc_ghi_w_m2"], "obs_ghi_w_m2"),
+            "PV from irradiance, GEFCom2014": share(plants, pv, "pv_per_unit"),
+        }
+    )
 
 
 def main():

@@ -14,7 +14,7 @@ from gridcast.forecast.models.on_nodes import NodeModel
 from gridcast.forecast.place import Place
 from gridcast.forecast.postprocess.blend import Blend
 from gridcast.forecast.postprocess.calibration import rolling_residuals, rolling_tasks
-from gridcast.forecast.postprocess.weather import TYPICAL_ERROR_SHARES, occlusion_spreads
+from gridcast.forecast.postprocess.weather import occlusion_spreads, typical_shares
 from gridcast.forecast.quantiles import BAND
 from gridcast.forecast.settings import ForecastSettings, ModelSettings
 from gridcast.forecast.threads import one_thread
@@ -64,7 +64,8 @@ def _fit(data: TrainingData) -> Forecaster:
     fixed = [train_member(data, settings.for_member(name, settings.seed)) for name in shares]
     selection = _select_nodes(data) if settings.select else None
     blend = Blend.weigh(
-        [train_member(data, own) for own in member_settings(settings, spec.target, spec.declared)], data
+        [train_member(data, own) for own in member_settings(settings, spec.target, spec.has_rich_weather)],
+        data,
     )
 
     first, last = np.flatnonzero(np.isfinite(line.measured))[[0, -1]]
@@ -83,9 +84,7 @@ def _fit(data: TrainingData) -> Forecaster:
         validation_start=data.validation_start,
         errors=rolling_residuals(tasks, bands, data.labels),
         weather_spreads=weather_spreads,
-        weather_error_shares={
-            name: share for name, share in TYPICAL_ERROR_SHARES.items() if name in spec.drivers
-        },
+        weather_error_shares=typical_shares(spec, bands),
         last_readings=readings.astype(np.float32),
         input_means=spec.daily_means(data.readings),
         selection=selection,

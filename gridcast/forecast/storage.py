@@ -92,6 +92,7 @@ class _Description(BaseModel):
             self.validation_start >= self.trained_until
             or abs(sum(member.weight for member in self.members) - 1) > 1e-6
             or not set(self.nodes) <= {*OWN_NODES, *map(node_name, inputs)}
+            or not self.weather_error_shares.keys() <= self.spec.drivers.keys()
             or self.weather_spreads.keys() != self.spec.drivers.keys()
         ):
             raise ValueError("its parts contradict one another")

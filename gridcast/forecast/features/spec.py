@@ -15,6 +15,7 @@ from gridcast.forecast.features.profiles import DayTable, filled
 from gridcast.forecast.place import Place
 from gridcast.forecast.settings import ForecastSettings
 from gridcast_core.days import DAY, HOUR, step_of
+from gridcast_core.names import GENERATION
 
 SOLAR = ("pv_kw", "ghi_wm2")
 WEATHER_DRIVEN = (*SOLAR, "wind_kw", "temp_c")
@@ -110,6 +111,11 @@ class FeatureSpec:
     @property
     def follows_calendar(self) -> bool:
         return self.target not in WEATHER_DRIVEN
+
+    @property
+    def has_rich_weather(self) -> bool:
+        """Whether generation comes with more of a weather model's fields than the usual three."""
+        return self.target in GENERATION and len(self.declared.keys() - set(WEATHER)) >= 2
 
     @property
     def raw_inputs(self) -> bool:

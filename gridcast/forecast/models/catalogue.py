@@ -3,10 +3,9 @@
 A new model is a `Member` in a file here, a line in `_CLASSES` and a name in the settings.
 """
 
-from collections.abc import Iterable
 from pkgutil import resolve_name
 
-from gridcast.forecast.features.spec import WEATHER, FeatureSpec
+from gridcast.forecast.features.spec import FeatureSpec
 from gridcast.forecast.models.base import Member
 from gridcast.forecast.settings import NAIVE_MODELS, NETWORKS, ModelSettings
 from gridcast_core.names import GENERATION
@@ -32,13 +31,11 @@ def member_class(name: str) -> type[Member]:
     return found
 
 
-def member_settings(
-    settings: ModelSettings, target: str, known_ahead: Iterable[str] = ()
-) -> list[ModelSettings]:
+def member_settings(settings: ModelSettings, target: str, rich_weather: bool = False) -> list[ModelSettings]:
     """Return the settings of the members that are weighed and calibrated, each with a seed of its own."""
     # A site may have three kinds of generation, and second seeds would double the time to its first plan.
     blend = settings.members or (BLEND if target in GENERATION else (*BLEND, "rbagcn", "ann"))
-    if target in GENERATION and not settings.members and len(set(known_ahead) - set(WEATHER)) >= 2:
+    if rich_weather and not settings.members:
         blend = BLEND_ON_RICH_WEATHER
     # A model with all of the fixed share still needs some errors to shape its scenarios.
     recipes = {"blend": blend, "blend_chronos2": blend, "chronos2": ("seasonal_naive",)}

@@ -137,16 +137,8 @@ def _inputs(line: SeriesTimeline, rows: Rows, masked: frozenset[str]) -> tuple[T
             means = np.column_stack([now, *(filled(each, now).mean(axis=1) for each in around)])
             columns[:, number] = np.arcsinh(np.where(np.isnan(now), np.nan, means - mean) / deviation / 2) * 2
     days = (line.index.values[rows] - np.datetime64("2000-01-01")) / np.timedelta64(1, "D")
-    turns = 2 * np.pi * np.array([days, 2 * days, days / 365.2422])
-    off = line.kinds.off[line.fine_table.day[rows]] * spec.follows_calendar
-    season = turns[2]
-    clock = np.column_stack(
-        [
-            *np.sin(turns),
-            *np.cos(turns),
-            off,
-            np.cos(season) * np.sin(turns[0]),
-            np.cos(season) * np.cos(turns[0]),
-        ]
-    )
+    daily, yearly = 2 * np.pi * days, 2 * np.pi * days / 365.2422
+    turns, off = np.array([daily, 2 * daily, yearly]), line.kinds.off[line.fine_table.day[rows]]
+    day_length = np.cos(yearly) * np.array([np.sin(daily), np.cos(daily)])
+    clock = np.column_stack([*np.sin(turns), *np.cos(turns), off * spec.follows_calendar, *day_length])
     return torch.from_numpy(columns), torch.tensor(clock, dtype=torch.float32)

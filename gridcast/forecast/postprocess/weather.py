@@ -1,7 +1,8 @@
 """The error of a weather forecast, or of having none, in the band and in the scenarios.
 
 Models learn from the history's weather, which is mostly observed. Training measures how far the forecast
-moves when the usual weather stands in for it. A weather forecast errs by a share of that.
+moves when the usual weather stands in for it, and a weather forecast errs by a share of that. For PV the
+share is of the last weeks' range from dull to bright, which follows the season.
 """
 
 from collections.abc import Mapping, Sequence
@@ -14,14 +15,18 @@ import pandas as pd
 from gridcast.forecast.arrays import Array
 from gridcast.forecast.features.baselines import USUAL_DAYS, SolarBaseline, baseline_of
 from gridcast.forecast.features.batch import error_scale
+from gridcast.forecast.features.profiles import filled
+from gridcast.forecast.features.spec import FeatureSpec
 from gridcast.forecast.features.task import Task
 from gridcast.forecast.models.base import Model
 from gridcast_core.days import DAY
 from gridcast_core.errors import UserError
 
 WeatherSource = Literal["forecast", "observed"] | pd.DataFrame
-TYPICAL_ERROR_SHARES = {"ghi_wm2": 0.6, "temp_c": 0.4, "wind_speed_ms": 0.5}
-"""A day ahead. Irradiance and temperature are from benchmarks/forecast_bands.py; wind is assumed."""
+TYPICAL_ERROR_SHARES = {"ghi_wm2": 0.7, "temp_c": 0.4, "wind_speed_ms": 0.5}
+"""A day ahead. benchmarks/forecast_bands.py finds 0.75 and 0.38 in real forecasts; wind's is assumed."""
+WIDE_BAND = 0.4
+"""PV's band is about 0.75 of its mean on GEFCom2014's weather forecasts, and far less on observed weather."""
 SKILL_DAYS = 5
 """After its first day, a weather forecast's skill fades with this time constant (Bauer et al., 2015)."""
 ARCHIVE_PRIOR_DAYS = 5
@@ -43,6 +48,14 @@ def occlusion_spreads(
         moved = np.abs(np.array(hidden)[..., 0] - seeing) / scale
         spreads[name] = float(np.quantile(moved, 0.8, weights=weights, method="inverted_cdf"))
     return spreads
+
+
+def typical_shares(spec: FeatureSpec, bands: list[Array]) -> dict[str, float]:
+    """Return the shares to assume, or none if the band shows that the model learnt from weather forecasts."""
+    low, median, high = np.concatenate(bands).mean(axis=0)
+    if spec.has_rich_weather and high - low > WIDE_BAND * median:
+        return {}
+    return {name: share for name, share in TYPICAL_ERROR_SHARES.items() if name in spec.drivers}
 
 
 def error_shares(task: Task, typical: Mapping[str, float], weather: WeatherSource) -> dict[str, float]:
@@ -67,24 +80,35 @@ def error_shares(task: Task, typical: Mapping[str, float], weather: WeatherSourc
 def widened(band: Array, task: Task, spreads: Mapping[str, float], shares: Mapping[str, float]) -> Array:
     """Add to a band [step, 3], in quadrature, what is not known about the known-ahead columns."""
     line, spec = task.timeline, task.timeline.spec
-    skill = np.exp(-(np.arange(task.steps) * (spec.step / DAY) - 1).clip(0) / SKILL_DAYS)
-    missing, forecast = np.zeros((2, task.steps))
-    for name, size in spreads.items():
-        absent = np.isnan(line.fine[name][task.rows])
-        missing += absent * size**2
-        forecast += ~absent * (size * (1 - skill * (1 - shares[name]))) ** 2 if name in shares else 0
-    if not missing.any() and not forecast.any():
+    absent = {name: np.isnan(line.fine[name][task.rows, None]) for name in spreads}
+    if not shares and not any(map(np.any, absent.values())):
         return band
-    median, own = band[:, 1:2], np.square(band - band[:, 1:2])
-    missing, forecast = (each[:, None] * error_scale([task]).T ** 2 for each in (missing, forecast))
-    # Generation errs by little else, so a band that is wide already was learnt from weather forecasts.
-    variance = own + forecast if spec.follows_calendar else np.maximum(own, forecast)
-    wide = median + np.sqrt(variance + missing) * [-1, 0, 1]
-    if spec.solar and forecast.any():  # a forecast cannot err to beyond a cloudless sky
-        patches = task.rows // spec.patch
-        cloudless = SolarBaseline(line, frozenset()).envelope(line.table.view(patches, patches[:1]))
-        wide[:, 2] = np.minimum(wide[:, 2], np.maximum(band[:, 2], 1.05 * cloudless))
-    return np.asarray(wide)
+    scale, median = error_scale([task]).T, band[:, 1:2]
+    unaided = {name: size * scale for name, size in spreads.items()}
+    missing = sum(absent[name] * error**2 for name, error in unaided.items())
+    room = np.full(band.shape, np.inf)
+    if spec.solar and "ghi_wm2" in shares:
+        dull, bright = _recent_range(task)
+        unaided["ghi_wm2"] = filled((bright - dull) / 2, unaided["ghi_wm2"])
+        room[:, 2:] = np.fmax(1.05 * bright - median, 0.1 * median)  # little lies above a cloudless sky
+    skill = np.exp(-(np.arange(task.steps)[:, None] * (spec.step / DAY) - 1).clip(0) / SKILL_DAYS)
+    foretold = sum(
+        ~absent[name] * (unaided[name] * (1 - skill * (1 - share))) ** 2 for name, share in shares.items()
+    )
+    own, foretold = np.square(band - median), np.minimum(foretold, room**2)
+    # Generation errs by little else, so where its band is wider already, it has seen such errors.
+    variance = own + foretold if spec.follows_calendar else np.maximum(own, foretold)
+    return np.asarray(median + np.sqrt(variance + missing) * [-1, 0, 1])
+
+
+def _recent_range(task: Task) -> tuple[Array, Array]:
+    """Return [step, 1] for a dull and a bright day of the last four weeks, under each step's own sun."""
+    line, patches = task.timeline, task.rows[:, None] // task.timeline.spec.patch
+    baseline, view = SolarBaseline(line, frozenset()), line.table.view(patches, patches[:1])
+    dull, bright = (
+        line.table.quantile(baseline.values / baseline.sky, level, 28).at(view) for level in (0.05, 0.97)
+    )
+    return dull * view.now(baseline.sky), bright * view.now(baseline.sky)
 
 
 def with_weather_paths(errors: pd.Series, task: Task, band: Array, wide: Array) -> pd.Series:
