@@ -31,6 +31,8 @@ KEPT_COLUMNS = 400_000
 EXACT_GAP, SCENARIO_GAP = 1e-4, 0.009
 """Shares of the saving. Sampling the scenarios errs by more than the second."""
 GAP_PER_NODE = 1e-4
+EXACT_TAPER_STEPS, TAPER_GAP = 48, 0.1
+"""Proving a longer plan with a charge taper takes seconds a day. So it is done only past this gap."""
 
 
 class Scheduler:
@@ -81,7 +83,11 @@ def _solve(builder: ModelBuilder, compiled: CompiledModel) -> SolvedModel:
             return Tolerance(max(planning.gap * saving, least))
         share = SCENARIO_GAP if horizon.outlook.scenario_count else EXACT_GAP
         turnover = np.abs(horizon.buy_price * horizon.net_kw).sum() * horizon.hours
-        return Tolerance(max(share * saving, least), GAP_PER_NODE * max(saving, turnover / 10, least))
+        scale = max(saving, turnover / 10, least)
+        is_exact = horizon.steps <= EXACT_TAPER_STEPS and not horizon.outlook.scenario_count
+        return Tolerance(
+            max(share * saving, least), GAP_PER_NODE * scale, 0 if is_exact else TAPER_GAP * scale
+        )
 
     try:
         try:
@@ -119,15 +125,16 @@ def _plan(solved: SolvedModel, decision: Decision) -> Plan:
         ratchet_saving=ratchet_saving(planned, columns["grid_kw"], baseline["grid_kw"]),
         shortfalls=tuple(solved.shortfalls()),
     )
-    return replace(plan, notes=tuple(_notes(plan, solved.builder)))
+    return replace(plan, notes=tuple(_notes(plan, solved)))
 
 
-def _notes(plan: Plan, builder: ModelBuilder) -> Iterator[str]:
+def _notes(plan: Plan, solved: SolvedModel) -> Iterator[str]:
+    builder, unexplained = solved.builder, plan.gap - solved.solution.rounding
     for model_block in builder.blocks.values():
         yield from model_block.notes()
     for name in plan.state.unknown_assets(plan.microgrid):
         yield f"The state names '{name}', which the site does not have."
-    if plan.status == "time_limit" or plan.gap > max(0.01 * abs(plan.saving), 0.01):
+    if plan.status == "time_limit" or unexplained > max(0.01 * abs(plan.saving), 0.01):
         why = (
             "at its time limit" if plan.status == "time_limit" else "short of a proof, as planning.gap allows"
         )

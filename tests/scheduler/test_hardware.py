@@ -295,3 +295,13 @@ def test_the_backup_reserve_is_not_spent_while_it_is_rebuilt_after_an_outage():
     )
     made = followed(microgrid, frame(load_kw=[1, 2], buy=0.5), state(soc=0.7))
     assert made.columns["battery_kw"] == approx([1, 0])
+
+
+def test_a_long_plan_with_a_taper_is_rounded_to_within_a_cent_of_the_proven_optimum():
+    battery = ideal_battery(20, 10, wear_cost_per_kwh=None, charge_taper=[*TAPER, {"soc": 0.9, "kw": 2}])
+    outlook = frame(minutes=15, load_kw=10, buy=np.repeat([0.1, 0.12, 0.5, 0.15, 0.6], 10))
+    rounded, proven = (
+        plan(site(battery=[battery], planning={"gap": gap}), outlook, state(soc=0)) for gap in (None, 0)
+    )
+    assert rounded.objective == approx(proven.objective, abs=0.01)
+    assert rounded.objective - rounded.gap <= proven.objective + 1e-6

@@ -3,7 +3,7 @@
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import Field, PlainValidator, TypeAdapter
+from pydantic import BeforeValidator, Field, TypeAdapter
 
 from gridcast_core.settings import Settings, listed
 from gridcast_scheduler.arrays import Floats
@@ -35,7 +35,7 @@ def _cop(given: Any) -> float | str | tuple[CopPoint, ...]:
     return cop
 
 
-Cop = Annotated[float | str | tuple[CopPoint, ...], PlainValidator(_cop)]
+Cop = Annotated[float | str | tuple[CopPoint, ...], BeforeValidator(_cop)]
 
 
 def cop_at(curve: tuple[CopPoint, ...], source_c: Floats) -> Floats:

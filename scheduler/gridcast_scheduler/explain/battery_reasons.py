@@ -38,7 +38,9 @@ def _charging(block: BatteryBlock, ledger: Ledger, period: slice, draw_kw: Float
     source = (
         "from the grid" if bought > 0.9 else "of surplus" if bought < 0.1 else "of surplus and grid energy"
     )
-    if (rescued_kwh := rescued_kw.sum() * horizon.hours) > 0.01 * energy_kwh:
+    if (rescued_kwh := rescued_kw.sum() * horizon.hours) > 0.99 * energy_kwh:
+        source = "that the inverter would clip"
+    elif rescued_kwh > 0.01 * energy_kwh:
         source += f" ({amount(rescued_kwh)} kWh that the inverter would clip)"
     change = ledger.difference(rescued_kw - power_kw)
     price = ledger.price(-change.energy / energy_kwh)

@@ -66,9 +66,9 @@ class ModelBuilder:
     def compile(self) -> CompiledModel:
         with PauseGC():
             model = self.build()
-            return CompiledModel(
-                model, [guard for block in model.component_objects(pyo.Block) for guard in block.guards]
-            )
+            blocks = list(model.component_objects(pyo.Block))
+            guards = [guard for block in blocks for guard in block.guards]
+            return CompiledModel(model, guards, [region for block in blocks for region in block.regions])
 
     def build(self) -> pyo.ConcreteModel:
         model = pyo.ConcreteModel()
@@ -77,7 +77,7 @@ class ModelBuilder:
         for key, model_block in self.blocks.items():
             block = pyo.Block(concrete=True)
             model.add_component(key, block)
-            block.costs, block.guards = [], []
+            block.costs, block.guards, block.regions = [], [], []
             for name, values in model_block.data.items():
                 block.add_component(
                     name, pyo.Param(*map(range, np.shape(values)), mutable=True, initialize=0.0)

@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterator, Mapping
 
 import numpy as np
 from numpy.typing import ArrayLike
-from pyomo.core import Binary, Constraint, Var
+from pyomo.core import Binary, ConstraintList, Var
 
 from gridcast_scheduler.findings import amount
 from gridcast_scheduler.model.assets.battery import BatteryBlock
@@ -28,13 +28,20 @@ class TaperBlock(ModelBlock):
     def numbers(self) -> Mapping[str, ArrayLike]:
         battery = self.battery
         knee_kwh = np.array([knee.soc for knee in self.knees]) * battery.capacity_kwh
+        lowest, highest, start = (
+            np.asarray(battery.data[f"{key}_kwh"]) for key in ("lowest", "highest", "start")
+        )
+        room_above_kwh = np.maximum(highest - knee_kwh, 0)
+        chord_slope = np.minimum(room_above_kwh / (highest - lowest), 1)
         return {
             "charge_kw": battery.asset.charge_kw,
             "slowness": battery.asset.charge_kw / self.knee_kw,
             "knee_kwh": knee_kwh,
-            "room_below_kwh": np.maximum(knee_kwh - np.asarray(battery.data["lowest_kwh"]), 0),
-            "room_above_kwh": np.maximum(np.asarray(battery.data["highest_kwh"]) - knee_kwh, 0),
-            "start_kwh": np.maximum(np.asarray(battery.data["start_kwh"]) - knee_kwh, 0),
+            "room_below_kwh": np.maximum(knee_kwh - lowest, 0),
+            "room_above_kwh": room_above_kwh,
+            "start_kwh": np.maximum(start - knee_kwh, 0),
+            "chord_slope": chord_slope,
+            "chord_kwh": room_above_kwh - chord_slope * highest,
             "tie_price": self.horizon.tie_price,
         }
 
@@ -42,40 +49,35 @@ class TaperBlock(ModelBlock):
         """`before` and `after` are the energy above each knee, as a step's charging begins and ends."""
         store, hours = block.model().assets[self.number], self.horizon.hours
         knees, steps = range(len(self.knees)), range(self.horizon.steps)
-        efficiency = self.battery.asset.charge_efficiency
+        filled = hours * self.battery.asset.charge_efficiency
         block.before = Var(knees, steps, bounds=(0, None))
         block.after = Var(knees, steps, bounds=(0, None))
-
-        def time_taken(b: Block, t: int) -> object:
-            slowed = [b.slowness[k] - (b.slowness[k - 1] if k else 1) for k in knees]
-            delay = sum(slowed[k] * (b.after[k, t] - b.before[k, t]) for k in knees)
-            return store.charge[t] + delay * (1 / (hours * efficiency)) <= b.charge_kw
-
-        block.time = Constraint(steps, rule=time_taken)
-        block.reached = Constraint(
-            knees, steps, rule=lambda b, k, t: b.after[k, t] >= store.stored[t] - b.knee_kwh[k]
-        )
-        # These two rows follow from the guard. They make the relaxation close enough to seldom need it.
-        block.carried = Constraint(
-            knees, steps, rule=lambda b, k, t: b.before[k, t] <= (b.after[k, t - 1] if t else b.start_kwh[k])
-        )
-        block.filled = Constraint(
-            knees,
-            steps,
-            rule=lambda b, k, t: b.after[k, t] - b.before[k, t] <= hours * efficiency * store.charge[t],
-        )
-        block.above = Var(knees, steps, domain=Binary)
-        block.guards.append(block.above)
-        block.only_then = Constraint(
-            knees, steps, rule=lambda b, k, t: b.before[k, t] <= b.room_above_kwh[k] * b.above[k, t]
-        )
-
-        def no_more(b: Block, k: int, t: int) -> object:
-            over_knee = store.stored[t] - store.gains[t] - b.knee_kwh[k]
-            return b.before[k, t] <= over_knee + b.room_below_kwh[k] * (1 - b.above[k, t])
-
-        block.no_more = Constraint(knees, steps, rule=no_more)
+        block.gained = Var(knees, steps, bounds=(0, None))
+        slowed = [block.slowness[k] - (block.slowness[k - 1] if k else 1) for k in knees]
+        block.rows = ConstraintList()
+        for t in steps:
+            delay = sum(slowed[k] * block.gained[k, t] for k in knees)
+            block.rows.add(store.charge[t] + delay * (1 / filled) <= block.charge_kw)
+        for k in knees:
+            self._add_knee(block, store, k, filled)
         block.costs.append(10 * block.tie_price * hours * sum(block.after.values()))
+
+    def _add_knee(self, block: Block, store: Block, k: int, filled: float) -> None:
+        steps, add = range(self.horizon.steps), block.rows.add
+        block.add_component(f"above{k}", above := Var(steps, domain=Binary))
+        block.guards.append(above)
+        block.regions.append(above)
+        for t in steps:
+            before, after = block.before[k, t], block.after[k, t]
+            over_knee = store.stored[t] - block.knee_kwh[k]
+            add(after >= over_knee)
+            add(block.gained[k, t] >= after - before)
+            add(before <= block.room_above_kwh[k] * above[t])
+            add(before <= over_knee - store.gains[t] + block.room_below_kwh[k] * (1 - above[t]))
+            # These three cut off no real plan, and bring the relaxation close to one.
+            add(before <= (block.after[k, t - 1] if t else block.start_kwh[k]))
+            add(after - before <= filled * store.charge[t])
+            add(after <= block.chord_slope[k] * store.stored[t] + block.chord_kwh[k])
 
     def limits(self) -> Iterator[Limit]:
         battery = self.battery.asset

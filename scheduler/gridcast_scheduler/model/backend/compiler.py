@@ -36,12 +36,16 @@ class MatrixProblem:
     """The binaries whose rows can be left out until a solution breaks them."""
     family: Indices
     """The number of the Pyomo variable that each column belongs to."""
+    regions: tuple[Indices, ...] = ()
+    """Families of guards that say on which side of a kink a continuous curve lies."""
 
 
 class CompiledModel:
     """The matrix form of one model. Its components are found by their Pyomo names."""
 
-    def __init__(self, model: pyo.ConcreteModel, guards: Sequence[pyo.Var] = ()) -> None:
+    def __init__(
+        self, model: pyo.ConcreteModel, guards: Sequence[pyo.Var] = (), regions: Sequence[pyo.Var] = ()
+    ) -> None:
         self.model = model
         self.columns, variables = _number(model, pyo.Var)
         self.rows, constraints = _number(model, pyo.Constraint)
@@ -53,6 +57,7 @@ class CompiledModel:
         self._guard = np.zeros(len(variables), dtype=bool)
         for guard in guards:
             self._guard[self.columns[guard.name]] = True
+        self._regions = tuple(self.columns[region.name] for region in regions)
         self._family = np.repeat(
             np.arange(len(self.columns)), [len(found) for found in self.columns.values()]
         )
@@ -97,6 +102,7 @@ class CompiledModel:
             self._binary,
             self._guard,
             self._family,
+            self._regions,
         )
 
     def sensitivities(self, values: Floats, column_duals: Floats, row_duals: Floats) -> dict[str, Floats]:

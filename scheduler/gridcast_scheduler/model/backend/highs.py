@@ -4,7 +4,7 @@ Every solve starts cold, so a plan depends on its input and never on the plans b
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from time import monotonic
 from typing import Any, NamedTuple
 
@@ -20,6 +20,8 @@ FREE_NODES = 20
 SMALL_COLUMNS, QUICK_ROUNDS = 6000, 4
 """On a model this small, HiGHS's own search is quicker than finishing a dive that has strayed."""
 DEVEX = 1
+MOST_FLIPS = 40
+"""A round of flips moves each crossing of a kink by one step."""
 QUICK_SIMPLEX = {
     # Together a quarter faster on these models.
     "presolve": "off",
@@ -52,6 +54,8 @@ class Solution:
     gap: float = 0.0
     """No solution is cheaper by more than this."""
     timed_out: bool = False
+    rounding: float = 0.0
+    """The part of the gap that rounding the regions opened. Most of it is the relaxation's own error."""
 
 
 class Tolerance(NamedTuple):
@@ -60,6 +64,8 @@ class Tolerance(NamedTuple):
     gap: float
     per_node: float = 0.0
     """The gap widens by this with each node past the first few, so that a hard day ends without a clock."""
+    rounding: float = 0.0
+    """Rounding the regions may cost this much on top, with no proof that it could have cost less."""
 
 
 def solve(
@@ -76,9 +82,13 @@ def solve(
     tolerance = enough(relaxed)
     while search.enforce(search.unsettled(relaxed.values)):
         relaxed = search.relax()
-    bound, best, timed_out = relaxed.cost, None, False
+    bound, best, timed_out, rounding = relaxed.cost, None, False, 0.0
     try:
+        if problem.regions:
+            relaxed = search.round_regions(relaxed)
+            rounding = min(relaxed.cost - bound, tolerance.rounding)
         best = search.dive(relaxed, tolerance.gap)
+        tolerance = tolerance._replace(gap=tolerance.gap + rounding)
         while best is None or best.cost - bound > tolerance.gap:
             found, proven, timed_out = search.branch(best, tolerance)
             bound = max(bound, proven)
@@ -91,9 +101,7 @@ def solve(
         timed_out = True
     if best is None:
         raise OutOfTime
-    return Solution(
-        best.values, best.column_duals, best.row_duals, best.cost, max(best.cost - bound, 0), timed_out
-    )
+    return replace(best, gap=max(best.cost - bound, 0), timed_out=timed_out, rounding=rounding)
 
 
 class Move(NamedTuple):
@@ -148,6 +156,35 @@ class _Search:
         return Solution(
             np.array(found.col_value), column_duals, row_duals, self.highs.getObjectiveValue() * self.unit
         )
+
+    def round_regions(self, relaxed: Solution) -> Solution:
+        """Fix each family of regions where the solution lies, and improve on that by local search.
+
+        A solution on a kink lies in both regions, so flipping there never costs more. Where the rounding
+        leaves no solution, the regions are set free again.
+        """
+        solution, regions = relaxed, np.concatenate(self.problem.regions)
+        self.enforce(regions)
+        for columns in self.problem.regions:
+            if (fixed := self._try(columns, self._leaning(solution.values)[columns] > 0.5)) is None:
+                self.fixed[regions] = False
+                self._bound(regions, np.zeros(len(regions)), np.ones(len(regions)))
+                return self.relax()
+            solution = self._flip_while_it_pays(columns, fixed)
+        return self._flip_while_it_pays(regions, solution)
+
+    def _flip_while_it_pays(self, columns: Indices, solution: Solution) -> Solution:
+        for _ in range(MOST_FLIPS):
+            on_kink = np.maximum(*self._violations(solution.values))[columns] < ROUNDING
+            is_set = self.lower[columns] > 0.5
+            flips = on_kink & (
+                solution.column_duals[columns] * np.where(is_set, 1, -1) > ROUNDING * self.unit
+            )
+            if not flips.any():
+                break
+            self._fix(columns[flips], ~is_set[flips])
+            solution = self.relax()
+        return solution
 
     def dive(self, solution: Solution, gap: float) -> Solution | None:
         """A diving heuristic: fix a few binaries of each family at a time, until all have settled."""
