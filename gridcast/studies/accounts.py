@@ -100,5 +100,5 @@ def _balance_error_kw(execution: Execution) -> float:
     table = execution.columns
     supplied = table["grid_kw"] + sum(table.get(name, 0.0) for name in (*GENERATION, "unserved_kw"))
     drawn = sum(asset.sign * table[asset.column] for asset in execution.horizon.microgrid.assets)
-    drawn += table.get("battery_standby_kw", 0.0)
-    return float(np.abs(supplied - table["curtailed_kw"] - table["load_kw"] - drawn).max())
+    load_kw = table["load_kw"] + table.get("battery_standby_kw", 0.0)
+    return float(np.abs(supplied - table["curtailed_kw"] - load_kw - drawn).max())

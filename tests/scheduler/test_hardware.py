@@ -208,7 +208,7 @@ def test_vehicles_on_one_circuit_take_turns_in_the_plan_and_in_the_baseline():
     made = followed(garage(car("van"), car("car")), frame(buy=[0.3, 0.1, 0.2]))
     assert made.columns["grid_kw"] == approx([0, 11, 11])
     assert made.baseline_grid_kw == approx([11, 11, 0])
-    assert limit_cost(made, "circuit.limit_kw") > 0.099
+    assert limit_cost(made, "limit_kw of 11 kW on the circuit of van, car") > 0.099
 
 
 def test_a_circuit_holds_within_a_step_for_which_vehicles_are_partly_there():

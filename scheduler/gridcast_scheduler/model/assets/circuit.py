@@ -38,5 +38,5 @@ class CircuitBlock(ModelBlock):
                     block.limit.add(sum(powers) <= block.limit_kw)
 
     def limits(self) -> Iterator[Limit]:
-        words = f"circuit.limit_kw of {amount(self.circuit.limit_kw)} kW on {self.circuit.title}"
+        words = f"limit_kw of {amount(self.circuit.limit_kw)} kW on {self.circuit.title}"
         yield Limit(words, "kW", {"limit_kw": 1})
