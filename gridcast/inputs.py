@@ -205,15 +205,11 @@ class Inputs:
 
     def _earlier_forecasts(self, issued_at: pd.Timestamp) -> pd.DataFrame:
         """Return the weather that the `future` file or the service foretold for the last weeks."""
-        index, service = (
-            steps_between(issued_at - ARCHIVE_DAYS * DAY // self.step * self.step, issued_at, self.step),
-            self._service,
-        )
-        earlier = pd.DataFrame(index=index, columns=list(self._weather_columns), dtype=float)
-        if self.future:
-            earlier = earlier.fillna(onto(self.future.frame, index))
+        start, service = issued_at - ARCHIVE_DAYS * DAY // self.step * self.step, self._service
+        index = steps_between(start, issued_at, self.step)
+        earlier = onto(self.future.frame, index) if self.future else pd.DataFrame(index=index)
         archived = self._ask("earlier", lambda: service.archived(index, issued_at)) if service else None
-        return earlier if archived is None else earlier.fillna(archived)
+        return earlier if archived is None else earlier.combine_first(archived)
 
     def _ask(self, kind: str, request: Callable[[], pd.DataFrame]) -> pd.DataFrame | None:
         """Return the service's answer. After one failure it is left alone, or a replay would crawl."""

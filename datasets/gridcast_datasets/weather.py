@@ -68,10 +68,10 @@ class Weather:
         The archive begins in 2024, and holds leads of one to seven days. Later steps are NaN.
         """
         lead = index + step_of(index) - issued_at + PUBLISHING_DELAY
-        days = np.ceil(lead / (24 * HOUR)).to_numpy().clip(1).astype(int)
+        days = np.ceil(np.asarray(lead / (24 * HOUR))).clip(1).astype(int)
         if days[0] > 7:
             raise WeatherUnavailable("Open-Meteo keeps no forecasts made more than 7 days ahead.")
-        runs = [
+        runs: list[pd.DataFrame] = [
             self._on(index, self._by_month(ARCHIVE_HOST, index, f"_previous_day{age}"))[days == age]
             for age in np.unique(days[days <= 7])
         ]

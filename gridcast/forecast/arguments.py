@@ -130,7 +130,9 @@ def require_columns(table: pd.DataFrame, names: Iterable[str], role: str = "") -
     for name in names:
         if name not in table:
             close = get_close_matches(str(name).lower(), list(table.columns), n=1)
-            advice = f"Did you mean '{close[0]}'?" if close else f"Its columns are: {', '.join(table)}."
+            advice = (
+                f"Did you mean '{close[0]}'?" if close else f"Its columns are: {', '.join(table.columns)}."
+            )
             raise UserError(f"The history has no column '{name}'{role}. {advice}")
 
 
@@ -162,7 +164,7 @@ def as_numbers(table: pd.DataFrame, categories: Categories, required: Sequence[s
 
 def _encoded(table: pd.DataFrame, categories: Categories, required: Sequence[str]) -> pd.DataFrame:
     columns: dict[str, pd.Series] = {}
-    for name in table:
+    for name in table.columns:
         given = table[name].notna()
         if name in categories:
             texts = table[name].astype(str).where(given)

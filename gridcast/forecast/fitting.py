@@ -42,7 +42,7 @@ def fit(
     past = as_table(past, "past", "load_kw")
     target = past.columns[0] if target is None and past.shape[1] == 1 else target
     if not isinstance(target, str):
-        raise UserError(f"`target` must name the column to forecast. Choose from: {', '.join(past)}.")
+        raise UserError(f"`target` must name the column to forecast. Choose from: {', '.join(past.columns)}.")
     known_ahead = (
         [known_ahead] if isinstance(known_ahead, str) else [] if known_ahead is None else list(known_ahead)
     )

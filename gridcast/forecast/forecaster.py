@@ -16,6 +16,7 @@ from gridcast.forecast.features.timeline import SeriesTimeline
 from gridcast.forecast.features.unusual import uncurtailed
 from gridcast.forecast.models.catalogue import COLD_START_DAYS
 from gridcast.forecast.postprocess.calibration import ConformalCorrection, rolling_residuals, rolling_tasks
+from gridcast.forecast.postprocess.idle import IdleRegime
 from gridcast.forecast.postprocess.limits import ceiling, within_limits
 from gridcast.forecast.postprocess.scenarios import Prediction
 from gridcast.forecast.postprocess.weather import WeatherSource, error_shares, widened, with_weather_paths
@@ -61,8 +62,11 @@ class Forecaster(FittedModel):
         weather: WeatherSource = "forecast",
     ) -> Prediction:
         """Like `predict`, with the recent errors and any notes for the reader."""
-        request, levels = Request.of(self, past, ahead), with_band(as_levels(quantiles, self.spec.settings))
-        task, line, rows = request.task, request.task.timeline, request.rows
+        return self.answer(Request.of(self, past, ahead), as_levels(quantiles, self.spec.settings), weather)
+
+    def answer(self, request: Request, levels: Sequence[float], weather: WeatherSource) -> Prediction:
+        (task, idle), levels = request.without_idle_days(), with_band(levels)
+        line, rows = task.timeline, request.rows
         raw, errors = self._forecast_and_errors(task, levels)
         held_out, issued_at = errors.loc[self.validation_start :], line.index[task.origin]
         correction = ConformalCorrection.from_errors(held_out, self.spec, self.trained_until, issued_at)
@@ -73,26 +77,22 @@ class Forecaster(FittedModel):
             band, task, self.weather_spreads, error_shares(task, self.weather_error_shares, weather)
         )
         values = self._with_fixed_shares([task], [from_scores(wide, scores)], levels)[0][-len(rows) :]
-        if request.idle:
-            mixed = request.idle.mixed(band_of(values, levels), levels)
-            values = np.where(request.idle.chance[:, None] > 0, mixed, values)
-        highest = np.maximum(
-            ceiling(line, self.last_readings, self.trained_days), band_of(values, levels)[:, 1]
-        )
+        if idle:
+            mixed = idle.mixed(band_of(values, levels), levels)
+            values = np.where(idle.chance[:, None] > 0, mixed, values)
+        highest = ceiling(line, self.last_readings, self.trained_days, band_of(values, levels)[:, 1])
         values = within_limits(np.minimum(values, highest[:, None]), line, rows, rows[:1])
         return Prediction(
             pd.DataFrame(values, request.index, column_names(levels)),
             with_weather_paths(errors["error"], task, band, wide),
-            self._notes(request),
+            self._notes(request.silence, idle),
             self.spec.lowest,
             highest,
         )
 
     def naive(self, past: pd.DataFrame | pd.Series, ahead: Horizon) -> pd.DataFrame:
         """Return the `seasonal_naive` and `persistence` forecasts of the same steps, to compare with."""
-        request = Request.of(self, past, ahead, as_read=True)
-        naive = naive_forecasts(request.task.timeline, request.rows, request.rows[:1])
-        return pd.DataFrame(np.transpose(naive), request.index, list(NAIVE_MODELS))
+        return Request.of(self, past, ahead).naive()
 
     def one_step(self, history: pd.DataFrame, start: pd.Timestamp) -> pd.DataFrame:
         """Forecast each row from `start` on from the rows before it, all at once, as the papers score.
@@ -109,7 +109,7 @@ class Forecaster(FittedModel):
             known = history.loc[times[0] - self.look_back : times[-1]]
             line = SeriesTimeline(spec, [known], known.index[0], times[-1] + DAY)
             rows = line.row(times[0]) + np.arange(len(times))
-            tasks = [Task(line, row, 1) for row in rows]
+            tasks = [Task(line, row, 1) for row in rows.tolist()]
             quantiles = np.concatenate(self._with_fixed_shares(tasks, self.blend.predict(tasks, BAND), BAND))
             naive = naive_forecasts(line, rows, rows)
             tables.append(np.column_stack([within_limits(quantiles, line, rows, rows), *naive]))
@@ -127,7 +127,7 @@ class Forecaster(FittedModel):
 
     def timeline(self, past: pd.DataFrame, ahead: pd.DataFrame) -> tuple[SeriesTimeline, int]:
         """Join what was known, and return it with the row from which to forecast."""
-        task = Request.of(self, past, ahead).task
+        task, _ = Request.of(self, past, ahead).without_idle_days()
         return task.timeline, task.origin
 
     def encode(self, line: SeriesTimeline, origins: Rows, horizon: int) -> SampleBatch:
@@ -189,8 +189,8 @@ class Forecaster(FittedModel):
             for own, other in zip(forecasts, self.fixed.predict(tasks, levels), strict=True)
         ]
 
-    def _notes(self, request: Request) -> list[str]:
-        target, silence, notes = self.spec.target, request.silence, []
+    def _notes(self, silence: pd.Timedelta, idle: IdleRegime | None) -> list[str]:
+        target, notes = self.spec.target, []
         if self.trained_days < COLD_START_DAYS:
             notes.append(
                 f"Cold start: the forecast of {target} rests on {self.trained_days:.0f} days of history. "
@@ -206,10 +206,10 @@ class Forecaster(FittedModel):
                 f"{target} has had no usable reading for {span}, "
                 "so its forecast follows the earlier pattern, with a wider band."
             )
-        if request.idle and request.idle.chance.min(where=request.idle.chance > 0, initial=1) < 1:
+        if idle and 0 < idle.chance[0] < 1:
             cause = "as under snow" if self.spec.solar else "as in an absence or a shutdown"
             notes.append(
                 f"{target} has been idle, {cause}. The forecast gives that a "
-                f"{request.idle.chance[0]:.0%} chance of going on, and does not learn from it."
+                f"{idle.chance[0]:.0%} chance of going on, and does not learn from it."
             )
         return notes

@@ -1,7 +1,7 @@
 """From the tables that a caller gives `predict` to the task that a model is given."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -9,11 +9,13 @@ import pandas as pd
 
 from gridcast.forecast import arguments
 from gridcast.forecast.arrays import Rows
+from gridcast.forecast.features.batch import naive_forecasts
 from gridcast.forecast.features.spec import LOOK_BACK, WEATHER, FeatureSpec
 from gridcast.forecast.features.task import Task
 from gridcast.forecast.features.timeline import SeriesTimeline
 from gridcast.forecast.features.unusual import idle_days, uncurtailed
 from gridcast.forecast.postprocess.idle import IdleRegime
+from gridcast.forecast.settings import NAIVE_MODELS
 from gridcast.forecast.storage import FittedModel
 from gridcast_core.days import DAY, HOUR
 from gridcast_core.errors import UserError
@@ -30,18 +32,9 @@ class Request:
     """The steps that were asked for."""
     silence: pd.Timedelta
     """How long before them the readings stop."""
-    idle: IdleRegime | None
-    """The task's timeline has gaps in place of idle days. This is how the site may go on, if it is idle."""
 
     @classmethod
-    def of(
-        cls,
-        model: FittedModel,
-        past: pd.DataFrame | pd.Series,
-        ahead: arguments.Horizon,
-        as_read: bool = False,
-    ) -> Self:
-        """With `as_read`, idle days stay in the timeline."""
+    def of(cls, model: FittedModel, past: pd.DataFrame | pd.Series, ahead: arguments.Horizon) -> Self:
         spec, step = model.spec, model.spec.step
         past = arguments.as_table(past, "past", spec.target, step)
         ahead = arguments.as_ahead(ahead, past, step, FURTHEST)
@@ -56,20 +49,26 @@ class Request:
         seen = np.flatnonzero(np.isfinite(line.measured[:row]))
         silence = step * int(row - 1 - seen[-1] if len(seen) else row)
         late = min(silence, spec.settings.horizon_hours / 2 * HOUR) // step
-        idle = None
-        if not as_read:
-            days = idle_days(line, row)
-            idle = IdleRegime.at(line, row + np.arange(len(ahead)), days)
-            # Older ones no longer weigh on the usual day, and last year's break foretells this year's.
-            hidden = (days.past | days.closed) & (
-                np.arange(len(days.past)) > line.table.days - LOOK_BACK.days
-            )
-            line = line.without_days(hidden) if hidden.any() else line
-        return cls(Task(line, row - late, late + len(ahead)), pd.DatetimeIndex(ahead.index), silence, idle)
+        return cls(Task(line, row - late, late + len(ahead)), pd.DatetimeIndex(ahead.index), silence)
 
     @property
     def rows(self) -> Rows:
         return self.task.rows[-len(self.index) :]
+
+    def naive(self) -> pd.DataFrame:
+        """Return the `seasonal_naive` and `persistence` forecasts, to compare with."""
+        naive = naive_forecasts(self.task.timeline, self.rows, self.rows[:1])
+        return pd.DataFrame(np.transpose(naive), self.index, list(NAIVE_MODELS))
+
+    def without_idle_days(self) -> tuple[Task, IdleRegime | None]:
+        """Return the task with gaps in place of idle days, and how the site may go on if it is idle now."""
+        line = self.task.timeline
+        days = idle_days(line, self.rows[0])
+        # Older ones no longer weigh on the usual day, and last year's break foretells this year's.
+        is_recent = np.arange(len(days.past)) > line.fine_table.day[self.rows[0]] - LOOK_BACK.days
+        hidden = (days.past | days.closed) & is_recent
+        task = replace(self.task, timeline=line.without_days(hidden)) if hidden.any() else self.task
+        return task, IdleRegime.at(line, self.rows, days)
 
 
 def _check(spec: FeatureSpec, past: pd.DataFrame, ahead: pd.DataFrame) -> list[str]:

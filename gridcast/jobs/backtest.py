@@ -12,6 +12,7 @@ import pandas as pd
 from gridcast.forecast.arguments import as_levels
 from gridcast.forecast.features.trend import trend_of
 from gridcast.forecast.features.unusual import uncurtailed
+from gridcast.forecast.forecaster import Forecaster
 from gridcast.forecast.metrics import measure
 from gridcast.forecast.models.base import Model
 from gridcast.forecast.own_model import name_of, own_forecast
@@ -87,7 +88,8 @@ def _contenders(
     models: str | Model | Sequence[str | Model], settings: ForecastSettings
 ) -> dict[str, tuple[ForecastSettings, Model | None]]:
     contenders: dict[str, tuple[ForecastSettings, Model | None]] = {}
-    for given in (models or [settings.model]) if isinstance(models, list | tuple) else [models]:
+    listed = models if isinstance(models, Sequence) and not isinstance(models, str) else [models]
+    for given in listed or [settings.model]:
         if isinstance(given, str):
             named = [settings.changed("backtest", model=name) for name in given.split(",")]
             contenders |= {each.model: (each, None) for each in named}
@@ -140,20 +142,21 @@ def _replay(
     store = ModelStore(
         inputs, stale_days=retrain_days or inf, growth=ModelStore.growth if retrain_days else inf
     )
-    tables, notes, model = [], [], None
+    model: Forecaster | None = None
+    tables, notes = [], []
     for window in track(windows, f"Forecasting with {name_of(given) if given else settings.model}"):
         issued_at, known = window.issued_at, inputs.known_at(window.issued_at, window.end)
         earlier, model = model, store.model(target, known, settings)
+        request = Request.of(model, known.past, known.ahead)
         if given is None:
-            prediction = model.forecast(known.past, known.ahead, weather=known.weather)
+            prediction = model.answer(request, settings.quantiles, known.weather)
             table = prediction.quantiles
             notes += prediction.notes if window is windows[0] else []
         else:
             if model is not earlier and hasattr(given, "fit"):
                 given.fit(inputs.before(issued_at))
-            request = Request.of(model, known.past, known.ahead, as_read=True)
             table = own_forecast(given, request, with_band(settings.quantiles))
-        table = table.join(model.naive(known.past, known.ahead)).loc[window.first :]
+        table = table.join(request.naive()).loc[window.first :]
         tables.append(
             table.assign(issued_at=issued_at, lead_hours=(pd.DatetimeIndex(table.index) - issued_at) / HOUR)
         )

@@ -69,7 +69,7 @@ def test_weather_is_used(office, load_model):
 def test_missing_weather_widens_the_band(office, request, model, lacking):
     past, ahead = split(office, "2023-07-26")
     forecasts = (
-        request.getfixturevalue(model).predict(past, known)
+        request.getfixturevalue(model).predict(past, known, weather="observed")
         for known in (ahead, ahead.assign(**{lacking: np.nan}))
     )
     with_it, without = (forecast.eval("q90 - q10").mean() for forecast in forecasts)

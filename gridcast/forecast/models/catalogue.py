@@ -34,9 +34,8 @@ def member_class(name: str) -> type[Member]:
 def member_settings(settings: ModelSettings, target: str, rich_weather: bool = False) -> list[ModelSettings]:
     """Return the settings of the members that are weighed and calibrated, each with a seed of its own."""
     # A site may have three kinds of generation, and second seeds would double the time to its first plan.
-    blend = settings.members or (BLEND if target in GENERATION else (*BLEND, "rbagcn", "ann"))
-    if rich_weather and not settings.members:
-        blend = BLEND_ON_RICH_WEATHER
+    blend: tuple[str, ...] = BLEND if target in GENERATION else (*BLEND, "rbagcn", "ann")
+    blend = settings.members or (BLEND_ON_RICH_WEATHER if rich_weather else blend)
     # A model with all of the fixed share still needs some errors to shape its scenarios.
     recipes = {"blend": blend, "blend_chronos2": blend, "chronos2": ("seasonal_naive",)}
     names = recipes.get(settings.model, (settings.model,))

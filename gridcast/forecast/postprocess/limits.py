@@ -10,13 +10,15 @@ from gridcast.forecast.features.timeline import SeriesTimeline
 from gridcast_datasets.sun import is_night
 
 
-def ceiling(line: SeriesTimeline, readings: pd.Series, days: float) -> float:
+def ceiling(line: SeriesTimeline, readings: pd.Series, days: float, median: Array) -> Array:
     """Return the most that the site can draw or make: its record, and a margin that shrinks with the history.
 
-    The margin is a judgement: 45% after two weeks, and 13% after a year.
+    The margin is a judgement: 45% after two weeks, and 13% after a year. A median that comes near it,
+    as in a heat wave, keeps 15% of room.
     """
     record = float(np.fmax.reduce(np.append(line.measured, readings)))
-    return record * (1.05 + 1.5 / days**0.5) if record > 0 and line.spec.target not in WEATHER else np.inf
+    is_bounded = record > 0 and line.spec.target not in WEATHER
+    return np.maximum(record * (1.05 + 1.5 / days**0.5) if is_bounded else np.inf, 1.15 * median)
 
 
 def within_limits(quantiles: Array, line: SeriesTimeline, rows: Rows, origins: Rows) -> Array:
