@@ -10,6 +10,7 @@ from gridcast.runtime.cycles import RunningCycles
 from gridcast_core.errors import UserError
 from gridcast_scheduler.controller import Readings, SetPoints, dispatch, valid_readings
 from gridcast_scheduler.microgrid import Microgrid
+from gridcast_scheduler.order import Order
 from gridcast_scheduler.outlook import Outlook
 from gridcast_scheduler.plan import Plan
 from gridcast_scheduler.policy.self_consumption import fallback_order
@@ -65,15 +66,18 @@ class SiteRuntime:
             self._running.meter_until(self.clock(), self._grid_kw if grid_kw is None else grid_kw)
         self._readings = readings
 
-    def control(self, validate: bool = True) -> SetPoints:
-        """Return what each device should do now. The runtime supplies the time left and the peak so far."""
+    def control(self, validate: bool = True, order: Order | None = None) -> SetPoints:
+        """Return what each device should do now. The runtime supplies the time left and the peak so far.
+
+        An `order` overrules the plan, as for a cap from outside. The readings then give both.
+        """
         if (readings := self._readings) is None:
             raise UserError("There is nothing to control by yet. Observe some readings first.")
         now, running = self.clock(), self._running
         readings = self._cycles.counted(
             readings, now, self.state, running.plan.state if running else self.state
         )
-        if running and (step := running.step_at(now)) is not None:
+        if order is None and running and (step := running.step_at(now)) is not None:
             controller, peak_kw = running.plan.controller, max(running.meter.peak_kw(step), readings.peak_kw)
             readings = replace(readings, hours=running.hours_left(now), peak_kw=peak_kw)
             order = controller.orders[step]
@@ -81,7 +85,7 @@ class SiteRuntime:
                 readings = valid_readings(self.microgrid, order, readings)
             set_points = controller.set_points(self.microgrid, step, readings)
         else:
-            order = fallback_order(self.microgrid)
+            order = order or fallback_order(self.microgrid)
             set_points = dispatch(self.microgrid, order, valid_readings(self.microgrid, order, readings))
         self._grid_kw = set_points.grid_kw
         self._cycles.ordered(readings, set_points.power_kw, now, order.outage)

@@ -4,13 +4,14 @@ from collections import deque
 from collections.abc import Mapping
 
 from gridcast.service.alarms import Alarms
-from gridcast.service.signals import load_kw
+from gridcast.service.lag import LAG_S
+from gridcast.service.signals import Sample, load_kw
 from gridcast_core.names import GENERATION
 from gridcast_scheduler.assets.battery import Battery
 from gridcast_scheduler.microgrid import Microgrid
 
-SETTLING_S = 60
-"""Meters and inverters lag each other by less than this."""
+SETTLING_S, SETTLING_READINGS = 60, 4
+"""Meters and inverters lag each other by less than the longer of these."""
 WRONG_MOVES = 5
 """A load can jump with a battery's move by chance, but hardly this many more times than not."""
 CLEAR_CHANGE = 0.04
@@ -26,28 +27,33 @@ class Checks:
         self.wrong_sign: str | None = None
         """The evidence of a wrong sign. It stands until the operator resumes."""
         self._batteries = [_BatteryCheck(battery, self.site) for battery in self.site.battery]
-        self._balanced_at: float | None = None
+        self._negative = _Streak()
 
     def update(
-        self, now: float, values: Mapping[str, float], ordered_kw: Mapping[str, float], is_all_metered: bool
+        self,
+        values: Mapping[str, float],
+        latest: Mapping[str, Sample],
+        ordered_kw: Mapping[str, float],
+        is_all_metered: bool,
     ) -> None:
-        """`is_all_metered` says that `values` has all of the site's generation."""
-        found = [self._negative_load(now, values, is_all_metered)]
+        """`is_all_metered` says that the fresh `values` have all of the site's generation."""
+        found = [self._negative_load(values, latest) if is_all_metered else None]
         for check in self._batteries:
-            name = check.battery.name
-            found.append(check.wrong_sign(now, values))
-            self.alarms.set(f"follow {name}", check.disobeys(now, values, ordered_kw.get(name)), SETTLING_S)
-            found.append(check.does_the_opposite(now, values, ordered_kw.get(name)))
+            name, column = check.battery.name, check.battery.column
+            found.append(
+                check.update(latest[column].at if column in values else None, values, ordered_kw.get(name))
+            )
+            self.alarms.set(f"follow {name}", check.disobedience)
         self.wrong_sign = self.wrong_sign or next(filter(None, found), None)
         self.alarms.set("signs", self.wrong_sign and f"{self.wrong_sign} Correct that, and then resume.")
 
-    def _negative_load(self, now: float, values: Mapping[str, float], is_all_metered: bool) -> str | None:
-        load = load_kw(self.site, values)
-        turnover_kw = sum(abs(values.get(name, 0.0)) for name in ("grid_kw", *GENERATION))
-        is_known = is_all_metered and {"grid_kw", *(b.column for b in self.site.battery)} <= values.keys()
-        if self._balanced_at is None or not (is_known and load < -0.1 * turnover_kw - 0.3):
-            self._balanced_at = now
-        if now - self._balanced_at < SETTLING_S:
+    def _negative_load(self, values: Mapping[str, float], latest: Mapping[str, Sample]) -> str | None:
+        needed = ["grid_kw", *(battery.column for battery in self.site.battery)]
+        if not all(name in values for name in needed):
+            return None
+        meters = [*needed, *(name for name in GENERATION if name in values)]
+        load, turnover_kw = load_kw(self.site, values), sum(abs(values[name]) for name in meters)
+        if not self._negative.lasts(min(latest[name].at for name in meters), load < -0.1 * turnover_kw - 0.3):
             return None
         return (
             f"The meters add up to a load of {load:.1f} kW, so a sign is wrong or some generation is not "
@@ -55,67 +61,101 @@ class Checks:
         )
 
 
+class _Streak:
+    """Whether something has held for longer than any lag explains."""
+
+    def __init__(self) -> None:
+        self._since, self._last, self._readings = 0.0, 0.0, 0
+
+    def lasts(self, read_at: float, holds: bool) -> bool:
+        self._since = self._since if self._readings else read_at
+        self._readings, self._last = self._readings + (read_at != self._last) if holds else 0, read_at
+        return self._readings >= SETTLING_READINGS and read_at - self._since >= SETTLING_S
+
+
 class _BatteryCheck:
     def __init__(self, battery: Battery, site: Microgrid) -> None:
         self.battery, self.site = battery, site
         self.rated_kw = max(battery.charge_kw, battery.discharge_kw)
+        self.disobedience: str | None = None
         self._orders: deque[tuple[float, float]] = deque(maxlen=1000)
+        self._astray, self._opposite = _Streak(), _Streak()
         self._last: tuple[float, float, float] | None = None
         self._start_soc = self._drained = 0.0
-        self._wrong_moves = 0
-        self._not_opposite_at: float | None = None
+        self._wrong_moves, self._moved_at = 0, 0.0
 
-    def disobeys(self, now: float, values: Mapping[str, float], ordered_kw: float | None) -> str | None:
-        power_kw, orders = values.get(self.battery.column), self._orders
-        if ordered_kw is None or power_kw is None:
-            orders.clear()
-            return None
-        orders.append((now, ordered_kw))
-        while len(orders) > 2 and orders[1][0] < now - SETTLING_S / 2:
-            orders.popleft()
-        recent_kw, slack_kw = [kw for _, kw in orders], 0.1 * self.rated_kw
-        if min(recent_kw) - slack_kw <= power_kw <= max(recent_kw) + slack_kw:
-            return None
-        return f"{self.battery.name} does not follow: it gives {power_kw:.1f} kW, and not {ordered_kw:.1f}."
-
-    def does_the_opposite(
-        self, now: float, values: Mapping[str, float], ordered_kw: float | None
+    def update(
+        self, read_at: float | None, values: Mapping[str, float], ordered_kw: float | None
     ) -> str | None:
-        power_kw = values.get(self.battery.column, 0.0)
-        is_large = abs(power_kw) > 0.1 * self.rated_kw
-        is_opposite = is_large and ordered_kw and 0.8 < -power_kw / ordered_kw < 1.2
-        if self._not_opposite_at is None or not is_opposite:
-            self._not_opposite_at = now
-        if now - self._not_opposite_at < SETTLING_S:
+        """Judge each new reading of its power once, and return any evidence of a wrong sign."""
+        soc, last = values.get(f"{self.battery.name}_soc"), self._last
+        if read_at is None or soc is None or "grid_kw" not in values:
+            self._last = self.disobedience = None
             return None
-        return f"{self.battery.name} does the opposite of its set-point. Discharge is positive."
-
-    def wrong_sign(self, now: float, values: Mapping[str, float]) -> str | None:
-        name, last = self.battery.name, self._last
-        power_kw, soc = values.get(self.battery.column), values.get(f"{name}_soc")
-        if power_kw is None or soc is None or "grid_kw" not in values:
-            self._last = None
+        if last and last[0] == read_at:
             return None
-        load = load_kw(self.site, values)
-        self._last = now, power_kw, load
+        power_kw, load = values[self.battery.column], load_kw(self.site, values)
+        self._last = read_at, power_kw, load
+        opposite = self._against_orders(read_at, power_kw, ordered_kw)
         if last is None:
             self._start_soc, self._drained = soc, 0.0
-            return None
+            return opposite
         then, then_kw, then_load = last
-        # With one sign reversed, the load seems to move by twice as much as the battery.
-        if abs(power_kw - then_kw) > 0.15 * self.rated_kw:
-            is_wrong = 1.6 < (load - then_load) / (power_kw - then_kw) < 2.4
-            self._wrong_moves = max(self._wrong_moves + (1 if is_wrong else -1), 0)
-        if self._wrong_moves >= WRONG_MOVES:
-            return (
-                f"The grid meter moves the wrong way with {name}'s power. Import and discharge are positive."
+        return (
+            opposite
+            or self._against_meter(then, read_at, power_kw - then_kw, load - then_load)
+            or self._against_charge(then_kw, (read_at - then) / 3600, soc)
+        )
+
+    def _against_orders(self, read_at: float, power_kw: float, ordered_kw: float | None) -> str | None:
+        name, orders, slack_kw = self.battery.name, self._orders, 0.1 * self.rated_kw
+        asked_kw = power_kw if ordered_kw is None else ordered_kw
+        orders.append((read_at, asked_kw))
+        while len(orders) > 2 and orders[1][0] < read_at - SETTLING_S / 2:
+            orders.popleft()
+        recent_kw = [kw for _, kw in orders]
+        is_astray = not min(recent_kw) - slack_kw <= power_kw <= max(recent_kw) + slack_kw
+        words = f"{name} does not follow: it gives {power_kw:.1f} kW, and not {asked_kw:.1f}."
+        self.disobedience = words if self._astray.lasts(read_at, is_astray) else None
+        if self._opposite.lasts(read_at, is_astray and abs(power_kw + asked_kw) < 0.2 * abs(asked_kw)):
+            return f"{name} does the opposite of its set-point. Discharge is positive."
+        return None
+
+    def _against_meter(
+        self, then: float, read_at: float, move_kw: float, load_change_kw: float
+    ) -> str | None:
+        """With one sign reversed, the load seems to move by twice as much as the battery.
+
+        So it does where a meter lags and the battery turns, so only a move from a steady power counts.
+        """
+        is_from_steady = self._moved_at < then and read_at - self._moved_at >= LAG_S
+        if abs(move_kw) > 0.15 * self.rated_kw and is_from_steady:
+            self._wrong_moves = max(
+                self._wrong_moves + (1 if 1.6 < load_change_kw / move_kw < 2.4 else -1), 0
             )
-        if abs(then_kw) < 0.1 * self.rated_kw:  # standing losses blur the charge's direction
-            self._start_soc, self._drained = soc, 0.0
+        if abs(move_kw) > 0.05 * self.rated_kw:
+            self._moved_at = read_at
+        if self._wrong_moves < WRONG_MOVES:
             return None
-        self._drained += then_kw * (now - then) / 3600 / self.battery.capacity_kwh
-        if abs(self._drained) < CLEAR_CHANGE:
+        return (
+            f"The grid meter moves the wrong way with {self.battery.name}. Import and discharge are positive."
+        )
+
+    def _against_charge(self, power_kw: float, hours: float, soc: float) -> str | None:
+        """Readings that are far apart, or of little power, do not show where the energy went."""
+        share = power_kw * hours / self.battery.capacity_kwh
+        is_clear = (
+            abs(power_kw) > 0.1 * self.rated_kw
+            and abs(share) < CLEAR_CHANGE / 3
+            and share * self._drained >= 0
+        )
+        self._drained += share
+        if is_clear and abs(self._drained) < CLEAR_CHANGE:
             return None
-        is_reversed = 0.6 < (soc - self._start_soc) / self._drained < 1.6
+        is_reversed = is_clear and 0.6 < (soc - self._start_soc) / self._drained < 1.6
         self._start_soc, self._drained = soc, 0.0
-        return f"{name}'s charge moves against its power. Discharge is positive." if is_reversed else None
+        return (
+            f"{self.battery.name}'s charge moves against its power. Discharge is positive."
+            if is_reversed
+            else None
+        )

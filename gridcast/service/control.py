@@ -5,6 +5,8 @@ from dataclasses import replace
 from math import inf, isfinite
 from typing import NamedTuple
 
+import pandas as pd
+
 from gridcast.runtime.site_runtime import SiteRuntime
 from gridcast.service.clock import Clock, utc
 from gridcast.service.lag import LagFilter
@@ -13,10 +15,12 @@ from gridcast.service.overrides import Overrides
 from gridcast.service.signals import load_kw, supplied_kw
 from gridcast.site import Site
 from gridcast_core.names import GENERATION
+from gridcast_scheduler.advance import state_at
 from gridcast_scheduler.arrays import TINY_KW
 from gridcast_scheduler.assets.base import DeviceOrder
 from gridcast_scheduler.assets.battery import Battery
-from gridcast_scheduler.controller import Readings, SetPoints, control
+from gridcast_scheduler.controller import Readings, SetPoints
+from gridcast_scheduler.findings import amount
 from gridcast_scheduler.order import Mode, Order
 from gridcast_scheduler.outlook import Outlook
 from gridcast_scheduler.plan import Plan
@@ -42,20 +46,20 @@ class SiteControl:
 
     def __init__(self, site: Site, clock: Clock, state: State | None) -> None:
         self.site = site
-        self.runtime = SiteRuntime(site, _planned_elsewhere, state or State(), clock.now)
-        self.state, self.peak_kw = state or State(), 0.0
+        self.peak_kw = 0.0
         self.import_cap_kw = inf
         """The import that the last command defended."""
         self.orders = TimedOrders(0, 1, ())
         if state and (plan := state.plan):
             self.orders = TimedOrders(plan.start.timestamp(), 60 * plan.step_minutes, plan.orders(site))
-            self.state = plan.before
+            state = state_at(site, state, max(pd.Timestamp(utc(clock.now())), pd.Timestamp(plan.start)))
+        self.runtime = SiteRuntime(site, _planned_elsewhere, state or State(), clock.now)
         self._grid_kw: float | None = None
         self._lag = LagFilter(0.02 * sum(battery.discharge_kw for battery in site.battery))
 
     def follow(self, plan: Plan) -> None:
         self.runtime.follow(plan)
-        self.state = plan.state
+        self.runtime.state = plan.state
         self.orders = TimedOrders(plan.index[0].timestamp(), round(plan.horizon.hours * 3600), plan.orders)
 
     def command(
@@ -69,16 +73,18 @@ class SiteControl:
         blind = [b for b in site.battery if not {b.column, f"{b.name}_soc"} <= values.keys()]
         runtime.microgrid = _without(site, blind)
         readings = self._readings(values, read_at, order, hours, overrides)
-        runtime.observe(readings, self._grid_kw)
+        # The runtime meters a plan's peaks itself, charge by charge. An order alone must be told.
+        is_running = bool(planned and runtime.plan)
+        runtime.observe(readings if is_running else replace(readings, peak_kw=self.peak_kw), self._grid_kw)
         self._grid_kw = values["grid_kw"]
 
-        set_points = runtime.control() if planned and runtime.plan else None
+        set_points = runtime.control() if is_running else None
         if overrides.cap and overrides.cap.cap_kw is not None:
             order = replace(order, fixed_cap_kw=min(order.fixed_cap_kw, overrides.cap.cap_kw))
             if set_points and set_points.grid_kw > overrides.cap.cap_kw + TINY_KW:
                 set_points = None
         if set_points is None:
-            set_points = control(runtime.microgrid, order, replace(readings, peak_kw=self.peak_kw))
+            set_points = runtime.control(order=order)
         self.import_cap_kw = min(max(order.import_cap_kw, self.peak_kw), order.fixed_cap_kw)
 
         power_kw = set_points.power_kw | {
@@ -146,9 +152,9 @@ class SiteControl:
             other_kw,
             present={ev.name: _presence(ev.name, values, overrides) for ev in site.ev},
             health={
-                b.name: b.present_kwh(self.state) / b.capacity_kwh
+                b.name: b.present_kwh(self.runtime.state) / b.capacity_kwh
                 for b in site.battery
-                if b.name in self.state.batteries
+                if b.name in self.runtime.state.batteries
             },
         )
 
@@ -184,17 +190,12 @@ class SiteControl:
         battery_kw = sum(set_points.power_kw[name] for name in order.batteries)
         grid_kw, cap_kw = set_points.grid_kw, self.import_cap_kw
         if battery_kw > 0.01:
-            if grid_kw > 0.01:
-                is_capped = grid_kw > 0.95 * cap_kw
-                return (
-                    f"Discharging to hold import at {grid_kw:.3g} kW."
-                    if is_capped
-                    else "Discharging in place of import."
-                )
-            return "Discharging to sell to the grid." if grid_kw < -0.01 else "Discharging to cover the load."
+            if grid_kw > max(0.95 * cap_kw, 0.01):
+                return f"The battery holds import at {amount(grid_kw)} kW."
+            return "Selling pays now." if grid_kw < -0.01 else "Stored energy is cheaper than import now."
         if battery_kw < -0.01:
-            return "Charging from the grid, for later." if grid_kw > 0.01 else "Storing the surplus."
-        return "Resting: the plan gains nothing from the battery now."
+            return "Energy is worth more later." if grid_kw > 0.01 else "The surplus is worth more later."
+        return "Neither charging nor discharging pays now."
 
 
 def _presence(name: str, values: Mapping[str, float], overrides: Overrides) -> float:

@@ -49,7 +49,9 @@ def live_demo(folder: Path, host: str, port: int, speed: float = 1) -> None:
             folder, {"site.toml": LIVE_SITE, "history.csv": csv_text(history), "future.csv": csv_text(future)}
         )
     site, tick_s = load_site(site_file), min(max(speed / 10, 2), LONGEST_TICK_S)
-    site = site.model_copy(update={"service": site.service.model_copy(update={"control_seconds": tick_s})})
+    # A hiccup of a second on the wall clock must not pass for a silent meter.
+    pace = {"control_seconds": tick_s} | dict.fromkeys(("max_age_seconds", "valid_seconds"), max(speed, 60))
+    site = site.model_copy(update={"service": site.service.model_copy(update=pace)})
     clock = FastClock(start.timestamp())
     building = SimulatedBuilding(site, _flows(office), soc, tick_s)
     serve(site, folder, host, port, control=True, clock=clock, links=[building, _Pace(clock, speed)])

@@ -15,7 +15,6 @@ from gridcast_core.errors import UserError
 log = logging.getLogger(__name__)
 LONGEST_PLAN_S = 3600
 """Training on a small computer can take many minutes. A worker that takes longer than this has hung."""
-WORKER_NICENESS = 10
 OpenWorker = Callable[[], AbstractContextManager[Executor]]
 
 
@@ -28,8 +27,8 @@ class PlanUser(Protocol):
 class Planning:
     """Makes one plan at a time. All that ask while one is being made share the next."""
 
-    def __init__(self, open_worker: OpenWorker = lambda: open_executor(1)) -> None:
-        self.open_worker = open_worker
+    def __init__(self, open_worker: OpenWorker = lambda: open_executor(1), niceness: int = 10) -> None:
+        self.open_worker, self.niceness = open_worker, niceness
         self.failure: str | None = None
         """Why the last attempt gave no plan."""
         self.idle = asyncio.Event()
@@ -50,7 +49,10 @@ class Planning:
         while True:
             with suppress(BrokenExecutor, TimeoutError), self.open_worker() as worker:
                 while True:
-                    await self._wanted.wait()
+                    try:
+                        await self._wanted.wait()
+                    except asyncio.CancelledError:
+                        return  # an idle worker may end by itself, and clear up
                     await self._plan(worker, user)
 
     async def _plan(self, worker: Executor, user: PlanUser) -> None:
@@ -59,7 +61,7 @@ class Planning:
         try:
             request = await user.plan_request()
             async with asyncio.timeout(LONGEST_PLAN_S):
-                planned = await asyncio.wrap_future(worker.submit(make_plan, request, os.getpid()))
+                planned = await asyncio.wrap_future(worker.submit(make_plan, request, self.niceness))
             user.adopt(planned)
             self.failure = None
         except UserError as error:
@@ -79,9 +81,9 @@ class Planning:
                 self.idle.set()
 
 
-def make_plan(request: PlanRequest, controller_pid: int) -> Planned:
-    if os.getpid() != controller_pid and hasattr(os, "nice"):
-        os.nice(max(WORKER_NICENESS - os.nice(0), 0))
+def make_plan(request: PlanRequest, niceness: int) -> Planned:
+    if hasattr(os, "nice"):
+        os.nice(max(niceness - os.nice(0), 0))
     from gridcast.service.planner import plan_now  # only the worker may load torch
 
     return plan_now(request)

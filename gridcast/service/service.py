@@ -79,15 +79,16 @@ class Service:
             async with asyncio.TaskGroup() as group:
                 listening = [group.create_task(runner.listen()) for runner in self._runners]
                 sending = [group.create_task(runner.send(self.status)) for runner in self._runners]
-                others = [group.create_task(job) for job in (self._keep_time(), self.planning.run(self))]
+                sending.append(group.create_task(self._keep_time()))
+                planning = group.create_task(self.planning.run(self))
                 try:
                     yield
                 finally:
-                    for task in (*others, *sending):
+                    for task in sending:
                         task.cancel()
-                    await asyncio.gather(*others, *sending, return_exceptions=True)
+                    await asyncio.gather(*sending, return_exceptions=True)
                     await asyncio.gather(*(runner.release() for runner in self._runners))
-                    for task in listening:
+                    for task in (*listening, planning):
                         task.cancel()
         finally:
             self._keep_overrides()
@@ -177,7 +178,7 @@ class Service:
         values = self._values(now)
         self.overrides.expire(now)
         self.overrides.count_energy(self.site, values, max(now - last.at.timestamp(), 0) / 3600)
-        self.checks.update(now, values, last.power_kw, self._is_all_metered(values))
+        self.checks.update(values, self.signals.latest, last.power_kw, self._is_all_metered(values))
         try:
             command = self.control.command(now, values, self.signals.read_at, self.overrides)
             self.alarms.set("control", None)

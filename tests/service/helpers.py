@@ -1,8 +1,5 @@
 """A small site, and the service on a clock that the test moves."""
 
-import asyncio
-import heapq
-import itertools
 import os
 import re
 import subprocess
@@ -17,10 +14,10 @@ import pandas as pd
 
 from gridcast.service.api import create_app
 from gridcast.service.archive import Archive
-from gridcast.service.clock import Clock
 from gridcast.service.planning import Planning
 from gridcast.service.service import Service
 from gridcast.service.simulated import SimulatedBuilding
+from gridcast.service.stepped import SteppedClock
 from gridcast.site import load_site
 
 ZONE = "Europe/Berlin"
@@ -77,45 +74,15 @@ def write_site(
     return load_site(folder / "site.toml")
 
 
-class SteppedClock(Clock):
-    """It stands still, until `wake_next` moves it to the first sleeper's time."""
-
-    def __init__(self, start):
-        self.time, self._sleepers, self._count = start, [], itertools.count()
-
-    def now(self):
-        return self.time
-
-    async def sleep(self, seconds):
-        woken = asyncio.get_running_loop().create_future()
-        heapq.heappush(self._sleepers, (self.time + seconds, next(self._count), woken))
-        await woken
-
-    def wake_next(self, until):
-        if not self._sleepers or self._sleepers[0][0] > until:
-            self.time = until
-            return False
-        self.time, _, woken = heapq.heappop(self._sleepers)
-        if not woken.done():
-            woken.set_result(None)
-        return True
-
-
 class Running:
     def __init__(self, service, client):
         self.service, self.client = service, client
 
     async def settle(self):
-        for _ in range(2):
-            await asyncio.sleep(0)
-            await self.service.planning.idle.wait()
-            await self.service.recorder.flushed()
+        await self.run_for(0)
 
     async def run_for(self, seconds):
-        until = self.service.clock.now() + seconds
-        await self.settle()
-        while self.service.clock.wake_next(until):
-            await self.settle()
+        await self.service.clock.run_for(seconds, self.service)
 
     async def call(self, method, route, body=None, status=200, **query):
         response = await self.client.request(method, f"/api/v1/{route}", json=body, params=query)
@@ -134,7 +101,7 @@ class Running:
 @asynccontextmanager
 async def running(site, folder, start=START, control=True, links=(), planning=None, **more):
     """Plans are made on a thread, which spares each test a worker's imports."""
-    planning = planning or Planning(lambda: ThreadPoolExecutor(1))
+    planning = planning or Planning(lambda: ThreadPoolExecutor(1), niceness=0)
     with Archive(folder, create=True) as archive:
         service = Service(site, archive, SteppedClock(start.timestamp()), control, links, planning, **more)
         transport, headers = (

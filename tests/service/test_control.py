@@ -1,3 +1,4 @@
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -187,3 +188,14 @@ async def test_a_battery_that_ignores_its_set_point_raises_an_alarm(tmp_path):
         assert live.alarms["follow store"] == "store does not follow: it gives 0.0 kW, and not 30.0."
         await live.post(0, power_kw=30)
         assert "follow store" not in live.alarms
+
+
+@pytest.mark.parametrize("sample_s", [5, 60])
+async def test_a_sound_site_with_a_jumping_load_and_a_lagging_meter_raises_no_alarm(tmp_path, sample_s):
+    site, random = write_site(tmp_path, days=0), np.random.default_rng(1)
+    house = SimulatedBuilding(site, lambda _: (random.choice([1.0, 30.0, 60.0]), 30.0), sample_s=sample_s)
+    async with running(site, tmp_path, links=[house]) as live:
+        await live.run_for(200 * sample_s)
+        assert [event.text[:20] for event in live.service.archive.events() if event.kind == "alarm"] == [
+            "There is no new plan"
+        ]

@@ -31,7 +31,7 @@ function outline(line, x, y) {
 
 // Panels lie one above another, on one axis of time. `describe` is told the time that is pointed at.
 function drawChart(holder, panels, { from, until, now, format, describe }) {
-  const width = holder.clientWidth, left = 36, heading = 26;
+  const width = Math.max(holder.clientWidth, 200), left = 36, heading = 26;
   const x = (time) => +(left + ((width - left) * (time - from)) / (until - from)).toFixed(1);
   const height = panels.reduce((sum, panel) => sum + heading + panel.height, 0);
   const svg = shape("svg", { width, height: height + 20, role: "img", "aria-label": "Planned and measured" });

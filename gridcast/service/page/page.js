@@ -92,10 +92,11 @@ function showStatus() {
   });
   if (status.peak_kw != null) {
     const note = cap == null ? "No cap applies now" : `Import is held under ${kw(cap)}`;
-    cards.push(card("Peak this month", kw(status.peak_kw), note, "cap", cap ? status.peak_kw / cap : null));
+    cards.push(card("Peak this month", kw(status.peak_kw), note, "grid", cap ? status.peak_kw / cap : null));
   }
+  const parts = soFar?.demand ? `Energy ${money(soFar.energy)}, and peak ${money(soFar.demand)}, which can change until the month ends. Before wear` : "Before wear";
   const credit = command.operation === "watching" ? "The battery saved this month" : "Saved this month";
-  if (batteries.length) cards.push(card(credit, money(soFar?.saving), soFar ? `${money(soFar.demand)} of it on the peak. Before wear` : "It needs a metered step"));
+  if (batteries.length) cards.push(card(credit, money(soFar?.saving), soFar ? parts : "It shows after the first full step"));
   if (step) cards.push(card("Price now", `${number(step.import_price, 3)} ${plan.currency ?? ""}`, `Export earns ${number(step.export_price, 3)} a kWh`));
   for (const session of status.sessions) cards.push(card(`${session.name} still needs`, `${number(session.needed_kwh, 1)} kWh`, `Leaves ${clock(session.depart, true)}`));
   if (status.cap) cards.push(card("Cap from outside", kw(status.cap.cap_kw), `Until ${clock(status.cap.until, true)}`));
