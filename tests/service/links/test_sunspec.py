@@ -55,6 +55,24 @@ async def test_an_inverter_without_a_revert_timer_is_only_read_unless_it_may_lat
         assert units[1]["124.StorCtl_Mod"] == 0
 
 
+async def test_a_set_point_left_by_an_earlier_run_is_ended_although_the_meter_is_missing(tmp_path):
+    units = hybrid(has_timer=False)
+    units[1]["124.StorCtl_Mod"], units[1]["124.OutWRte"], units[200]["SunS"] = 3, -10_000, b"none"
+    links = HYBRID + "may_latch = true"
+    async with modbus_server(units) as port, serving(links.format(port=port), tmp_path) as service:
+        await alarm_with("Unit 200 has no SunSpec models", service)
+        await until(lambda: units[1]["124.OutWRte"] == 0)
+    assert units[1]["124.StorCtl_Mod"] == 0
+
+
+async def test_a_hybrids_losses_at_night_do_not_stop_control(tmp_path):
+    units = hybrid()
+    units[1]["113.W"] = 450
+    async with modbus_server(units) as port, serving(HYBRID.format(port=port), tmp_path) as service:
+        await until(lambda: units[1]["124.OutWRte"] == 3500)
+        assert service.status().signals["pv_kw"] == -0.05
+
+
 @pytest.mark.parametrize("base", [0, 50_000])
 async def test_a_battery_inverter_takes_a_set_point_in_watts(tmp_path, base):
     control = {"WSetEna": 0, "WSetMod": 0, "WSet": 0, "WSetEnaRvrt": 1, "WSetRvrtTms": 0, "WSet_SF": 1}

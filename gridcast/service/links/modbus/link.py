@@ -16,10 +16,12 @@ from gridcast.site import Site
 from gridcast_core.errors import UserError
 from gridcast_core.names import column_name
 
+Reads = Mapping[Source, Sequence[ModbusRead]]
+"""Each source is the sum of its registers."""
+
 
 class RegisterMap(NamedTuple):
-    reads: Mapping[Source, Sequence[ModbusRead]]
-    """Each source is the sum of its registers."""
+    reads: Reads
     devices: Mapping[str, ModbusDevice]
     uncontrolled: Mapping[str, str] = {}
     """Why a device gets no set-point."""
@@ -38,11 +40,14 @@ class ModbusLink(Link):
     @abstractmethod
     async def register_map(self) -> RegisterMap: ...
 
+    async def reads(self) -> Reads:
+        return (await self.register_map()).reads
+
     async def run(self, hub: Hub) -> None:
         self.hub = hub
         try:
             while True:
-                await self._poll(await self.register_map())
+                await self._poll(await self.reads())
                 await hub.clock.sleep(self.server.poll_seconds)
         finally:
             self.client.close()
@@ -66,10 +71,10 @@ class ModbusLink(Link):
             lambda name: known[name].release(self.hub.clock.now()), [n for n in devices if n in known]
         )
 
-    async def _poll(self, register_map: RegisterMap) -> None:
+    async def _poll(self, reads: Reads) -> None:
         """A register that fails silences only its own signal, and a silent unit is asked only once."""
         values, failures, silent_units = {}, [], set()
-        for source, registers in register_map.reads.items():
+        for source, registers in reads.items():
             if registers[0].unit in silent_units:
                 continue
             try:

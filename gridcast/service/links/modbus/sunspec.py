@@ -12,7 +12,7 @@ from gridcast.link_settings.modbus import ModbusRead, ModbusWrite, SunSpecSettin
 from gridcast.service.links.base import PV, Hub, LinkError
 from gridcast.service.links.modbus.client import ModbusClient, Refused
 from gridcast.service.links.modbus.device import ModbusDevice
-from gridcast.service.links.modbus.link import ModbusLink, RegisterMap
+from gridcast.service.links.modbus.link import ModbusLink, Reads, RegisterMap
 from gridcast.service.links.sources import Sources
 
 BASES = (40_000, 0, 50_000)
@@ -102,31 +102,40 @@ class SunSpec(ModbusLink):
         signals += [f"{battery}_kw", f"{battery}_soc"] * bool(battery)
         self._source = {signal: sources.add(signal) for signal in signals}
         self._map: RegisterMap | None = None
+        self._meter: ModbusRead | None = None
         self._scanning = asyncio.Lock()
 
     async def run(self, hub: Hub) -> None:
         try:
             await super().run(hub)
         finally:
-            self._map = None  # new firmware can move the models
+            self._map = self._meter = None  # new firmware can move the models
 
     async def register_map(self) -> RegisterMap:
         async with self._scanning:
             self._map = self._map or await self._scan()
             return self._map
 
+    async def reads(self) -> Reads:
+        """The meter is scanned apart from the map, so that its silence cannot hold up a release."""
+        settings, reads = self.settings, await super().reads()
+        if not settings.meter:
+            return reads
+        if not self._meter:
+            unit = settings.unit if settings.meter_unit is None else settings.meter_unit
+            scale = WATT if settings.meter == "import_positive" else -WATT
+            self._meter = await (await Models.scan(self.client, unit)).first(
+                METER_W, scale, "a meter's power"
+            )
+        return {self._source["grid_kw"]: [self._meter], **reads}
+
     async def _scan(self) -> RegisterMap:
         settings = self.settings
         reads = dict[str, list[ModbusRead]]()
-        if settings.meter:
-            unit = settings.unit if settings.meter_unit is None else settings.meter_unit
-            scale = WATT if settings.meter == "import_positive" else -WATT
-            meter = await Models.scan(self.client, unit)
-            reads["grid_kw"] = [await meter.first(METER_W, scale, "a meter's power")]
         devices, uncontrolled = {}, {}
         if settings.battery or settings.pv:
             inverter = await Models.scan(self.client, settings.unit)
-            reads |= await _inverter_reads(inverter, settings)
+            reads = await _inverter_reads(inverter, settings)
             for name in self.devices:
                 registers = await _control(inverter, settings)
                 if any(register.is_timer for register in registers) or (registers and settings.may_latch):
