@@ -1,7 +1,9 @@
 """The interface between the service and a protocol."""
 
+import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, Protocol
 
 from gridcast.service.clock import Clock
@@ -13,6 +15,19 @@ PV = "pv"
 
 class LinkError(Exception):
     """A device or a broker has failed or refused. The message becomes an alarm, so it holds no secret."""
+
+
+@contextmanager
+def keeping_cancellation() -> Iterator[None]:
+    """Wrap a library's call in this, or the service may never stop.
+
+    Python 3.11's `wait_for` drops a cancellation that arrives together with a result or an error.
+    """
+    try:
+        yield
+    finally:
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise asyncio.CancelledError
 
 
 class Hub(Protocol):

@@ -29,10 +29,13 @@ valid_seconds = {seconds}
 max_age_seconds = {seconds}
 """
 """With no plan the battery covers the load, which makes set-points easy to foresee."""
-PATIENCE_S = 20
+PATIENCE_S = 60
 
 
 class NoPlanning(Planning):
+    def ask(self):
+        pass
+
     async def run(self, service):
         pass
 

@@ -1,3 +1,4 @@
+import asyncio
 import json
 import logging
 import time
@@ -6,9 +7,10 @@ import pytest
 from jinja2.sandbox import SandboxedEnvironment
 
 from gridcast.service.clock import utc
+from gridcast.service.links.catalogue import declared_links
 from gridcast.service.links.mqtt.home_assistant import discovery
 from tests.service.links.broker import PASSWORD
-from tests.service.links.helpers import alarm_with, alarms, serving, site_with, until
+from tests.service.links.helpers import PATIENCE_S, alarm_with, alarms, serving, site_with, until
 
 pytestmark = pytest.mark.anyio
 OWN = "gridcast/town_hall"
@@ -142,6 +144,25 @@ async def test_after_a_broker_restart_everything_is_subscribed_and_announced_aga
             broker.kill()
             await alarm_with("closed the connection", service)
             await broker.start()
+
+
+async def test_a_connection_can_be_cancelled_at_any_moment(broker, tmp_path):
+    await broker.start()
+    _, link = declared_links(site_with(plain(broker) + WRITE, tmp_path), tmp_path, True)
+
+    async def talk():
+        async with link.connection.opened(["in"]):
+            while True:
+                await link.connection.send("out", "1")
+
+    for turns in range(12):
+        talking = asyncio.create_task(talk())
+        await link.connection.send("out", "0")
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        talking.cancel()
+        await asyncio.wait([talking], timeout=PATIENCE_S)
+        assert talking.cancelled()
 
 
 async def test_tls_takes_a_password_and_a_client_certificate(broker, tmp_path, caplog):

@@ -11,7 +11,7 @@ from pymodbus.client import AsyncModbusTcpClient
 from pymodbus.pdu import ModbusPDU
 
 from gridcast.link_settings.modbus import ModbusRead, ModbusServer, Register
-from gridcast.service.links.base import LinkError
+from gridcast.service.links.base import LinkError, keeping_cancellation
 
 ANSWER_S = 2
 REFUSALS = {1: "illegal function", 2: "illegal address", 3: "illegal value", 4: "device failure", 6: "busy"}
@@ -92,13 +92,10 @@ class ModbusClient:
         unit = self.server.unit if unit is None else unit
         try:
             async with self._lock:
-                reply = await send(await self._connected(), unit)
+                with keeping_cancellation():
+                    reply = await send(await self._connected(), unit)
         except ModbusException:
             raise LinkError(f"Unit {unit} gave no answer to {what}.") from None
-        finally:
-            # Python 3.11's wait_for drops a cancellation that arrives together with the reply.
-            if (task := asyncio.current_task()) and task.cancelling():
-                raise asyncio.CancelledError
         if reply.isError():
             reason = REFUSALS.get(reply.exception_code, f"exception {reply.exception_code}")
             raise Refused(f"Unit {unit} refused {what}: {reason}.")

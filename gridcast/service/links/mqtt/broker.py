@@ -3,13 +3,14 @@
 import asyncio
 import os
 import ssl
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
+from itertools import compress
 
 import aiomqtt
 
 from gridcast.link_settings.mqtt import MqttSettings
-from gridcast.service.links.base import LinkError
+from gridcast.service.links.base import LinkError, keeping_cancellation
 from gridcast_core.errors import UserError
 
 KEEPALIVE_S = 15
@@ -26,9 +27,10 @@ class Connection:
         self._password, self._tls = _password(settings), _tls_context(settings)
         self._client: aiomqtt.Client | None = None
         self._is_open = asyncio.Event()
+        self.refused_topics: list[str] = []
 
     @asynccontextmanager
-    async def opened(self) -> AsyncIterator[aiomqtt.Client]:
+    async def opened(self, topics: Sequence[str] = ()) -> AsyncIterator[aiomqtt.Client]:
         settings = self.settings
         port = settings.port or (8883 if self._tls else 1883)
         client = aiomqtt.Client(
@@ -44,10 +46,15 @@ class Connection:
             max_queued_incoming_messages=MOST_QUEUED,
         )
         try:
-            async with client:
-                self._client = client
-                self._is_open.set()
-                yield client
+            with keeping_cancellation():
+                async with client:
+                    with keeping_cancellation():
+                        grants = await client.subscribe([(topic, 1) for topic in topics]) if topics else []
+                    failed = (getattr(grant, "is_failure", False) for grant in grants)
+                    self.refused_topics = list(compress(topics, failed))
+                    self._client = client
+                    self._is_open.set()
+                    yield client
         except aiomqtt.MqttError as error:
             problem = "closed the connection." if self._client else f"took no connection: {self._why(error)}"
             raise LinkError(f"The broker at {settings.host}:{port} {problem}") from None
@@ -61,7 +68,8 @@ class Connection:
             async with asyncio.timeout(ANSWER_S):
                 while not self._client:
                     await self._is_open.wait()
-                await self._client.publish(topic, payload, qos, retain)
+                with keeping_cancellation():
+                    await self._client.publish(topic, payload, qos, retain)
         except (TimeoutError, aiomqtt.MqttError):
             raise LinkError("There is no connection to the broker.") from None
 

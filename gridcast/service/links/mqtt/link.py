@@ -56,11 +56,10 @@ class Mqtt(Link):
 
     async def run(self, hub: Hub) -> None:
         self.hub = hub
-        async with self.connection.opened() as client:
-            topics = list({f"{self.prefix}/readings", self._birth, *self._events, *self._mapped})
-            grants = await client.subscribe([(topic, 1) for topic in topics])
-            refused = [t for t, grant in zip(topics, grants, strict=True) if getattr(grant, "is_failure", 0)]
-            hub.alarm("MQTT topics", f"The broker refuses to pass on {refused[0]}." if refused else None)
+        topics = list({f"{self.prefix}/readings", self._birth, *self._events, *self._mapped})
+        async with self.connection.opened(topics) as client:
+            refused = ", ".join(self.connection.refused_topics)
+            hub.alarm("MQTT topics", f"The broker refuses to pass on {refused}." if refused else None)
             try:
                 await self._announce()
                 async for first in client.messages:
