@@ -207,7 +207,7 @@ async def metrics(service: Live) -> Response:
 
 
 def _seconds(service: Service, time: datetime | None) -> float | None:
-    return time and parse_time(time, service.site.timezone).timestamp()
+    return parse_time(time, service.site.timezone).timestamp() if time else None
 
 
 def _json_in_pieces(rows: Iterable[dict[str, Any]], following: str | None) -> Response:

@@ -2,7 +2,7 @@
 
 import json
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
@@ -103,14 +103,15 @@ class Archive:
 
     def means(self, start: Time = None, end: Time = None) -> pd.DataFrame:
         """Return each signal's five-minute means, or for a level such as a charge its value at their end."""
-        return _regular({row.at: row.signals for row in self._rows(_means, start, end)})
+        rows = self._rows(_means, start, end)
+        return _regular(pd.DataFrame([row.signals for row in rows], dtype=float), [row.at for row in rows])
 
     def expected(self, start: Time = None, end: Time = None) -> pd.DataFrame:
         """Return, for each five minutes, what the last plan before them expected, with prices and weather."""
         rows = self._rows(_expected, start, end)
-        return _regular(
-            {at: row.columns for row in rows for at in range(int(row.at), int(row.until), MEAN_S)}
-        )
+        table = pd.DataFrame([row.columns for row in rows], dtype=float)
+        steps = {at: k for k, row in enumerate(rows) for at in range(int(row.at), int(row.until), MEAN_S)}
+        return _regular(table.iloc[list(steps.values())], steps)
 
     def setpoints(self, start: Time = None, end: Time = None) -> list[Command]:
         """Return the commands that changed something, and one for each minute besides."""
@@ -157,8 +158,8 @@ class Archive:
             touched = {row.id: cells_touched(row.at, row.max_age_s) for row in new}
             means = []
             for cell in {cell for cells in touched.values() for cell in cells if cell + MEAN_S <= now}:
-                holding = table.at.between(cell - LONGEST_HOLD_S, cell + MEAN_S)
-                holding &= table.at + SLOW * table.max_age_s > cell
+                recent = table.at.between(cell - LONGEST_HOLD_S, cell + MEAN_S)
+                holding = recent & (table.at + SLOW * table.max_age_s > cell)
                 rows = connection.execute(_readings.select().where(holding).order_by(table.at, table.id))
                 means.append({"at": cell, "signals": mean_signals([Report(*row[1:]) for row in rows], cell)})
         self._insert(_means, means)
@@ -205,6 +206,6 @@ def _seconds(time: datetime | float) -> float:
     return time.timestamp() if isinstance(time, datetime) else time
 
 
-def _regular(rows: Mapping[float, Mapping[str, float]]) -> pd.DataFrame:
-    index = pd.to_datetime([int(at) for at in rows], unit="s", utc=True).as_unit("us").rename("timestamp")
-    return pd.DataFrame(list(rows.values()), index, dtype=float).asfreq(f"{MEAN_S}s")
+def _regular(table: pd.DataFrame, starts: Iterable[float]) -> pd.DataFrame:
+    index = pd.to_datetime(list(map(int, starts)), unit="s", utc=True).as_unit("us").rename("timestamp")
+    return table.set_axis(index).asfreq(f"{MEAN_S}s")

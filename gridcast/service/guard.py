@@ -53,7 +53,7 @@ class Guard:
                 return await refusal(scope, receive, send)
         # Every body is JSON, whatever type curl or a script has given it.
         MutableHeaders(scope=scope)["content-type"] = "application/json"
-        unread: list[Message] = [message | {"body": body}]
+        unread: list[Message] = [{**message, "body": body}]
 
         async def replay() -> Message:
             return unread.pop() if unread else await receive()

@@ -51,9 +51,9 @@ class History:
             filed, live = _net(filed), _net(live)
         # A weather service knows the past better than its own forecasts did.
         ahead = [*map(column_name, site.columns), *site.data.known_ahead, *(() if site.weather else WEATHER)]
-        issued = archive.expected(now - READ_DAYS * DAY, self.start).filter(items=set(ahead))
+        issued = archive.expected(now - READ_DAYS * DAY, self.start).filter(items=sorted(set(ahead)))
         issued = on_steps(issued, index, are_means=True)
-        names = list(dict.fromkeys([*filed, *live, *sorted(issued)]))
+        names = list(dict.fromkeys([*filed, *live, *issued]))
         self.frame = live.combine_first(filed).combine_first(issued).reindex(index=index, columns=names)
         self._for_forecasts = [
             *self.files.frame,

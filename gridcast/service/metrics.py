@@ -23,7 +23,7 @@ def metrics_text(status: Status) -> bytes:
         (
             "plan_age_seconds",
             "The age of the plan in force.",
-            issued_at and (command.at - issued_at).total_seconds(),
+            (command.at - issued_at).total_seconds() if issued_at else None,
         ),
         ("peak_kw", "The billing period's peak so far.", status.peak_kw),
         ("import_cap_kw", "The import that the batteries defend.", status.import_cap_kw),

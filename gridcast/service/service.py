@@ -295,5 +295,5 @@ class Service:
             operation = "paused"
         else:
             return command
-        released = {"power_kw": {}, "pv_limit_kw": None, "modes": {}}
+        released: dict[str, Any] = {"power_kw": {}, "pv_limit_kw": None, "modes": {}}
         return command.model_copy(update=released | {"operation": operation, "reason": RELEASED[operation]})
