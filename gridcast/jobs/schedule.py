@@ -43,7 +43,7 @@ def schedule(
     else:
         reading = read_table(outlook, site.timezone, options, wanted=wanted)
     priced = _with_prices(site, reading)
-    frame, scenarios = central_and_scenarios(priced.frame, site.planning.scenarios)
+    frame, scenarios, quantiles = central_and_scenarios(priced.frame, site.planning.scenarios)
     tariff = site.required_tariff()
     needs_days = any(charge.highest_days > 1 or charge.period == "year" for charge in tariff.demand)
     lacks_peak = tariff.has_demand_charge and (peak_kw is None or needs_days)
@@ -52,7 +52,7 @@ def schedule(
     inputs = Inputs(site, history).as_of(frame.index[0]) if history else None
     present = present_state(site, frame.index[0], inputs, state, soc, peak_kw)
     checked = Scheduler(site).plan(
-        Outlook(frame, scenarios, data_step=step_of(reading.frame.index)), present.state
+        Outlook(frame, scenarios, data_step=step_of(reading.frame.index), quantiles=quantiles), present.state
     )
     notes = (
         *tariff.hidden_peaks(step_of(reading.frame.index)),

@@ -49,12 +49,16 @@ def span(plan: Plan) -> str:
 
 
 def headline(plan: Plan) -> str:
-    """Say what the plan saves and costs."""
+    """Say what the plan saves, over its scenarios if it has any, and what it costs."""
     currency, ours, theirs = plan.microgrid.required_tariff().currency, plan.cost, plan.baseline
+    verb = "lose" if plan.expected_saving <= -CENT else "save"
+    gains, costs = (
+        (f"is expected to {verb}", "If the day goes as forecast, it") if plan.risk else (f"{verb}s", "It")
+    )
     sentences = [
-        f"It {'loses' if plan.saving <= -CENT else 'saves'} {money(abs(plan.saving), currency)} against "
-        f"{_alternative(plan)}, counting wear and what is left in store.",
-        f"It costs {money(_running(ours), currency)} to run, against {money(_running(theirs))}.",
+        f"It {gains} {money(abs(plan.expected_saving), currency)} against {_alternative(plan)}, "
+        "counting wear and what is left in store.",
+        f"{costs} costs {money(_running(ours), currency)} to run, against {money(_running(theirs))}.",
     ]
     if max(ours.demand, theirs.demand) >= CENT:
         sentences.append(
@@ -88,11 +92,10 @@ def _cards(plan: Plan, charts: PlanCharts) -> list[tuple[str, str, str, str]]:
         peak_detail += "; it sets no new billed peak"
     cards = [
         (
-            "Saving, after wear",
-            money(plan.saving, currency),
-            f"against {alternative}"
-            + (f"; {money(plan.risk.mean_saving)} on average over scenarios" if plan.risk else ""),
-            "good" if plan.saving >= CENT else "bad" if plan.saving <= -CENT else "",
+            "Expected saving, after wear" if plan.risk else "Saving, after wear",
+            money(plan.expected_saving, currency),
+            f"against {alternative}" + (f", over {plan.risk.scenarios} scenarios" if plan.risk else ""),
+            "good" if plan.expected_saving >= CENT else "bad" if plan.expected_saving <= -CENT else "",
         ),
         (
             "Cost, before demand charges" if tariff.has_demand_charge else "Cost",

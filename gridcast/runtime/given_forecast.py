@@ -1,5 +1,7 @@
 """A user's own forecast: quantiles such as `load_kw_q10` become a central forecast and scenarios."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri
@@ -18,9 +20,16 @@ HOURLY_PERSISTENCE = 0.85
 """The correlation of day-ahead load errors an hour apart. Real buildings show 0.8 to 0.96."""
 
 
-def central_and_scenarios(frame: pd.DataFrame, count: int) -> tuple[pd.DataFrame, dict[str, Floats]]:
-    """Return the frame with each flow's median under its own name, and scenarios of those with a band."""
-    scenarios, random = {}, np.random.default_rng(0)
+class GivenForecast(NamedTuple):
+    frame: pd.DataFrame
+    """With each flow's median under its own name."""
+    scenarios: dict[str, Floats]
+    quantiles: dict[str, dict[float, Floats]]
+    """Of the flows that have a band, as the scenarios are."""
+
+
+def central_and_scenarios(frame: pd.DataFrame, count: int) -> GivenForecast:
+    scenarios, bands, random = {}, {}, np.random.default_rng(0)
     for flow, levels in QUANTILE_COLUMNS.items():
         names = {levels[name]: name for name in frame.columns if name in levels}
         if not names:
@@ -41,7 +50,8 @@ def central_and_scenarios(frame: pd.DataFrame, count: int) -> tuple[pd.DataFrame
             )
         if count and len(quantiles.columns) > 1:
             scenarios[flow] = _scenarios(quantiles, count, random)
-    return frame, scenarios
+            bands[flow] = dict(zip(sorted({*names, 0.5}), quantiles.to_numpy(float).T, strict=True))
+    return GivenForecast(frame, scenarios, bands)
 
 
 def _scenarios(quantiles: pd.DataFrame, count: int, random: np.random.Generator) -> Floats:

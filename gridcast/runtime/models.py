@@ -21,6 +21,9 @@ from gridcast_core.files import write_files
 from gridcast_core.names import column_name
 from gridcast_datasets.solar import pv_from_weather
 
+POLICY_LEVELS = (0.01, 0.25, 0.75, 0.95, 0.99)
+"""Beside the band. Peaks are set in the upper tail of the load, and in the lower one of generation."""
+
 
 @dataclass(frozen=True)
 class SiteForecaster:
@@ -31,15 +34,21 @@ class SiteForecaster:
     """The array has too little history, so its output is worked out from its size and the weather."""
 
     def predict(self, known: Known) -> SiteForecast:
-        given = known.past, known.ahead, self.site.forecast.quantiles, known.weather
+        given = known.past, known.ahead, self._levels, known.weather
         predictions = {name: model.forecast(*given) for name, model in self.models.items()}
         if self.modelled_pv:
             predictions["pv_kw"] = self._pv_from_size(known)
+        shown = column_names(with_band(self.site.forecast.quantiles))
         return SiteForecast(
-            {name: prediction.quantiles for name, prediction in predictions.items()},
+            {name: prediction.quantiles[shown] for name, prediction in predictions.items()},
             joint_scenarios(predictions, max(1, self.site.planning.scenarios)),
             [*self.notes, *(note for prediction in predictions.values() for note in prediction.notes)],
+            {name: prediction.quantiles for name, prediction in predictions.items()},
         )
+
+    @property
+    def _levels(self) -> tuple[float, ...]:
+        return with_band([*self.site.forecast.quantiles, *POLICY_LEVELS])
 
     def save(self, folder: Path | str) -> None:
         """Write each model to a sub-folder named after its target."""
@@ -52,7 +61,7 @@ class SiteForecaster:
         band = pv_from_weather(
             known.ahead, site.latitude, site.longitude, array.size_kwp, array.tilt_deg, facing
         )
-        levels = with_band(site.forecast.quantiles)
+        levels = self._levels
         values = from_scores(band.to_numpy(), typical_scores(levels)).clip(0, array.size_kwp)
         quantiles = pd.DataFrame(values, band.index, column_names(levels))
         # With no errors of its own to borrow, each earlier day stands for one place in the band.

@@ -19,6 +19,8 @@ class SiteForecast:
     scenarios: dict[str, Array]
     """[scenario, step] for each flow. Rows with the same number belong together."""
     notes: list[str]
+    tails: dict[str, pd.DataFrame] = field(default_factory=dict, repr=False)
+    """The quantiles again, with those that the policy needs besides."""
     input_files: tuple[Path, ...] = field(default=(), repr=False, kw_only=True)
 
     @property
@@ -40,6 +42,12 @@ class SiteForecast:
         title = f"Forecast from {medians.index[0]:%Y-%m-%d %H:%M} to the end of {medians.index[-1]:%Y-%m-%d}"
         return notebook_summary(
             title, pd.DataFrame({"mean kW": medians.mean(), "peak kW": medians.max()}), self.notes
+        )
+
+    def first(self, steps: int) -> "SiteForecast":
+        quantiles = {name: table.iloc[:steps] for name, table in self.quantiles.items()}
+        return SiteForecast(
+            quantiles, {name: kw[:, :steps] for name, kw in self.scenarios.items()}, self.notes
         )
 
     def save(self, folder: Path | str) -> None:

@@ -3,8 +3,8 @@
 from collections import deque
 from collections.abc import Mapping
 
+from gridcast.runtime.lag import LAG_S
 from gridcast.service.alarms import Alarms
-from gridcast.service.lag import LAG_S
 from gridcast.service.signals import Sample, load_kw
 from gridcast_core.names import GENERATION
 from gridcast_scheduler.assets.battery import Battery

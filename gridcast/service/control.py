@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from gridcast.runtime.lag import LagFilter
 from gridcast.runtime.site_runtime import SiteRuntime
 from gridcast.service.clock import Clock, utc
-from gridcast.service.lag import LagFilter
 from gridcast.service.messages import Command
 from gridcast.service.overrides import Overrides
 from gridcast.service.signals import load_kw, supplied_kw
@@ -75,7 +75,8 @@ class SiteControl:
         readings = self._readings(values, read_at, order, hours, overrides)
         # The runtime meters a plan's peaks itself, charge by charge. An order alone must be told.
         is_running = bool(planned and runtime.plan)
-        runtime.observe(readings if is_running else replace(readings, peak_kw=self.peak_kw), self._grid_kw)
+        given = readings if is_running else replace(readings, peak_kw=self.peak_kw)
+        runtime.observe(given, self._grid_kw, supplied_kw=0.0)  # any echo is out of the load already
         self._grid_kw = values["grid_kw"]
 
         set_points = runtime.control() if is_running else None

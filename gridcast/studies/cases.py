@@ -205,4 +205,8 @@ def _with_error(stretch: Stretch, scale: float) -> Stretch:
         frame[name] = central = (actual + scale * (forecast - actual)).clip(lowest).to_numpy()
         if scale and name in outlook.scenarios:
             scenarios[name] = (central + scale * (outlook.scenarios[name] - forecast)).clip(lowest)
-    return replace(stretch, outlook=replace(outlook, frame=frame, scenarios=scenarios))
+    quantiles = {
+        name: {level: levels[0.5] + scale * (kw - levels[0.5]) for level, kw in levels.items()}
+        for name, levels in outlook.quantiles.items()
+    }
+    return replace(stretch, outlook=replace(outlook, frame=frame, scenarios=scenarios, quantiles=quantiles))

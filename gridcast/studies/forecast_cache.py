@@ -51,7 +51,7 @@ def _digest(table: pd.DataFrame, context: object = None) -> str:
 
 def _content(forecast: SiteForecast) -> bytes:
     """Each flow is stored as its quantiles, followed by its scenarios."""
-    content, tables = BytesIO(), forecast.quantiles
+    content, tables = BytesIO(), forecast.tails or forecast.quantiles
     paths = {flow: np.vstack([table.T, forecast.scenarios[flow]]) for flow, table in tables.items()}
     labels = {"notes": np.array(forecast.notes, dtype=str), "quantiles": np.array(list(tables["load_kw"]))}
     np.savez(content, allow_pickle=False, **labels, **paths)

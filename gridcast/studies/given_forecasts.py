@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from gridcast.forecast.quantiles import column_names
 from gridcast.inputs import Inputs, Known
 from gridcast.runtime.given_forecast import QUANTILE_COLUMNS, central_and_scenarios
 from gridcast.runtime.site_forecast import SiteForecast
@@ -35,10 +36,15 @@ def given_predict(inputs: Inputs, given: pd.DataFrame | Path | str) -> Callable[
                 f"The forecasts have no value for {missing.idxmax():%Y-%m-%d %H:%M}. "
                 "Add it, or replay only the days that they cover."
             )
-        central, scenarios = central_and_scenarios(rows, inputs.site.planning.scenarios)
+        central, scenarios, bands = central_and_scenarios(rows, inputs.site.planning.scenarios)
         count = max(map(len, scenarios.values()), default=0)
         return SiteForecast(
-            {flow: central[flow].to_frame("q50") for flow in flows},
+            {
+                flow: pd.DataFrame(bands.get(flow, {0.5: central[flow]}), rows.index).rename(
+                    columns=lambda level: column_names([level])[0]
+                )
+                for flow in flows
+            },
             {flow: scenarios.get(flow, np.tile(central[flow], (count, 1))) for flow in flows if count},
             [],
         )

@@ -121,7 +121,10 @@ class Planner:
         """Move the clock to one of the stretch's steps, and hand the runtime its simulated readings."""
         self._now = self._start + step * round(3600 * readings.hours)
         self.runtime.observe(readings)
-        return self.runtime.control(validate=False)
+        return self.runtime.control(exact=True)
+
+    def error_after(self, step: int, error: float, net_kw: float) -> float:
+        return 0.0  # the runtime keeps its own
 
     def _as_believed(self, state: State) -> State:
         """Plans that believe in another cell still measure the true losses of capacity."""

@@ -17,6 +17,7 @@ from gridcast.studies.issue_times import IssueTimes, LateInputs, with_published_
 from gridcast.studies.operators import Day, Stretch
 from gridcast_core.days import DAY, HOUR, day_end, day_start, steps_between
 from gridcast_core.errors import UserError
+from gridcast_core.names import column_name
 from gridcast_core.progress import track
 from gridcast_datasets.steps import onto
 from gridcast_scheduler.valuation.peaks import PAST_DAYS
@@ -56,13 +57,16 @@ def recorded_days(
         predict = cached_predict(inputs, (first, issues), retrain_days, cache)
     else:
         predict = given_predict(inputs, forecasts)
-    outlooks, times = Outlooks(inputs, predict, is_live=False), issues.between(first, count, inputs)
+    # A given forecast of the next day may have been made later, so it is not looked at.
+    outlooks = Outlooks(inputs, predict, is_live=False, with_next_day=forecasts is None)
+    times = issues.between(first, count, inputs)
+    kept = [*FLOWS, *map(column_name, tariff.columns)]
     days: dict[date, list[Stretch]] = {}
     for issued_at, until in track(list(pairwise([*times, end])), "Forecasting"):
         outlook = outlooks.at(issued_at, issues.end_of_plan(issued_at, last, inputs))
         known, expected = outlooks.known, outlook.frame.loc[outlook.frame.index < until]
         came = onto(actual.loc[issued_at : until - inputs.step], pd.DatetimeIndex(expected.index))
-        past = known.past.loc[issued_at - PAST_DAYS * DAY :].filter(items=FLOWS).copy()
+        past = known.past.loc[issued_at - PAST_DAYS * DAY :].filter(items=kept).copy()
         outlook = with_published_prices(replace(outlook, past=past), inputs)
         notes += known.notes + ([] if days else outlooks.forecast.notes)
         days.setdefault(issued_at.date(), []).append(Stretch(outlook, expected.assign(**came)))

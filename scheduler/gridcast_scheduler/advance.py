@@ -17,6 +17,8 @@ from gridcast_scheduler.order import SITE_COLUMNS, Mode
 from gridcast_scheduler.state import PlanInForce, State
 from gridcast_scheduler.tariff import Peaks
 
+PRICE_COLUMNS = ("import_price", "export_price")
+
 
 def advance(microgrid: Microgrid, table: Table, timeline: StepTimeline, state: State, peaks: Peaks) -> State:
     """Return the state after some steps. A device that their table does not have keeps its entry."""
@@ -33,7 +35,8 @@ def in_force(microgrid: Microgrid, before: State, index: pd.DatetimeIndex, table
     columns = {
         name: tuple(np.round(column.clip(-LARGEST, LARGEST), 10).tolist())
         for name, column in table.items()
-        if (name in ("grid_kw", *SITE_COLUMNS) or name.startswith(own)) and not name.endswith("_mode")
+        if (name in ("grid_kw", *PRICE_COLUMNS, *SITE_COLUMNS) or name.startswith(own))
+        and not name.endswith("_mode")
     }
     return PlanInForce.model_construct(
         start=index[0].to_pydatetime(),

@@ -32,6 +32,12 @@ def span_of(flags: Flags) -> range:
     return range(int(found[0]), int(found[-1]) + 1) if len(found) else range(0)
 
 
+def hat_weights(knots: Floats, at: Floats) -> Floats:
+    """Return the weights [knot, point] of linear interpolation. Beyond the knots the outer ones hold."""
+    position = np.interp(at, knots, places := np.arange(len(knots)))
+    return np.asarray(np.maximum(1 - np.abs(position - places[:, None]), 0))
+
+
 def first_steps(table: Table, steps: int) -> Table:
     return {name: column[:steps] for name, column in table.items()}
 

@@ -31,6 +31,8 @@ class GridBounds(NamedTuple):
     """The connection's own limit, for which even the backup reserve is spent."""
     may_clip: bool = False
     """Whether the thresholds decide on PV that the inverter would clip. Otherwise all of it is stored."""
+    charge_cap_kw: Numbers = None
+    """A lower cap, for which it only stops buying."""
 
 
 class Headroom(NamedTuple):
@@ -128,7 +130,10 @@ def battery_step(
         return soc + lesser(draw_kw * filled, draw_kw * drained)
 
     after = lesser(greater(soc_for(0.0), lesser(soc, to.serve_to)), greater(soc, to.store_to))
-    after = greater(lesser(after, to.sell_to), to.buy_to)
+    buy_to = to.buy_to
+    if bounds.charge_cap_kw is not None:
+        buy_to = lesser(buy_to, greater(soc, soc_for(bounds.charge_cap_kw)))
+    after = greater(lesser(after, to.sell_to), buy_to)
     optional_kw = room.clipped_kw * (bounds.floor_kw < net_kw + TINY_KW) if bounds.may_clip else 0.0
     after = greater(after, soc_for(bounds.floor_kw) - optional_kw * filled)
     after = lesser(after, soc_for(bounds.cap_kw))

@@ -1,51 +1,26 @@
 """The controller: a pure function from an order and live readings to set-points."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from math import inf
-from typing import Annotated, Any, Protocol
+from dataclasses import dataclass, replace
+from math import inf, isnan
+from typing import Any, Protocol
 
 import pandas as pd
-from pydantic import Field
 
 from gridcast_core.errors import UserError
 from gridcast_core.settings import Settings
 from gridcast_scheduler.arrays import TINY_KW
-from gridcast_scheduler.assets.base import Offer, Quantity
+from gridcast_scheduler.assets.base import Offer
 from gridcast_scheduler.assets.battery import Battery
-from gridcast_scheduler.assets.circuit import LEAST_PRESENT, Circuit
-from gridcast_scheduler.assets.states import Fraction
 from gridcast_scheduler.battery_rule import UNBOUNDED, GridBounds, Headroom, battery_step, headroom
 from gridcast_scheduler.microgrid import Microgrid
-from gridcast_scheduler.order import Order
+from gridcast_scheduler.offers import device_offers, lowered, waiting
+from gridcast_scheduler.order import Mode, Order
+from gridcast_scheduler.readings import Readings as Readings
 
 SHORTEST_HOURS = 1e-6
 SOC_TOLERANCE = 0.01
-"""A battery's own estimate of its charge may pass empty or full by this much."""
-
-
-@dataclass(frozen=True, slots=True)
-class Readings:
-    """What is measured at the moment of a call."""
-
-    load_kw: Quantity
-    """The building's load without the managed devices. In an outage, what is still switched on."""
-    hours: Annotated[Quantity, Field(gt=0)]
-    """The time left in the plan's step."""
-    levels: Mapping[str, Quantity]
-    """By name: a battery's state of charge, the kWh that a vehicle still needs, a store's temperature."""
-    pv_kw: Quantity = 0.0
-    """What PV could make if it were neither clipped nor held back."""
-    wind_kw: Quantity = 0.0
-    other_generation_kw: Quantity = 0.0
-    peak_kw: Quantity = 0.0
-    """The billing period's peak so far. There is no gain in defending a lower cap."""
-    present: Mapping[str, Fraction] = field(default_factory=dict)
-    """0 for a vehicle that is not plugged in, or the share of the time left for which it is."""
-    health: Mapping[str, Annotated[float, Field(ge=0.001, le=1.5)]] = field(default_factory=dict)
-    """Each battery's share of its nameplate capacity. By default its `initial_health`."""
-    cycles: Mapping[str, Annotated[Quantity, Field(ge=0)]] = field(default_factory=dict)
-    """The full cycles that each battery with `max_cycles_per_day` has discharged since local midnight."""
+"""A battery's own estimate of its charge may pass empty or full by this much, and be rounded to it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,13 +51,27 @@ class Controller(Protocol):
     def set_points(self, microgrid: Microgrid, step: int, readings: Readings) -> SetPoints:
         """Answer readings that are known to be valid."""
 
+    def error_after(self, step: int, error: float, net_kw: float) -> float:
+        """Return what later calls are to find as `Progress.error`, given a finished step's mean net load."""
+
 
 @dataclass(frozen=True)
 class OrderController:
+    """Follows fixed orders. Within a step, their cap is on the billing interval's mean."""
+
     orders: Sequence[Order]
 
     def set_points(self, microgrid: Microgrid, step: int, readings: Readings) -> SetPoints:
-        return dispatch(microgrid, self.orders[step], readings)
+        order, progress = self.orders[step], readings.progress
+        if progress is None or progress.step_left == 1 or progress.interval_left > progress.step_left + 1e-9:
+            return dispatch(microgrid, order, readings)
+        cap_kw = progress.allowed_kw(max(order.import_cap_kw, readings.peak_kw))
+        charge_cap_kw = max(min(order.charge_cap_kw, order.import_cap_kw), readings.peak_kw)
+        order = replace(order, import_cap_kw=cap_kw, charge_cap_kw=charge_cap_kw)
+        return dispatch(microgrid, order, readings, peak_kw=0.0)
+
+    def error_after(self, step: int, error: float, net_kw: float) -> float:
+        return 0.0
 
 
 def control(
@@ -90,15 +79,41 @@ def control(
 ) -> SetPoints:
     """Return what every device should do now, given an `Order` or a row of plan.csv.
 
-    Devices follow the plan, and batteries absorb the forecast's error as their modes allow. If the connection
-    would still be overloaded, devices give way in turn. Generation is held back last.
+    Devices follow the plan, but wait while they have slack and the cap has no room. Batteries absorb the
+    forecast's error as their modes allow. If the connection would still be overloaded, devices give way in
+    turn. Generation is held back last.
     """
     order = Order.parse(microgrid, order)
-    return dispatch(microgrid, order, valid_readings(microgrid, order, readings))
+    return dispatch(
+        microgrid, order, _unrounded(microgrid, order, valid_readings(microgrid, order, readings))
+    )
+
+
+def _unrounded(microgrid: Microgrid, order: Order, readings: Readings) -> Readings:
+    """Take a charge in whole percent to be on its planned way to the reserve, where it could be.
+
+    Otherwise each percent would jolt the power, and ever more as the step runs out.
+    """
+    levels = dict(readings.levels)
+    for battery in microgrid.battery:
+        entry, soc = order.batteries[battery.name], levels[battery.name]
+        capacity_kwh = battery.capacity_kwh * readings.health.get(battery.name, battery.initial_health)
+        planned = entry.reserve_soc - battery.gain_kw(entry.power_kw) * readings.hours / capacity_kwh
+        is_heading = entry.power_kw > 0 or entry.mode == Mode.CHARGE
+        is_inside = battery.floor_soc < soc < battery.soc_max
+        if is_heading and is_inside and is_whole_percent(soc) and abs(planned - soc) < SOC_TOLERANCE:
+            levels[battery.name] = planned
+    return replace(readings, levels=levels)
+
+
+def is_whole_percent(soc: float) -> bool:
+    return abs(100 * soc - round(100 * soc)) < 1e-6
 
 
 def valid_readings(microgrid: Microgrid, order: Order, readings: Readings) -> Readings:
     """Return the readings as plain floats, or say which of those that the order needs is wrong."""
+    if isinstance(readings, Readings) and isinstance(readings.hours, float) and isnan(readings.hours):
+        raise UserError("The readings have no hours. Give the time left in the step, or use SiteRuntime.")
     readings = _ReadingsInput.parse({"readings": readings}, "The controller").readings
     levels = dict(readings.levels)
     devices = [d.name for d in microgrid.devices if d.level_suffix and d.name in order.devices]
@@ -112,24 +127,31 @@ def valid_readings(microgrid: Microgrid, order: Order, readings: Readings) -> Re
     return replace(readings, levels=levels, hours=max(readings.hours, SHORTEST_HOURS))
 
 
-def dispatch(microgrid: Microgrid, order: Order, readings: Readings) -> SetPoints:
-    """Do what `control` does, on an order and readings that are known to be valid."""
-    site = _PowerBalance(microgrid, order, readings)
+def dispatch(
+    microgrid: Microgrid,
+    order: Order,
+    readings: Readings,
+    offers: Mapping[str, Offer] | None = None,
+    peak_kw: float | None = None,
+) -> SetPoints:
+    """Do what `control` does, on an order and readings that are known to be valid.
+
+    A controller may bring the devices' offers, and a `peak_kw` of 0 once its caps allow for the peak so far.
+    """
+    site = _PowerBalance(microgrid, order, readings, readings.peak_kw if peak_kw is None else peak_kw)
     devices = [device for device in microgrid.devices if device.name in order.devices]
-    offers = {}
-    for device in devices:
-        level, present = readings.levels.get(device.name, 0.0), readings.present.get(device.name, 1.0)
-        offers[device.name] = device.offer(
-            order.devices[device.name], level, readings.hours, present, order.outage
-        )
-    for circuit in microgrid.circuit:
-        fed = {device.name: offers[device.name] for device in devices if circuit.feeds(device)}
-        offers |= _feeding_within(circuit, _drawing_within(circuit, fed, order, readings), readings)
+    if offers is None:
+        supply_kw = max(sum(entry.power_kw for entry in order.batteries.values()), 0.0)
+        offers = device_offers(microgrid, order, readings, site.charge_cap_kw + supply_kw - site.net_kw)
     draws = {name: offer.wanted_kw for name, offer in offers.items()}
     grid_kw, power_kw = site.settle(draws.values())
+    if offers and grid_kw > site.cap_kw + TINY_KW:
+        offers = waiting(offers, grid_kw - site.cap_kw)
+        draws = {name: offer.wanted_kw for name, offer in offers.items()}
+        grid_kw, power_kw = site.settle(draws.values())
     for name, offer in offers.items():
         if (over_kw := grid_kw - site.limit_kw) > TINY_KW:
-            draws[name] = _lowered(offer, over_kw)
+            draws[name] = lowered(offer, over_kw)
         elif (under_kw := -site.exportable_kw - site.held_back_kw - grid_kw) > TINY_KW and draws[name] < 0:
             draws[name] = min(draws[name] + under_kw, offer.minimum_kw, 0.0)
         else:
@@ -145,10 +167,16 @@ def dispatch(microgrid: Microgrid, order: Order, readings: Readings) -> SetPoint
     )
 
 
+def net_load_kw(microgrid: Microgrid, readings: Readings) -> float:
+    """Return the load and the batteries' standby draw, less the generation that reaches the AC side."""
+    pv_kw: float = readings.pv_kw - microgrid.pv.clipped_kw(readings.pv_kw)
+    return readings.load_kw + microgrid.standby_kw - pv_kw - readings.wind_kw - readings.other_generation_kw
+
+
 class _PowerBalance:
     """The site's net load in one instant, and how its batteries answer it."""
 
-    def __init__(self, microgrid: Microgrid, order: Order, readings: Readings) -> None:
+    def __init__(self, microgrid: Microgrid, order: Order, readings: Readings, peak_kw: float) -> None:
         self.microgrid, self.order, self.readings = microgrid, order, readings
         self.coupled, self.clipped_kw = microgrid.dc_coupled, microgrid.pv.clipped_kw(readings.pv_kw)
         pv_kw, wind_kw, other_kw = (
@@ -156,8 +184,9 @@ class _PowerBalance:
             readings.wind_kw,
             readings.other_generation_kw,
         )
-        self.net_kw: float = readings.load_kw + microgrid.standby_kw - pv_kw - wind_kw - other_kw
-        self.cap_kw = min(max(order.import_cap_kw, readings.peak_kw), order.fixed_cap_kw)
+        self.net_kw: float = net_load_kw(microgrid, readings)
+        self.cap_kw = min(max(order.import_cap_kw, peak_kw), order.fixed_cap_kw)
+        self.charge_cap_kw = min(max(order.charge_cap_kw, peak_kw), self.cap_kw)
         if order.outage:
             self.limit_kw = self.export_limit_kw = 0.0
             self.curtailable_kw = max(pv_kw, 0.0) + max(wind_kw, 0.0) + max(other_kw, 0.0)
@@ -176,7 +205,7 @@ class _PowerBalance:
         if microgrid.tariff and not microgrid.tariff.reexport:
             self.exportable_kw = min(self.export_limit_kw, max(self._surplus_kw(draws), 0.0))
         floor_kw, may_clip = -self.exportable_kw - self.held_back_kw, self.order.pv_clipped_kw > TINY_KW
-        bounds = GridBounds(floor_kw, self.cap_kw, self.limit_kw, may_clip)
+        bounds = GridBounds(floor_kw, self.cap_kw, self.limit_kw, may_clip, self.charge_cap_kw)
         batteries = microgrid.battery
         if len(batteries) > 1:  # those that take only a surplus answer last, when it is known
             batteries = 2 * tuple(sorted(batteries, key=lambda battery: not battery.grid_charging))
@@ -232,46 +261,3 @@ class _PowerBalance:
 
 def _charge_kw(batteries: Sequence[Battery], supplies: Mapping[str, float]) -> float:
     return sum((max(-supplies[battery.name], 0.0) for battery in batteries), 0.0)
-
-
-def _drawing_within(
-    circuit: Circuit, offers: Mapping[str, Offer], order: Order, readings: Readings
-) -> dict[str, Offer]:
-    """Lower the draws in turn until the circuit holds: first what is above the plan, and then the rest."""
-    offers, present = dict(offers), _presence(offers, readings)
-    over_kw = (
-        sum(max(offer.wanted_kw, 0.0) / present[name] for name, offer in offers.items()) - circuit.limit_kw
-    )
-    for planned_share in (1.0, 0.0):
-        for name, offer in offers.items():
-            kept_kw = max(planned_share * order.devices[name].power_kw, 0.0)
-            if over_kw > TINY_KW and offer.wanted_kw > kept_kw:
-                draw_kw = _lowered(offer, min(over_kw * present[name], offer.wanted_kw - kept_kw))
-                over_kw -= (offer.wanted_kw - draw_kw) / present[name]
-                offers[name] = offer._replace(wanted_kw=draw_kw)
-    return offers
-
-
-def _feeding_within(circuit: Circuit, offers: Mapping[str, Offer], readings: Readings) -> dict[str, Offer]:
-    """Share the circuit among vehicles that feed the building, and then among those that could."""
-    present, spare_kw, shared = _presence(offers, readings), circuit.limit_kw, {}
-    for name, offer in offers.items():
-        shared[name] = offer._replace(wanted_kw=max(offer.wanted_kw, -spare_kw * present[name]))
-        spare_kw += min(shared[name].wanted_kw, 0.0) / present[name]
-    for name, offer in shared.items():
-        feeding_kw = min(offer.wanted_kw, 0.0)
-        shared[name] = offer._replace(least_kw=max(offer.least_kw, feeding_kw - spare_kw * present[name]))
-        spare_kw += (min(shared[name].least_kw, 0.0) - feeding_kw) / present[name]
-    return shared
-
-
-def _presence(names: Collection[str], readings: Readings) -> dict[str, float]:
-    return {name: max(readings.present.get(name, 1.0), LEAST_PRESENT) for name in names}
-
-
-def _lowered(offer: Offer, by_kw: float) -> float:
-    """Return a lower draw that the device can run at: past a minimum power it stops, or starts at that."""
-    draw_kw = max(offer.wanted_kw - by_kw, offer.least_kw)
-    if min(offer.minimum_kw, 0) < draw_kw < max(offer.minimum_kw, 0):
-        return min(offer.minimum_kw, 0.0)
-    return draw_kw

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from gridcast_core.days import step_of
+from gridcast_core.days import HOUR, step_of
 from gridcast_core.errors import UserError
 from gridcast_core.names import GENERATION
 from gridcast_scheduler.arrays import Floats, Indices
@@ -19,6 +19,7 @@ from gridcast_scheduler.state import State
 from gridcast_scheduler.tariff import Rates
 from gridcast_scheduler.tariff.marginal import at_margin
 from gridcast_scheduler.tariff.ratchets import Ratchets, ratchets_after
+from gridcast_scheduler.tariff.repeating import repeating_columns
 
 USUAL_SPAN = pd.Timedelta(weeks=4)
 
@@ -30,6 +31,8 @@ class NextDay(NamedTuple):
     """The step of the horizon that each of its steps is taken to resemble."""
     buy_price: Floats
     sell_price: Floats
+    is_known: bool
+    """Whether those prices are certain."""
 
 
 class Horizon:
@@ -40,6 +43,9 @@ class Horizon:
         self.timeline = StepTimeline.of(self.frame.index, microgrid.timezone, microgrid.calendar)
         self.steps, self.hours, self.plan_steps = self.timeline.steps, self.timeline.hours, outlook.plan_steps
         rates = self.tariff.rates(self.frame, outlook.data_step)
+        minutes, data_step = self.tariff.demand_interval_minutes, outlook.data_step
+        self.meter_hours = minutes / 60 if minutes else data_step / HOUR if data_step else self.hours
+        """The interval over which demand is averaged."""
         named = ["load_kw", *(name for name in GENERATION if name in self.frame)]
         self.flows = {name: series(self.frame, name, "The plan") for name in named}
         self.load_kw = self.flows["load_kw"]
@@ -178,19 +184,24 @@ class Horizon:
 
     @cached_property
     def next_day(self) -> NextDay:
-        """The last day comes round again. Prices that follow from the calendar alone are exact."""
+        """The last day comes round again. Prices that follow the calendar, or repeat weekly, are exact."""
         count = max(round(24 / self.hours), 1)
         like = np.arange(self.steps - count, self.steps) % self.steps  # a horizon under a day repeats
         buy, sell = self.rates.import_price[like], self.rates.export_price[like]
-        if self.tariff.period and not self.tariff.columns:
+        if self.tariff.period or self.tariff.columns:
             step = step_of(self.frame.index)
             index = pd.date_range(self.frame.index[-1] + step, periods=count, freq=step)
-            try:
-                rates = self._at_margin(self.tariff.rates(pd.DataFrame(index=index)), self.net_kw[like])
-                buy, sell = rates.import_price, rates.export_price
-            except UserError:
-                pass  # The periods leave part of that day unpriced, which is no fault of this plan.
-        return NextDay(like, buy + self.carbon_price[like], sell)
+            if (
+                columns := repeating_columns(self.tariff.columns, self.outlook.past, self.frame, index)
+            ) is not None:
+                try:
+                    rates = self._at_margin(self.tariff.rates(columns), self.net_kw[like])
+                    return NextDay(
+                        like, rates.import_price + self.carbon_price[like], rates.export_price, True
+                    )
+                except UserError:
+                    pass  # The periods leave part of that day unpriced, which is no fault of this plan.
+        return NextDay(like, buy + self.carbon_price[like], sell, not self.tariff.columns)
 
     def later_price(self, after_steps: int, until_hours: float, running_hours: float) -> float:
         """Return the likely price of work left for the cheapest hours between a step and a deadline."""

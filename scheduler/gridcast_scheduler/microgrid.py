@@ -30,7 +30,7 @@ MOST_ASSETS = 2000
 TAKEN_NAMES = (
     *("load", "pv", "wind", "other_generation", "curtailed", "unserved", "battery", "grid"),
     *("import_cap", "fixed_cap", "grid_floor", "refill", "reserve", "ceiling", "temp"),
-    *("pv_clipped", "battery_standby"),
+    *("pv_clipped", "battery_standby", "charge_cap"),
 )
 
 
@@ -122,7 +122,7 @@ class Microgrid(Settings):
         taken |= {
             f"{name}_{suffix}"
             for name in names
-            for suffix in ("free_heat", "start", "reserve", "ceiling", "refill")
+            for suffix in ("free_heat", "start", "slack", "reserve", "ceiling", "refill")
         }
         for asset, name in zip(self.assets, names, strict=True):
             if names.count(name) > 1:

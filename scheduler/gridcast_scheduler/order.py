@@ -93,6 +93,8 @@ class Order:
     outage: bool = False
     pv_clipped_kw: Quantity = 0.0
     """The part of `curtailed_kw` that is lost to the inverter's limit."""
+    charge_cap_kw: Annotated[float, _bound(inf)] = inf
+    """Charging stops, and devices with slack wait, at this import or at the peak so far."""
 
     @classmethod
     def parse(cls, microgrid: Microgrid, given: Any) -> "Order":
@@ -115,9 +117,17 @@ class _OrderInput(Settings, revalidate_instances="always"):
     order: Order
 
 
-SITE_COLUMNS = ("import_cap_kw", "fixed_cap_kw", "grid_floor_kw", "curtailed_kw", "outage", "pv_clipped_kw")
+SITE_COLUMNS = (
+    "import_cap_kw",
+    "fixed_cap_kw",
+    "grid_floor_kw",
+    "curtailed_kw",
+    "outage",
+    "pv_clipped_kw",
+    "charge_cap_kw",
+)
 BATTERY_COLUMNS = ("mode", "reserve_soc", "ceiling_soc", "refill_soc", "kw")
-_ABSENT = (inf, inf, -inf, 0.0, False, 0.0)
+_ABSENT = (inf, inf, -inf, 0.0, False, 0.0, inf)
 
 
 def orders_in(microgrid: Microgrid, table: Table) -> list[Order]:
@@ -135,7 +145,9 @@ def orders_in(microgrid: Microgrid, table: Table) -> list[Order]:
             order.batteries[battery.name] = entry
     for device in (device for device in microgrid.devices if device.column in table):
         planned, cops = column(f"{device.name}_{device.level_suffix}"), column(f"{device.name}_cop", None)
-        entries = map(DeviceOrder, column(device.column), planned, cops)
+        entries = map(
+            DeviceOrder, column(device.column), planned, cops, column(f"{device.name}_{device.slack_suffix}")
+        )
         for order, device_entry in zip(orders, entries, strict=True):
             order.devices[device.name] = device_entry
     return orders
@@ -167,7 +179,8 @@ def _from_row(microgrid: Microgrid, row: dict[str, Any]) -> dict[str, Any]:
 
     def device_entry(device: Asset) -> dict[str, Any]:
         level = cell(f"{device.name}_{device.level_suffix}") if device.level_suffix else 0.0
-        return {"power_kw": cell(device.column), "level": level, "cop": row.get(f"{device.name}_cop")}
+        cop, slack = row.get(f"{device.name}_cop"), row.get(f"{device.name}_{device.slack_suffix}", 0.0)
+        return {"power_kw": cell(device.column), "level": level, "cop": cop, "slack": slack}
 
     return {
         "batteries": {battery.name: battery_entry(battery) for battery in microgrid.battery},
@@ -175,6 +188,6 @@ def _from_row(microgrid: Microgrid, row: dict[str, Any]) -> dict[str, Any]:
         **{
             name: cell(name)
             for name in SITE_COLUMNS
-            if name not in ("outage", "pv_clipped_kw") or name in row
+            if name not in ("outage", "pv_clipped_kw", "charge_cap_kw") or name in row
         },
     }

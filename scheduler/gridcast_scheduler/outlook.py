@@ -29,6 +29,9 @@ class Outlook:
     """The meter's step, where the frame has been cut finer than that to follow the prices."""
     past: pd.DataFrame | None = None
     """The load and generation that were measured in the weeks before, where they are known."""
+    quantiles: Mapping[str, Mapping[float, Floats]] = field(default_factory=dict)
+    """The flows' quantiles by level, 0.5 among them. They show tails that a few scenarios cannot, and may run
+    on for 24 hours past the frame."""
 
     def __post_init__(self) -> None:
         index = self.frame.index
@@ -55,6 +58,17 @@ class Outlook:
                 raise UserError(
                     f"The scenarios for '{name}' must be numbers of shape [scenario, {len(index)}], as many "
                     f"for each column, and for load_kw, {', '.join(GENERATION)} only."
+                )
+
+        for name, levels in self.quantiles.items():
+            shapes = {np.shape(values) for values in levels.values()}
+            is_whole = (
+                0.5 in levels and len(shapes) == 1 and len(levels[0.5]) >= len(index) and name in self.frame
+            )
+            if not (is_whole and all(0 < level < 1 and np.isfinite(levels[level]).all() for level in levels)):
+                raise UserError(
+                    f"The quantiles for '{name}' must be a column of the frame's, by levels between 0 and 1 "
+                    f"with 0.5 among them, and each at least {len(index)} numbers."
                 )
 
     @property

@@ -54,7 +54,7 @@ class Plan:
     objective: float
     """What was minimised: the cost over scenarios and look-ahead, with soft constraints and end values."""
     orders_from: str
-    """program for the linear program's orders, or trial for those of the threshold policy."""
+    """value_function for the default policy's, or program for the linear program's own orders."""
     cost: Cost
     baseline: Cost
     """The cost with no battery, and every device left to itself."""
@@ -75,6 +75,11 @@ class Plan:
     def saving(self) -> float:
         later = self.stored_value - self.passing_saving + self.ratchet_saving
         return self.baseline.total - self.cost.total + later
+
+    @property
+    def expected_saving(self) -> float:
+        """The mean saving over the scenarios, where there are any. `saving` takes the forecast as true."""
+        return self.risk.mean_saving if self.risk else self.saving
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -115,6 +120,7 @@ class Plan:
             "passing_saving": self.passing_saving,
             "ratchet_saving": self.ratchet_saving,
             "saving": self.saving,
+            "expected_saving": self.expected_saving,
             "risk": self.risk and vars(self.risk),
             "shortfalls": [vars(shortfall) for shortfall in self.shortfalls],
             "reasons": [vars(reason) for reason in self.reasons],

@@ -22,7 +22,7 @@ from gridcast_scheduler.model.solved import SolvedModel
 from gridcast_scheduler.outlook import Outlook
 from gridcast_scheduler.plan import Plan
 from gridcast_scheduler.policy.base import Decision, Policy
-from gridcast_scheduler.policy.thresholds import ThresholdPolicy
+from gridcast_scheduler.policy.value import ValuePolicy
 from gridcast_scheduler.state import State
 from gridcast_scheduler.valuation.peaks import later_saving, passing_saving, ratchet_saving
 
@@ -42,7 +42,7 @@ class Scheduler:
     """
 
     def __init__(self, microgrid: Microgrid, policy: Policy | None = None) -> None:
-        self.microgrid, self.policy = microgrid, policy or ThresholdPolicy()
+        self.microgrid, self.policy = microgrid, policy or ValuePolicy()
         self._models: dict[Hashable, CompiledModel] = {}
 
     def plan(self, outlook: Outlook, state: State | None = None, explain: bool = True) -> Plan:

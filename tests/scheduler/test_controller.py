@@ -1,3 +1,4 @@
+import numpy as np
 import pandas as pd
 import pytest
 from pytest import approx
@@ -54,6 +55,60 @@ def test_an_ev_gives_way_to_the_import_limit_and_catches_up():
     microgrid = site(ev=[CAR], grid={"import_limit_kw": 20})
     ran = run(microgrid, frame(load_kw=5, buy=[0.1, 0.2, 0.3]), state(), load_kw=[18, 14, 5])
     assert list(ran.table["car_kw"]) == approx([0, 6, 4])
+
+
+def three_cars():
+    """Nine hours for 30 kWh each, on a peak so far that leaves them room on the forecast."""
+    cars = [
+        {"name": name, "max_kw": 11, "arrive": "00:00", "depart": "09:00", "energy_kwh": 30} for name in "abc"
+    ]
+    microgrid = site({"demand_charge_per_kw": 12}, ev=cars, battery=[ideal_battery(wear_cost_per_kwh=0.02)])
+    return microgrid, frame(steps=9, load_kw=340), state(soc=0, peak_kw=377)
+
+
+@pytest.mark.parametrize("spread_kw", [0, 5])
+def test_cars_wait_for_room_under_the_cap_and_catch_up(spread_kw):
+    microgrid, outlook, start = three_cars()
+    made = plan(microgrid, outlook, start, scenarios={"load_kw": 340 + np.outer([-1, 1], [spread_kw] * 9)})
+    ran = execute(microgrid, made, outlook.assign(load_kw=[375] * 4 + [340] * 5))
+    assert ran.table["grid_kw"].max() == approx(377)
+    assert ran.table[["a_kw", "b_kw", "c_kw"]].sum().tolist() == approx([30] * 3)
+
+
+def test_by_a_row_the_least_urgent_car_waits_first():
+    microgrid, outlook, start = three_cars()
+    row = plan(microgrid, outlook, start).table.iloc[1]
+    readings = Readings(366, 1, {"store": 0, "a": 19, "b": 30, "c": 19}, peak_kw=377)
+    assert control(microgrid, row, readings).power_kw == approx({"store": 0, "a": 0, "b": 11, "c": 0})
+
+
+def test_a_car_that_has_no_slack_left_passes_the_cap_and_is_filled():
+    microgrid = site({"demand_charge_per_kw": 12}, ev=[CAR])
+    ran = run(microgrid, frame(steps=3, load_kw=5), state(peak_kw=15), load_kw=15)
+    assert list(ran.table["car_kw"]) == approx([0, 0, 10])
+
+
+def test_heat_gives_way_to_the_cap_within_its_comfort_band():
+    tank = {"name": "tank", "kind": "hot_water", "power_kw": 10, "capacity_kwh_per_c": 1, "loss_kw_per_c": 0}
+    tank |= {"use_kw": 2, "min_c": 50, "max_c": 60, "initial_c": 54}
+    microgrid = site({"demand_charge_per_kw": 12}, thermal=[tank])
+    outlook = frame(load_kw=5, buy=[0.1, 0.11, 0.12, 0.5, 0.5])
+    ran = run(microgrid, outlook, state(peak_kw=20), load_kw=[20, 20, 5, 5, 5])
+    assert list(ran.table["tank_kw"][:2]) == approx([0, 0])
+    assert (ran.table["grid_kw"].max(), ran.table["tank_c"].min()) == approx((20, 50))
+
+
+def test_a_charge_in_whole_percent_leaves_the_planned_power_steady():
+    microgrid = site(battery=[ideal_battery(200, 100)])
+    row = plan(microgrid, frame(minutes=15, load_kw=[0, 54], buy=[0.1, 0.3]), state(soc=0.2, peak_kw=0)).table
+    soc = 0.2
+    for seconds in range(0, 900, 5):
+        readings = Readings(54, (900 - seconds) / 3600, {"store": round(soc, 2)})
+        power_kw = control(
+            microgrid, row.iloc[1].to_dict() | {"mode": "discharge", "reserve_soc": 0.1325}, readings
+        ).power_kw["store"]
+        assert power_kw == approx(54)
+        soc -= power_kw * 5 / 3600 / 200
 
 
 def test_a_thermal_store_makes_up_for_a_colder_day():

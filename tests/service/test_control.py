@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from gridcast.service.lag import LagFilter
+from gridcast.runtime.lag import LagFilter
 from gridcast.service.simulated import SimulatedBuilding
 from gridcast.site import load_site
 from tests.service.helpers import START, VAN, building, running, write_site

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
+from math import inf
 from typing import Annotated, ClassVar, NamedTuple
 
 import numpy as np
@@ -30,6 +31,8 @@ class DeviceOrder:
     """The kWh that a vehicle is to need after the step, or a store's planned temperature before it."""
     cop: Annotated[float, Field(gt=0)] | None = None
     """A heat pump's COP in this step, where that varies."""
+    slack: Annotated[Quantity, Field(ge=0)] = 0.0
+    """How far the level may be behind the plan after the step, in its own unit, for the sake of the cap."""
 
 
 class Offer(NamedTuple):
@@ -39,6 +42,10 @@ class Offer(NamedTuple):
     least_kw: float
     minimum_kw: float = 0.0
     """While it runs, its power is at least this large."""
+    urgent_kw: float = inf
+    """What it has to draw even above the cap, since it could not make that up later."""
+    slack_hours: float = 0.0
+    """The running time that it could still lose."""
 
 
 class Violation(NamedTuple):
@@ -74,6 +81,8 @@ class Asset(Settings, ABC):
     """Turns the device's column into a draw: -1 for a device whose column is positive when it supplies."""
     level_suffix: ClassVar[str | None] = None
     """Names the column of the planned level, where the controller needs a reading to compare with it."""
+    slack_suffix: ClassVar[str | None] = None
+    """Names the column of its slack, if it can wait and catch up."""
 
     @property
     def column(self) -> str:

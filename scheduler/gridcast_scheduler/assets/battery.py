@@ -107,6 +107,10 @@ class Battery(WearSettings, Asset):
         _, greater = extremes(soc)
         return soc - self.leak_share(hours) * greater(soc - self.soc_min, 0.0)
 
+    def gain_kw(self, power_kw: float) -> float:
+        """Return how fast a power, positive on discharge, adds energy to the cells."""
+        return -power_kw / self.discharge_efficiency if power_kw > 0 else -power_kw * self.charge_efficiency
+
     def cycles_of(self, power_kw: Numbers, soc_per_kw: float) -> Numbers:
         """Return the full cycles that a power uses. `soc_per_kw` is its time over the present capacity."""
         _, greater = extremes(power_kw)

@@ -47,6 +47,7 @@ class Ev(Load):
 
     group: ClassVar[str] = "Vehicles"
     level_suffix: ClassVar[str] = "needed_kwh"
+    slack_suffix: ClassVar[str] = "slack_kwh"
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
@@ -93,7 +94,9 @@ class Ev(Load):
             wanted_kw = min(max(behind_kw, self.min_kw * present), self.max_kw * present)
         else:
             wanted_kw = max(behind_kw * self.round_trip_efficiency, min(order.power_kw, 0), least_kw)
-        return Offer(wanted_kw, least_kw, self.min_kw * present)
+        urgent_kw = max(behind_kw - order.slack / hours, 0.0)
+        slack_hours = (order.level + order.slack - level) / self.max_kw
+        return Offer(wanted_kw, least_kw, self.min_kw * present, urgent_kw, slack_hours)
 
     def check(self, record: Record) -> Iterator[Violation]:
         power, hours = record.table[self.column], record.timeline.hours

@@ -61,6 +61,7 @@ class Thermal(Load):
 
     group: ClassVar[str] = "Heating and cooling"
     level_suffix: ClassVar[str] = "start_c"
+    slack_suffix: ClassVar[str] = "slack_c"
 
     @model_validator(mode="after")
     def _has_a_band(self) -> Self:
@@ -121,7 +122,10 @@ class Thermal(Load):
         cop = self.fixed_cop or order.cop
         if cop is None:
             raise UserError(f"The order has no cop for '{self.name}'. Use a plan of this site.")
-        return Offer(min(max(order.power_kw + behind_c / (c_per_kw * cop), 0.0), self.power_kw), 0.0)
+        needed_kw = order.power_kw + behind_c / (c_per_kw * cop)
+        urgent_kw = needed_kw - order.slack / (c_per_kw * cop)
+        wanted_kw, slack_hours = min(max(needed_kw, 0.0), self.power_kw), -urgent_kw * hours / self.power_kw
+        return Offer(wanted_kw, 0.0, 0.0, max(urgent_kw, 0.0), slack_hours)
 
     def check(self, record: Record) -> Iterator[Violation]:
         power, after = record.table[self.column], record.table[f"{self.name}_c"]

@@ -9,7 +9,7 @@ from gridcast_scheduler.explain.ledger import LONGEST_PAUSE_HOURS, Ledger
 from gridcast_scheduler.findings import Reason, amount
 from gridcast_scheduler.model.assets.battery import BatteryBlock
 from gridcast_scheduler.model.tables import captured_kw
-from gridcast_scheduler.simulation.scenario_rollout import ERROR_INFLATION
+from gridcast_scheduler.policy.error_model import HIGH, net_quantiles
 
 
 def battery_reasons(block: BatteryBlock, ledger: Ledger) -> Iterator[Reason]:
@@ -91,10 +91,10 @@ def _purpose(
 
 
 def _cap_at_risk(ledger: Ledger, period: slice) -> float | None:
-    """Return the later import cap that some scenario would pass by most, without the batteries."""
+    """Return the later import cap that a high load would pass by most, without the batteries."""
     horizon, table = ledger.horizon, ledger.table
-    error_kw = (horizon.net_of(horizon.scenario_flows) - horizon.net_kw).max(axis=0)
-    unaided_kw = table["grid_kw"] - held_back_kw(table) + table["battery_kw"] + ERROR_INFLATION * error_kw
+    error_kw = net_quantiles(horizon)[: horizon.steps, HIGH] - horizon.net_kw
+    unaided_kw = table["grid_kw"] - held_back_kw(table) + table["battery_kw"] + error_kw
     over_kw = (unaided_kw - table["import_cap_kw"])[period.stop :]
     return float(table["import_cap_kw"][period.stop + over_kw.argmax()]) if (over_kw > 0).any() else None
 

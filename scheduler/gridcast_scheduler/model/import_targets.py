@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from pyomo.core import Binary, Constraint, Var
 
 from gridcast_scheduler.arrays import TINY_KW, Floats, runs
-from gridcast_scheduler.assets.demand_management import DemandResponse
+from gridcast_scheduler.assets.demand_management import DemandResponse, ImportBand
 from gridcast_scheduler.costs import response_baseline_kw
 from gridcast_scheduler.findings import Shortfall, amount
 from gridcast_scheduler.horizon import Horizon
@@ -15,6 +15,10 @@ from gridcast_scheduler.model.block import Block, BlockSolution, Limit, ModelBlo
 
 BAND_PRICES = 5
 """By default a kWh outside the band weighs this many times the mean import price."""
+
+
+def band_price(horizon: Horizon, band: ImportBand) -> float:
+    return BAND_PRICES * horizon.price_scale if band.cost_per_kwh is None else band.cost_per_kwh
 
 
 class ImportBoundBlock(ModelBlock):
@@ -108,7 +112,7 @@ class RewardBlock(ModelBlock):
 def import_target_blocks(horizon: Horizon) -> Iterator[ImportBoundBlock | RewardBlock]:
     """Yield a block for each target that applies within the horizon."""
     if band := horizon.microgrid.import_band:
-        price = BAND_PRICES * horizon.price_scale if band.cost_per_kwh is None else band.cost_per_kwh
+        price = band_price(horizon, band)
         always = np.ones(horizon.steps)
         if band.max_kw is not None:
             yield ImportBoundBlock(horizon, "the band's max_kw", band.max_kw, price, always)

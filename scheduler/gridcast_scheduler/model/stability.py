@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pyomo.core import Constraint, Var
 
-from gridcast_scheduler.arrays import Indices
+from gridcast_scheduler.advance import PRICE_COLUMNS
+from gridcast_scheduler.arrays import Floats, Indices
 from gridcast_scheduler.horizon import Horizon
 from gridcast_scheduler.model.assets.base import AssetBlock
 from gridcast_scheduler.model.block import Block, ModelBlock
@@ -28,6 +29,17 @@ def rows_in_force(horizon: Horizon) -> Indices:
 def change_price(horizon: Horizon) -> float:
     given = horizon.microgrid.planning.change_cost_per_kwh
     return CHANGE_SHARE * horizon.price_scale if given is None else given
+
+
+def steadied_prices(horizon: Horizon) -> tuple[Floats, Floats]:
+    """Return the prices to buy and to sell, as the plan in force had them where they have hardly moved."""
+    rows, plan, prices = rows_in_force(horizon), horizon.state.plan, []
+    for name in PRICE_COLUMNS:
+        prices.append(now := getattr(horizon.rates, name).copy())
+        if plan and name in plan.columns:
+            before, shared = np.array(plan.columns[name])[rows], now[: len(rows)]
+            np.copyto(shared, before, where=np.abs(shared - before) < change_price(horizon))
+    return prices[0] + horizon.carbon_price, prices[1]
 
 
 class StabilityBlock(ModelBlock):

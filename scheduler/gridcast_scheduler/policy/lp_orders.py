@@ -13,10 +13,14 @@ from gridcast_scheduler.model.solved import SolvedModel
 from gridcast_scheduler.model.tables import captured_kw, with_orders
 from gridcast_scheduler.order import modes_of, orders_in
 from gridcast_scheduler.policy.base import Decision
+from gridcast_scheduler.policy.slack import device_slack
+from gridcast_scheduler.valuation.fee_price import FREE_CHANCE
 from gridcast_scheduler.valuation.peaks import peak_prices
 
 DEFENDED_SHARE = 0.9
 """The reserve is what defends the cap in this share of the scenarios. Set by hand."""
+SURE_CHANCE = 0.0
+"""Charging goes beyond the plan only up to a peak that the month passes in every outcome."""
 
 
 class LpOrderPolicy:
@@ -30,6 +34,7 @@ class LpOrderPolicy:
         cost = solved.checked_cost(table)
         prices = {block.asset.name: block.stored_price(solved.of(block)) for block in batteries}
         orders = _site_orders(horizon, table)
+        orders |= device_slack(horizon, solved.builder.assets, table, orders["charge_cap_kw"])
         for block in batteries:
             worth, cycle_price = prices[block.asset.name], solved.cycle_price(block)
             orders |= _battery_orders(horizon, table, orders["import_cap_kw"], block, worth, cycle_price)
@@ -39,11 +44,15 @@ class LpOrderPolicy:
 
 def _site_orders(horizon: Horizon, table: Table) -> Table:
     grid_kw, fixed_cap = table["grid_kw"], _fixed_cap_kw(horizon, table["grid_kw"])
-    cap_kw = np.minimum(fixed_cap, np.maximum(_peak_cap_kw(horizon, grid_kw), grid_kw))
+    cap_kw, charge_cap_kw = (
+        np.minimum(fixed_cap, np.maximum(_peak_cap_kw(horizon, grid_kw, chance), grid_kw))
+        for chance in (FREE_CHANCE, SURE_CHANCE)
+    )
     all_held_back = held_back_kw(table) >= horizon.curtailable_of(horizon.flows) - TINY_KW
     held_floor = np.where(all_held_back, np.clip(horizon.grid_floor_kw, grid_kw, cap_kw), grid_kw)
     return {
         "import_cap_kw": cap_kw,
+        "charge_cap_kw": charge_cap_kw,
         "fixed_cap_kw": fixed_cap,
         "grid_floor_kw": np.where(
             held_back_kw(table) > TINY_KW, held_floor, np.minimum(horizon.grid_floor_kw, grid_kw)
@@ -51,11 +60,13 @@ def _site_orders(horizon: Horizon, table: Table) -> Table:
     }
 
 
-def _peak_cap_kw(horizon: Horizon, grid_kw: Floats) -> Floats:
+def _peak_cap_kw(horizon: Horizon, grid_kw: Floats, chance: float) -> Floats:
     """Return the peak to defend in each step: the planned one, or the one that is paid for already."""
     cap = np.full(horizon.steps, np.inf)
     charges = horizon.rates.demand
-    levels_kw = peak_prices(horizon).free_kw(reached_kw=[charge.peak_kw(grid_kw) for charge in charges])
+    levels_kw = peak_prices(horizon).free_kw(
+        chance, reached_kw=[charge.peak_kw(grid_kw) for charge in charges]
+    )
     for charge, level in zip(charges, levels_kw, strict=True):
         cap[charge.covers] = np.minimum(cap[charge.covers], level)
     return cap

@@ -20,7 +20,7 @@ from gridcast_scheduler.model.assets.catalogue import asset_blocks
 from gridcast_scheduler.model.tables import flow_table
 from gridcast_scheduler.outlook import Outlook
 from gridcast_scheduler.plan import Plan, as_frame
-from gridcast_scheduler.simulation.meter import CycleMeter, PeakMeter
+from gridcast_scheduler.simulation.meter import CycleMeter, ProgressMeter
 from gridcast_scheduler.state import PlanInForce, State
 from gridcast_scheduler.tariff import bill
 
@@ -75,7 +75,8 @@ def rollout(horizon: Horizon, blocks: Sequence[AssetBlock], controller: Controll
     generation = (horizon.flows.get(name, np.zeros(horizon.steps)).tolist() for name in GENERATION)
     flows = zip(horizon.served_kw(horizon.load_kw).tolist(), *generation, strict=True)
     levels = {name: block.start_level for name, block in named.items()}
-    meter, present, rows = PeakMeter(horizon), {}, []
+    meter, present, rows = ProgressMeter(horizon, controller), {}, []
+    net_kw = horizon.net_kw.tolist()
     limited = {b.name: CycleMeter(b, horizon.state) for b in microgrid.battery if b.max_cycles_per_day}
     for step, (load_kw, pv_kw, wind_kw, other_kw) in enumerate(flows):
         for name, block in named.items():
@@ -92,9 +93,10 @@ def rollout(horizon: Horizon, blocks: Sequence[AssetBlock], controller: Controll
             present,
             health,
             cycles,
+            meter.progress(),
         )
         set_points = controller.set_points(microgrid, step, readings)
-        meter.read(step, set_points.grid_kw)
+        meter.advance((step + 1) * meter.step_s, set_points.grid_kw, net_kw[step])
         for name, counter in limited.items():
             counter.read(
                 horizon.timeline.days[step], set_points.power_kw[name], hours * (not horizon.outage[step])

@@ -79,6 +79,10 @@ class DemandCharge:
     def name(self) -> str:
         return self.fee.name
 
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.name, self.period
+
     @cached_property
     def covers(self) -> NDArray[np.bool_]:
         """Whether each step counts towards this peak."""

@@ -31,8 +31,8 @@ def guessed_prices(horizon: Horizon) -> tuple[Indices, Floats, Floats]:
     """
     per_hour = max(round(1 / horizon.hours), 1)
     whole_hours = len(horizon.next_day.like) // per_hour * per_hour
-    steps, buy, sell = (values[:whole_hours].reshape(-1, per_hour) for values in horizon.next_day)
-    markdown = PRICE_MARKDOWN_SD * buy.std() * bool(horizon.tariff.columns)
+    steps, buy, sell = (values[:whole_hours].reshape(-1, per_hour) for values in horizon.next_day[:3])
+    markdown = PRICE_MARKDOWN_SD * buy.std() * (not horizon.next_day.is_known)
     return (
         steps.astype(np.intp),
         buy.mean(axis=1) - markdown,

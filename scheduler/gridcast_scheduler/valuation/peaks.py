@@ -30,6 +30,8 @@ INDEPENDENT_SHARE = 0.5
 """Weather and work come in spells, so the days left count as fewer independent ones."""
 DRIFT = 1 + 0.05 * np.array([-1.28, -0.52, 0, 0.52, 1.28])
 """Five equally likely shifts of the coming weeks: the normal quantiles 0.1 to 0.9, at a spread of 5%."""
+QUIET_CHANCE, MONTH_DAYS = 0.03, 31
+"""The chance that a month, or what is left of one, stays below all that the last weeks suggest."""
 
 
 class Past(NamedTuple):
@@ -50,6 +52,14 @@ class PeakPrices:
     def expected(self, peaks_kw: Floats) -> Floats:
         """Return the expected charges of all those months, given the horizon's peaks as [..., peak]."""
         return np.asarray(sum(price.expected(peaks_kw) for price in self.fees) + self.ratchets.cost(peaks_kw))
+
+    def guarded(self, peaks_kw: Floats) -> Floats:
+        """Like `expected`, but with a small chance that no later day is higher. So no new peak is free."""
+        cost = self.ratchets.cost(peaks_kw)
+        for price in self.fees:
+            quiet = QUIET_CHANCE * min(MONTH_DAYS / max(price.fee.days_left, 1), 1)
+            cost = cost + (1 - quiet) * price.expected(peaks_kw) + quiet * price.so_far(peaks_kw)
+        return np.asarray(cost)
 
     def free_kw(self, chance: float = FREE_CHANCE, reached_kw: ArrayLike = 0.0) -> Floats:
         """Return the highest peaks that cost no more than `reached_kw` does, but for this chance."""

@@ -65,6 +65,10 @@ class AssetBlock(ModelBlock):
             path.append(level)
         return np.array(path)
 
+    def slack(self, draw_kw: Floats, extra_kw: Floats) -> Floats:
+        """Return how far behind it may be after each step, if it can draw `extra_kw` more than planned."""
+        return np.zeros(len(draw_kw))
+
     def columns(self, draw_kw: Floats) -> Table:
         return {self.asset.column: self.asset.sign * draw_kw}
 

@@ -217,9 +217,7 @@ class BatteryBlock(AssetBlock):
 
     def level_after(self, step: int, level: float, draw_kw: float) -> float:
         battery = self.asset
-        gain_kw = (
-            draw_kw * battery.charge_efficiency if draw_kw > 0 else draw_kw / battery.discharge_efficiency
-        )
+        gain_kw = battery.gain_kw(-draw_kw)
         return float(
             battery.rested(level, self.horizon.hours) + gain_kw * self.horizon.hours / self.capacity_kwh
         )

@@ -147,6 +147,13 @@ class EvBlock(AssetBlock):
         taken_kw = draw_kw if draw_kw > 0 else draw_kw / self.asset.round_trip_efficiency
         return level - taken_kw * self.horizon.hours
 
+    def slack(self, draw_kw: Floats, extra_kw: Floats) -> Floats:
+        extra_kwh = extra_kw * (draw_kw + extra_kw >= self.asset.min_kw * self.share) * self.horizon.hours
+        slack_kwh = np.zeros(len(draw_kw))
+        for stay in self.stays:
+            slack_kwh[stay] = extra_kwh[stay].sum() - extra_kwh[stay].cumsum()
+        return slack_kwh.clip(0)
+
     def columns(self, draw_kw: Floats) -> Table:
         return {
             self.asset.column: draw_kw,

@@ -101,6 +101,15 @@ class ThermalBlock(AssetBlock):
             self.kept * level + self.c_per_kw[step] * draw_kw + self.c_per_heat_kw * self.free_heat_kw[step]
         )
 
+    def slack(self, draw_kw: Floats, extra_kw: Floats) -> Floats:
+        """It stays within the comfort band, and is back on its plan by the horizon's end."""
+        levels_c, regained_c = self.levels(draw_kw), extra_kw * np.abs(self.c_per_kw)
+        spare_c = (levels_c - self.min_c if self.asset.direction > 0 else self.max_c - levels_c).clip(0)
+        slack_c = np.zeros(len(draw_kw))
+        for step in reversed(range(len(draw_kw) - 1)):
+            slack_c[step] = min(spare_c[step], slack_c[step + 1] + regained_c[step + 1])
+        return slack_c
+
     def columns(self, draw_kw: Floats) -> Table:
         name, levels = self.asset.name, self.levels(draw_kw)
         return {

@@ -1,0 +1,240 @@
+"""The value function in real time: each call picks the cap and the thresholds that cost least from now on."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from math import inf
+
+import numpy as np
+
+from gridcast_scheduler.arrays import TINY_KW, Floats, Numbers, hat_weights
+from gridcast_scheduler.assets.base import Offer
+from gridcast_scheduler.battery_rule import Thresholds
+from gridcast_scheduler.controller import SetPoints, dispatch, net_load_kw
+from gridcast_scheduler.microgrid import Microgrid
+from gridcast_scheduler.offers import device_offers
+from gridcast_scheduler.order import BatteryOrder, Mode, Order
+from gridcast_scheduler.policy.error_model import ESTIMATES, SCORES
+from gridcast_scheduler.policy.peak_ladder import PeakLadder
+from gridcast_scheduler.policy.stages import Stages
+from gridcast_scheduler.policy.value_function import ValueFunction
+from gridcast_scheduler.readings import Progress, Readings
+
+TRIED_CAPS = np.linspace(0, 1, 20) ** 2
+"""Places between the lowest cap that can be held and the one that would let the batteries charge freely."""
+NO_PROGRESS = Progress()
+
+
+@dataclass(frozen=True)
+class ValueController:
+    orders: Sequence[Order]
+    """Each step's devices, fixed cap and floor. The batteries' entries are only those of the forecast day."""
+    stages: Stages
+    ladder: PeakLadder | None
+    values: Mapping[str, ValueFunction]
+    planned_kw: Floats
+    """The net load with the devices, as planned. Devices wait only for what comes on top of it."""
+    cycles_kept: Mapping[str, Floats]
+    """For a battery with a daily limit, the cycles that the rest of each step's day is planned to use."""
+
+    def set_points(self, microgrid: Microgrid, step: int, readings: Readings) -> SetPoints:
+        choice = Choice(self, microgrid, step, readings)
+        return dispatch(microgrid, choice.order, readings, choice.offers, peak_kw=0.0)
+
+    def error_after(self, step: int, error: float, net_kw: float) -> float:
+        score = float(np.interp(net_kw, self.stages.quantiles_kw[step], SCORES))
+        has_spread = self.stages.quantiles_kw[step, -1] > self.stages.quantiles_kw[step, 0] + TINY_KW
+        return self.stages.filters[step].updated(error, score if has_spread else error)
+
+
+class Choice:
+    """One call's decision. `order` makes the controller's own rule carry it out."""
+
+    def __init__(
+        self, controller: ValueController, microgrid: Microgrid, step: int, readings: Readings
+    ) -> None:
+        self.microgrid, self.step, self.readings = microgrid, step, readings
+        self.stage, self.ladder = controller.stages.each[step], controller.ladder
+        self.progress = progress = readings.progress or NO_PROGRESS
+        self.values = {battery.name: controller.values[battery.name] for battery in microgrid.battery}
+        self.cycles_kept, planned = controller.cycles_kept, controller.orders[step]
+
+        place, level_kw = 0.0, inf
+        if ladder := self.ladder:
+            self.peaks_kw, self.covers = self._peaks_kw(ladder), ladder.covers[step]
+            place, level_kw = (
+                float(ladder.place(step, self.peaks_kw)),
+                self.peaks_kw[self.covers].min(initial=inf),
+            )
+        self.net_kw = net_load_kw(microgrid, readings)
+        error = controller.error_after(step, progress.error, progress.step_mean_kw(self.net_kw))
+        wait_above_kw = max(
+            min(progress.allowed_kw(level_kw), self.stage.cap_kw), controller.planned_kw[step]
+        )
+        self.offers: Mapping[str, Offer] = device_offers(
+            microgrid, planned, readings, wait_above_kw - self.net_kw
+        )
+        self.net_kw += sum(offer.wanted_kw for offer in self.offers.values())
+        weights = _weights(ESTIMATES, error)
+        self.to_go = {name: values.to_go[step] @ weights for name, values in self.values.items()}
+        """For each battery, as [point, rung]."""
+
+        self.level_kw = float(level_kw)
+        self._settle(place)
+        if ladder and self.values and self._is_held_back():
+            self.level_kw, place = self._cheapest_level(ladder)
+            self._settle(place)
+        self.order = Order(
+            {name: self._battery_order(name) for name in self.values},
+            planned.devices,
+            progress.allowed_kw(self.level_kw),
+            planned.fixed_cap_kw,
+            planned.grid_floor_kw,
+            outage=planned.outage,
+            charge_cap_kw=self.level_kw,
+        )
+
+    def _peaks_kw(self, ladder: PeakLadder) -> Floats:
+        metered_kw = [self.progress.peaks_kw.get(key, 0.0) for key in ladder.keys]
+        given_kw = self.readings.peak_kw * ladder.covers[self.step]
+        return np.asarray(np.maximum(np.maximum(metered_kw, ladder.low_kw), given_kw))
+
+    def _settle(self, place: float) -> None:
+        """Find each battery's thresholds at one place on the ladder, and what it then does under the cap."""
+        weights = _weights(self.ladder.rungs, place) if self.ladder else np.ones(1)
+        self.slices = {name: to_go @ weights for name, to_go in self.to_go.items()}
+        self.outcomes, self.grid_kw = {}, 0.0
+        cap_kw = self._own_cap_kw(self.progress.allowed_kw(self.level_kw))
+        for name, values in self.values.items():
+            to = self._steadied(name, Thresholds(*values.thresholds(self.step, self.slices[name]).tolist()))
+            grid_kw, after = self._act(name, to, float(cap_kw), self.level_kw, self.readings.levels[name])
+            self.outcomes[name] = to, float(grid_kw), float(after)
+            self.grid_kw += values.share * grid_kw
+
+    def _act(
+        self, name: str, to: Thresholds, cap_kw: Numbers, level_kw: Numbers, soc: Numbers
+    ) -> tuple[Numbers, Numbers]:
+        values, readings = self.values[name], self.readings
+        cycles = (
+            inf if self.stage.limit_kw == 0 else values.battery.cycles_left(readings.cycles.get(name, 0.0))
+        )
+        bounds = self.stage.bounds(self.net_kw, cap_kw, level_kw)
+        return values.act(
+            self.microgrid, to, bounds, self.net_kw, soc, readings.hours, readings.pv_kw, cycles
+        )
+
+    def _own_cap_kw(self, cap_kw: Numbers) -> Numbers:
+        """Return the scaled batteries' cap. It is lower where they make up for one that cannot hold it."""
+        if len(self.values) < 2:
+            return cap_kw
+        least_kw, shares = self._least_kw(), [values.share for values in self.values.values()]
+        knots_kw = np.sort(least_kw)
+        joint_kw = np.maximum(knots_kw[:, None], least_kw) @ shares / sum(shares)
+        return np.where(cap_kw < joint_kw[-1], np.interp(cap_kw, joint_kw, knots_kw), cap_kw)
+
+    def _least_kw(self) -> Floats:
+        """Return the lowest exchange that each scaled battery could bring about."""
+        resting = Thresholds(0.0, 1.0, 0.0, 1.0)
+        return np.array(
+            [self._act(name, resting, -1e12, None, self.readings.levels[name])[0] for name in self.values]
+        )
+
+    def _is_held_back(self) -> bool:
+        """Whether a higher peak would spare the batteries a discharge, or let them charge more."""
+        cap_kw = self.progress.allowed_kw(self.level_kw)
+        if cap_kw >= self.stage.cap_kw and self.grid_kw <= cap_kw:
+            return False
+        return bool(
+            self.grid_kw > (min(cap_kw, self.level_kw) if self.grid_kw > self.net_kw else cap_kw) - TINY_KW
+        )
+
+    def _cheapest_level(self, ladder: PeakLadder) -> tuple[float, float]:
+        """Weigh each peak's own price against the energy, the wear and the cost to go that it leads to."""
+        reached_kw, shares = (
+            self.progress.reached_kw,
+            np.array([values.share for values in self.values.values()]),
+        )
+        lowest_kw = max(self.level_kw, reached_kw(self._least_kw() @ shares / shares.sum()))
+        charging_kw = self.net_kw + sum(battery.charge_kw for battery in self.microgrid.battery)
+        highest_kw = max(lowest_kw, reached_kw(charging_kw))
+        tried_kw = lowest_kw + (highest_kw - lowest_kw) * TRIED_CAPS
+        levels_kw = np.concatenate([tried_kw, [reached_kw(self.net_kw)], ladder.edges_kw]).clip(
+            lowest_kw, highest_kw
+        )
+        peaks_kw = np.maximum(self.peaks_kw, levels_kw[:, None] * self.covers)
+        places, caps_kw = (
+            ladder.place(self.step, peaks_kw),
+            self._own_cap_kw(self.progress.allowed_kw(levels_kw)),
+        )
+        weights, tried = hat_weights(ladder.rungs, places), np.arange(len(places))
+
+        cost = ladder.prices.guarded(peaks_kw)
+        for name, values in self.values.items():
+            to_go, soc = self.to_go[name] @ weights, self.readings.levels[name]
+            to = self._steadied(name, Thresholds(*values.thresholds(self.step, to_go.T)))
+            grid_kw, after = self._act(name, to, caps_kw, levels_kw, np.full(len(tried), soc))
+            point, share = values.locate(after)
+            later = (1 - share) * to_go[point, tried] + share * to_go[point + 1, tried]
+            now = self.stage.cost(grid_kw, self.net_kw) * self.readings.hours / self.stage.hours
+            cost = cost + values.share * (now + values.wear_between(self.step, soc, after) + later)
+        best = int(cost.argmin())
+        return float(levels_kw[best]), float(places[best])
+
+    def _steadied(self, name: str, to: Thresholds) -> Thresholds:
+        """Spread a trade over the whole step, and keep the cycles that are planned for later."""
+        soc, progress = self.readings.levels[name], self.progress
+        if self.readings.hours < progress.start_hours:
+            start, left = progress.start_levels.get(name, soc), self.readings.hours / progress.start_hours
+            to = to._replace(
+                buy_to=np.minimum(to.buy_to, soc + left * (to.buy_to - start)),
+                sell_to=np.maximum(to.sell_to, soc + left * (to.sell_to - start)),
+            )
+        if name in self.cycles_kept:
+            cycles_left = self.values[name].battery.cycles_left(self.readings.cycles.get(name, 0.0))
+            lowest = soc - max(cycles_left - self.cycles_kept[name][self.step], 0)
+            to = to._replace(serve_to=np.maximum(to.serve_to, lowest), sell_to=np.maximum(to.sell_to, lowest))
+        return to
+
+    def _battery_order(self, name: str) -> BatteryOrder:
+        """Name the mode that gives this outcome. What one battery trades with the grid, no other undoes."""
+        values, soc, (to, grid_kw, after) = self.values[name], self.readings.levels[name], self.outcomes[name]
+        buy_to, serve_to, store_to, sell_to = (min(max(float(level), 0.0), 1.0) for level in to)
+        battery, rested = values.battery, values.battery.rested(soc, self.readings.hours)
+        power_kw = values.share * (self.net_kw - grid_kw)
+        exchanges_kw = [outcome[1] for outcome in self.outcomes.values()]
+        if self.stage.band_bottom and grid_kw < self.stage.valley_kw + TINY_KW:
+            buy_to = max(buy_to, after) if after > rested else buy_to
+            serve_to, sell_to = max(serve_to, after), max(sell_to, after)
+        if max(exchanges_kw) > max(self.net_kw, 0) + TINY_KW:
+            serve_to = max(serve_to, min(after, rested))
+        if min(exchanges_kw) < min(self.net_kw, 0) - TINY_KW:
+            store_to = min(store_to, max(after, rested))
+        if after > rested:
+            store_to = max(store_to, after)
+
+        if power_kw < -TINY_KW and grid_kw > TINY_KW:
+            return BatteryOrder(Mode.CHARGE, buy_to, store_to, buy_to, power_kw)
+        if (
+            power_kw > TINY_KW
+            and rested > sell_to
+            and after >= sell_to - 1e-11
+            and (grid_kw < -TINY_KW or serve_to > sell_to)
+        ):
+            return BatteryOrder(Mode.DISCHARGE, sell_to, store_to, min(buy_to, sell_to), power_kw)
+        serves, stores = serve_to < battery.soc_max, store_to > battery.floor_soc
+        mode = (Mode.HOLD, Mode.STORE, Mode.SERVE, Mode.FOLLOW)[2 * serves + stores]
+        return BatteryOrder(mode, serve_to if serves else buy_to, store_to, buy_to, power_kw)
+
+    def stored_price(self, name: str) -> float:
+        """Return what one more kWh in a battery's cells would save after this step."""
+        values, (_, _, after) = self.values[name], self.outcomes[name]
+        slopes = -np.diff(self.slices[name]) / np.diff(values.soc) / values.capacity_kwh
+        return float(np.interp(after, (values.soc[1:] + values.soc[:-1]) / 2, slopes))
+
+
+def _weights(knots: Floats, at: float) -> Floats:
+    """Return `hat_weights` for one number. This is several times quicker."""
+    weights = np.zeros(len(knots))
+    upper = min(max(int(knots.searchsorted(at)), 1), len(knots) - 1)
+    share = min(max((at - knots.item(upper - 1)) / (knots.item(upper) - knots.item(upper - 1)), 0.0), 1.0)
+    weights[upper - 1], weights[upper] = 1 - share, share
+    return weights
