@@ -1,6 +1,7 @@
 """The one way that gridcast runs work in parallel: trials, sweeps and many sites."""
 
 import os
+import signal
 import time
 from collections.abc import Iterator
 from concurrent.futures import Executor
@@ -36,7 +37,8 @@ def open_executor(workers: int | None = None, cluster: str | None = None) -> Ite
 
 
 def _end_with(parent: int) -> None:
-    """A killed command cannot stop its workers, so each one watches for that."""
+    """A killed command cannot stop its workers, so each watches for that. Ctrl+C is left to the command."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
     def watch() -> None:
         while psutil.Process().ppid() == parent:

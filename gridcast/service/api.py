@@ -49,7 +49,7 @@ async def _service(request: Request) -> Service:
 Live = Annotated[Service, Depends(_service)]
 # In a query, an offset's unescaped plus arrives as a space.
 Moment = Annotated[
-    datetime | None, BeforeValidator(lambda text: re.sub(r"(:[\d.]+) (?=\d\d:?\d\d$)", r"\1+", text))
+    datetime | None, BeforeValidator(lambda text: re.sub(r"(:[\d.]+) (?=\d\d:?\d\d$)", r"\1+", text) or None)
 ]
 PROBLEMS: dict[int | str, dict[str, Any]] = {
     status: {"model": Problem, "description": description}
