@@ -1,6 +1,7 @@
 from .forecast.features.task import Task
 from .forecast.fitting import fit
 from .forecast.forecaster import Forecaster
+from .forecast.many import forecast_many
 from .forecast.models.base import Model
 from .forecast.place import Place
 from .forecast.settings import ForecastSettings
@@ -13,6 +14,7 @@ from .jobs.many_sites import plan_sites
 from .jobs.node import export_node, train_node
 from .jobs.node_link import check_node, push_node
 from .jobs.plan import plan
+from .jobs.pretrain import pretrain
 from .jobs.public_sites import fetch_dataset, list_datasets
 from .jobs.reading import init_site, read
 from .jobs.schedule import schedule
@@ -75,6 +77,7 @@ __all__ = [
     "fetch_dataset",
     "fit",
     "forecast_day",
+    "forecast_many",
     "init_site",
     "life",
     "list_datasets",
@@ -82,6 +85,7 @@ __all__ = [
     "minimize",
     "plan",
     "plan_sites",
+    "pretrain",
     "push_node",
     "read",
     "schedule",

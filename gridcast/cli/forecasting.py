@@ -47,7 +47,8 @@ def train(
     for name, model in trained.models.items():
         say(f"{name}: {model.trained_days:.0f} days, up to {model.trained_until:%Y-%m-%d %H:%M}")
         say(f"  models: {', '.join(f'{kind} {share:.0%}' for kind, share in model.shares().items())}")
-        say(f"  {'selected ' * (model.selection is not None)}features: {', '.join(model.nodes)}")
+        if model.nodes:
+            say(f"  {'selected ' * (model.selection is not None)}features: {', '.join(model.nodes)}")
     _finish(trained.notes, out or site.forecast.folder)
 
 

@@ -49,7 +49,9 @@ def fit(
     require_columns(past, known_ahead, ", which `known_ahead` names")
     settings = as_settings(settings).for_target(target)
     with one_thread():
-        return _fit(TrainingData(past, target, settings, as_place(place), known_ahead, fewest_days(settings)))
+        return _fit(
+            TrainingData(past, target, settings, as_place(place), known_ahead, fewest_days(settings, target))
+        )
 
 
 def train_member(data: TrainingData, settings: ModelSettings) -> Member:

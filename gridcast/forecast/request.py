@@ -17,11 +17,12 @@ from gridcast.forecast.features.unusual import idle_days, uncurtailed
 from gridcast.forecast.postprocess.idle import IdleRegime
 from gridcast.forecast.settings import NAIVE_MODELS
 from gridcast.forecast.storage import FittedModel
-from gridcast_core.days import DAY, HOUR
+from gridcast_core.days import DAY, HOUR, steps_between
 from gridcast_core.errors import UserError
 
 FURTHEST, FURTHEST_WITHOUT_INPUTS = 36 * DAY, 8 * DAY
 """To the end of the 35th day after the issue, and of the seventh."""
+YEAR_BEFORE_FROM = 320 * DAY
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,8 @@ class Request:
         past = arguments.as_numbers(past.loc[start : first - step], spec.categories, [spec.target, *declared])
         past = uncurtailed(past) if spec.target == "pv_kw" else past
         known = arguments.as_numbers(ahead[declared], spec.categories, declared)
-        line = SeriesTimeline(spec, [past, known], start, max(last + step, first + DAY))
+        tables = [_year_before(model, past, start, first), past, known]
+        line = SeriesTimeline(spec, tables, start, max(last + step, first + DAY))
         row = line.row(first)
         seen = np.flatnonzero(np.isfinite(line.measured[:row]))
         silence = step * int(row - 1 - seen[-1] if len(seen) else row)
@@ -69,6 +71,16 @@ class Request:
         hidden = (days.past | days.closed) & is_recent
         task = replace(self.task, timeline=line.without_days(hidden)) if hidden.any() else self.task
         return task, IdleRegime.at(line, self.rows, days)
+
+
+def _year_before(
+    model: FittedModel, past: pd.DataFrame, start: pd.Timestamp, issued_at: pd.Timestamp
+) -> pd.DataFrame:
+    """Return last year's weeks from what the model learnt, where `past` does not reach back to them."""
+    end = min([issued_at - YEAR_BEFORE_FROM, *past.index[:1]])
+    if end <= start:
+        return pd.DataFrame()
+    return model.last_readings.reindex(steps_between(start, end, model.spec.step)).to_frame(model.spec.target)
 
 
 def _check(spec: FeatureSpec, past: pd.DataFrame, ahead: pd.DataFrame) -> list[str]:

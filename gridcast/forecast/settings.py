@@ -38,7 +38,9 @@ Levels = Annotated[tuple[float, ...], OneOrMore, BeforeValidator(_numbers), Afte
 NetworkName = Literal[
     "rbagcn", "rbagcn_no_edges", "dtcn", "hedam", "rnn", "lstm", "gru", "ann", "ga_dnn", "abmo_ann"
 ]
-MemberName = Literal[NetworkName, "lightgbm", "qrnn", "seasonal_naive", "persistence"]
+MemberName = Literal[
+    "rbagcn_adapted", "rbagcn_pretrained", NetworkName, "lightgbm", "qrnn", "seasonal_naive", "persistence"
+]
 ModelName = Literal["blend", "blend_chronos2", "chronos2", MemberName]
 Weekday = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
 
@@ -138,11 +140,15 @@ class ModelSettings(NetworkSettings):
     """How one target is modelled."""
 
     model: Annotated[ModelName, AnyCase] = "blend"
-    """`blend`, `blend_chronos2`, `chronos2`, a network, `lightgbm`, `qrnn` or a naive one."""
+    """`blend`, `blend_chronos2`, `chronos2`, `rbagcn_pretrained`, `rbagcn_adapted`, a network that is
+    trained on the site, `lightgbm`, `qrnn` or a naive one."""
     members: Annotated[tuple[Annotated[MemberName, AnyCase], ...] | None, OneOrMore] = Field(
         None, min_length=1, max_length=32
     )
-    """What a blend chooses from. By default `rbagcn`, `ann` and `lightgbm`, the networks twice for a load."""
+    """What a blend chooses from. By default `rbagcn_adapted` for a load, and `ann` and `lightgbm` for
+    generation. A setting that only site-trained models read brings in `rbagcn`, `ann` and `lightgbm`."""
+    weights: SitePath | None = None
+    """A file from `gridcast pretrain`, for the pretrained network. By default the shipped weights."""
     seed: int = Field(0, ge=0, lt=2**31)
     """The same data and seed give the same model."""
     horizon_hours: float = Field(48, gt=0, le=48)

@@ -15,7 +15,7 @@ from gridcast.forecast.models.catalogue import member_settings
 from gridcast.forecast.search.architecture import search_architecture
 from gridcast.forecast.search.objective import ValidationLoss
 from gridcast.forecast.search.spaces import as_changes, as_trial, space_for, without_unused_layers
-from gridcast.forecast.settings import NETWORKS, NetworkSettings
+from gridcast.forecast.settings import NETWORKS, ForecastSettings, ModelSettings, NetworkSettings
 from gridcast.inputs import Inputs, load_inputs
 from gridcast.jobs.backtest import backtest
 from gridcast.results.tuning import Tuning
@@ -76,9 +76,7 @@ def tune(
         else:
             search = minimize(loss, space, **search_options(loss, space), **options)
     network, changes = loss.settings.model, as_changes(search.best, loss.settings)
-    switched = all(
-        member.model != network for member in member_settings(site.forecast.for_target(target), target)
-    )
+    switched = all(member.model != network for member in _members(site.forecast.for_target(target), target))
     tuned = _with_changes(site, target, network, {"model": network, **changes} if switched else changes)
     notes, scores, test = _notes(search, trials if minutes is None and not tl_dss else None), None, None
     if days:
@@ -134,6 +132,13 @@ def compare_optimizers(
         return compare(loss, space, optimizers, seeds=seeds, trials=trials, subject=subject, **options)
 
 
+def _members(settings: ForecastSettings, target: str) -> list[ModelSettings]:
+    """Return the members, given a table for RBAGCN, which brings it into the default blend."""
+    networks = {"rbagcn": NetworkSettings(), **settings.networks}
+    members = member_settings(settings.model_copy(update={"networks": networks}), target)
+    return sorted(members, key=lambda member: not settings.members and member.model != "rbagcn")
+
+
 def _with_changes(site: Site, target: str, network: str, changes: dict[str, Any]) -> Site:
     """Return the site with these settings in the target's own table, sparing a blend's other networks."""
     present = site.forecast.for_target(target)
@@ -176,7 +181,7 @@ def validation_loss(
     settings = site.forecast.for_target(target)
     if model:
         settings = settings.changed("--model", model=model)
-    network = next((own for own in member_settings(settings, target) if own.model in NETWORKS), None)
+    network = next((own for own in _members(settings, target) if own.model in NETWORKS), None)
     if network is None:
         raise UserError(f"{settings.model} has no network to tune. Give --model: {', '.join(NETWORKS)}.")
     past = inputs.before(day_start(test_start, site.timezone))

@@ -95,7 +95,8 @@ def _forecaster(inputs: Inputs, start: pd.Timestamp) -> tuple[Callable[[Known], 
             "To plan at once, name a history file under [data]."
         )
     inputs.require_recent(start)
-    if days < (needed := fewest_days(site.forecast) + 1):
+    flows = [name for name in FLOWS if name in inputs.history]
+    if days < (needed := 1 + max(fewest_days(site.forecast.for_target(name), name) for name in flows)):
         return _days_so_far, [
             f"Until there are {needed} days of readings, the forecast repeats those so far."
         ]

@@ -6,6 +6,7 @@ import pytest
 import torch
 from pandas.testing import assert_frame_equal
 
+from gridcast.forecast.features.spec import LOOK_BACK
 from gridcast.forecast.features.task import Task
 from gridcast.forecast.features.timeline import SeriesTimeline
 from gridcast.forecast.forecaster import Forecaster
@@ -68,4 +69,6 @@ def test_a_forecast_is_sound_and_the_same_after_saving(forecaster, tmp_path):
     assert error_kw(forecast, TABLE) < (60 if forecaster.spec.settings.model == "persistence" else 15)
     forecaster.save(tmp_path)
     assert_frame_equal(Forecaster.load(tmp_path).predict(TABLE, ahead), forecast, check_exact=True)
-    assert_frame_equal(forecaster.predict(past, ahead.iloc[:8]).iloc[:2], forecast.iloc[:2], rtol=1e-4)
+    # The pretrained network reads a day's temperatures together, so later ones bear on the first steps.
+    rtol = 0.02 if forecaster.look_back > LOOK_BACK else 1e-4
+    assert_frame_equal(forecaster.predict(past, ahead.iloc[:8]).iloc[:2], forecast.iloc[:2], rtol=rtol)

@@ -165,7 +165,7 @@ def usable_history(
         raise TooLittleHistory(
             f"Too little history: {target} has {days:.1f} days of usable readings before the issue time, "
             f"and training needs {fewest_days}. Add earlier readings, or choose a later day."
-            + ' With the `pretrained` extra, model = "chronos2" needs 3.'
+            + ' With model = "rbagcn_pretrained", 3 days are enough.'
             * (days >= 3)
         )
     return past.loc[seen[0] : seen[-1]]

@@ -56,6 +56,11 @@ class SeriesTimeline:
         return {name: group_means(values, self.spec.patch) for name, values in self.fine.items()}
 
     @cached_property
+    def clock_s(self) -> Rows:
+        """Each row's start on the local clock, in seconds since 1970."""
+        return self.index.tz_localize(None).to_numpy("datetime64[s]").astype(np.intp)
+
+    @cached_property
     def table(self) -> DayTable:
         return DayTable(self.index[:: self.spec.patch], self.spec.step * self.spec.patch)
 

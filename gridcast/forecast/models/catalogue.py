@@ -5,12 +5,14 @@ A new model is a `Member` in a file here, a line in `_CLASSES` and a name in the
 
 from pkgutil import resolve_name
 
-from gridcast.forecast.features.spec import FeatureSpec
+from gridcast.forecast.features.spec import WEATHER_DRIVEN, FeatureSpec
 from gridcast.forecast.models.base import Member
-from gridcast.forecast.settings import NAIVE_MODELS, NETWORKS, ModelSettings
+from gridcast.forecast.settings import NAIVE_MODELS, NETWORKS, ModelSettings, NetworkSettings
 from gridcast_core.names import GENERATION
 
 _CLASSES = {
+    "rbagcn_pretrained": "pretrained:Pretrained",
+    "rbagcn_adapted": "pretrained:Adapted",
     **dict.fromkeys(NETWORKS, "network:NetworkModel"),
     **dict.fromkeys(NAIVE_MODELS, "on_nodes:Naive"),
     "lightgbm": "trees:Trees",
@@ -18,9 +20,14 @@ _CLASSES = {
     "chronos2": "chronos:Chronos2",
 }
 """Imported when used, since each brings a library that is slow to load."""
-BLEND = ("rbagcn", "ann", "lightgbm")
 BLEND_ON_RICH_WEATHER = ("qrnn", "lightgbm")
 """For generation with more of a weather model's fields than irradiance, temperature and wind speed."""
+SITE_TRAINED = ("rbagcn", "ann", "lightgbm")
+_SITE_TRAINING_SETTINGS = (NetworkSettings.model_fields.keys() - {"device"}) | {
+    *("inputs", "window_hours", "patch_minutes", "features", "select", "max_sensors", "frif"),
+    *("trend_target", "trees"),
+}
+"""The pretrained network reads none of these, so whoever sets one wants the site-trained models."""
 COLD_START_DAYS = 42
 CHRONOS2_SHARE, CHRONOS2_COLD_START_SHARE = 0.4, 0.6
 """Chosen on the development cases of benchmarks/forecast_accuracy.py."""
@@ -33,13 +40,22 @@ def member_class(name: str) -> type[Member]:
 
 def member_settings(settings: ModelSettings, target: str, rich_weather: bool = False) -> list[ModelSettings]:
     """Return the settings of the members that are weighed and calibrated, each with a seed of its own."""
-    # A site may have three kinds of generation, and second seeds would double the time to its first plan.
-    blend: tuple[str, ...] = BLEND if target in GENERATION else (*BLEND, "rbagcn", "ann")
-    blend = settings.members or (BLEND_ON_RICH_WEATHER if rich_weather else blend)
+    usual = BLEND_ON_RICH_WEATHER if rich_weather else _usual_members(settings, target)
+    blend = settings.members or usual
     # A model with all of the fixed share still needs some errors to shape its scenarios.
     recipes = {"blend": blend, "blend_chronos2": blend, "chronos2": ("seasonal_naive",)}
     names = recipes.get(settings.model, (settings.model,))
     return [settings.for_member(name, settings.seed + number) for number, name in enumerate(names)]
+
+
+def _usual_members(settings: ModelSettings, target: str) -> tuple[str, ...]:
+    fields, is_load = ModelSettings.model_fields, target not in (*GENERATION, *WEATHER_DRIVEN)
+    is_tailored = any(getattr(settings, name) != fields[name].default for name in _SITE_TRAINING_SETTINGS)
+    # Leads of under a day are the site-trained models' own: they work at the meter's step.
+    if is_tailored or settings.horizon_hours < 24:
+        return (*SITE_TRAINED, "rbagcn", "ann") if is_load else SITE_TRAINED
+    usual = ("rbagcn_adapted",) if is_load else ("ann", "lightgbm")
+    return (*usual, *(name for name in SITE_TRAINED if name in settings.networks and name not in usual))
 
 
 def fixed_shares(spec: FeatureSpec, trained_days: float) -> dict[str, float]:
@@ -50,6 +66,10 @@ def fixed_shares(spec: FeatureSpec, trained_days: float) -> dict[str, float]:
     return recipes.get(spec.settings.model, {})
 
 
-def fewest_days(settings: ModelSettings) -> int:
+def fewest_days(settings: ModelSettings, target: str) -> int:
     """Return the days of readings that `settings.model` needs."""
-    return member_class(settings.model).fewest_days if settings.model in _CLASSES else Member.fewest_days
+    members = [own.model for own in member_settings(settings, target)]
+    return max(
+        member_class(name).fewest_days
+        for name in ([settings.model] if settings.model in _CLASSES else members)
+    )
