@@ -108,7 +108,7 @@ class Inputs:
         if absent := [name for name in self.site.data.known_ahead if name not in have]:
             raise UserError(
                 f"data.known_ahead lists '{absent[0]}', but the data has only: {', '.join(sorted(have))}. "
-                "Correct the name."
+                "Correct the name or, if the column holds text, give each kind a column of yes and no."
             )
         wanted = (*self._weather_columns, *map(column_name, self.site.columns), *self.site.data.known_ahead)
         return tuple(name for name in dict.fromkeys(wanted) if name in have)
@@ -240,6 +240,7 @@ def read_source(
 ) -> ParsedTable | None:
     """Read a caller's table, or else the site's files of that name, if it has any."""
     wanted = (*site.columns, *(column for store in site.thermal for column in temperature_columns(store)))
+    wanted += tuple(column for column in site.data.known_ahead if column not in (*WEATHER, "wind_speed_ms"))
     if table is not None:
         return tidy(table, site.timezone, name=name, wanted=wanted, sub_meters=site.sub_meters)
     sources = getattr(site.data, name)

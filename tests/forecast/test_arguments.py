@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
-from gridcast import Forecaster, ForecastSettings, Place, UserError, fit
+from gridcast import Forecaster, ForecastSettings, Place, Site, UserError, fit
+from gridcast.inputs import load_inputs
 from tests.forecast.helpers import building, error_kw, split, trained
 
 TABLE = building(20)[["load_kw"]]
@@ -92,3 +93,12 @@ def test_a_declared_column_is_never_dropped_silently(office, load_model):
     model = trained(past, known_ahead=["guests", "spot_price"])
     assert "spot_price" in model.nodes
     assert "guests is known ahead, but" in model.forecast(past, ahead.assign(spot_price=1)).notes[-1]
+
+
+@pytest.mark.parametrize("words", [("False", "True"), ("no", "Yes")])
+def test_a_declared_column_of_yes_and_no_is_read_from_a_file(words, tmp_path):
+    busy = (np.arange(len(TABLE)) % 5 == 0).astype(int)
+    TABLE.assign(Busy=np.array(words)[busy]).to_csv(tmp_path / "meter.csv")
+    content = {"timezone": "Europe/Berlin", "data": {"history": "meter.csv", "known_ahead": "busy"}}
+    history = load_inputs(Site.parse(content, tmp_path / "site.toml")).history
+    assert history["busy"].tolist() == busy.tolist()

@@ -39,6 +39,7 @@ _TITLE_UNIT = re.compile(
     r"(?![\])]?[ :=]*\d)",  # "Annual energy (kWh): 52000" gives the unit of that figure alone
     re.I,
 )
+_FLAGS = {"true": "1", "yes": "1", "on": "1", "false": "0", "no": "0", "off": "0"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +61,7 @@ class Channel:
 
 def find_channels(table: RawTable, stamps: Stamps, cells: pd.DataFrame, context: Context) -> list[Channel]:
     """Return the channels in `cells`, the columns of `table` that do not hold the time."""
+    cells = _with_flags_as_numbers(cells, context)
     keys, measured = _keys_and_values(cells, stamps, context)
     if not measured:
         raise context.error(f"none of its columns ({listed(table.cells)}) holds numbers beside the time.")
@@ -98,6 +100,16 @@ def find_channels(table: RawTable, stamps: Stamps, cells: pd.DataFrame, context:
             name, description = (f"{text} {foreign}".strip() for text in (name, description))
             channels.append(Channel(name, aliases, header, description, unit, values, own_stamps, misfit))
     return channels
+
+
+def _with_flags_as_numbers(cells: pd.DataFrame, context: Context) -> pd.DataFrame:
+    """Read yes and no as 1 and 0, in the columns that the site asks for."""
+    wanted = set(map(column_name, context.wanted))
+    for name in (str(name) for name in cells if column_name(str(name)) in wanted):
+        texts = cells[name].astype("str").fillna("").str.strip().str.lower()
+        if texts.isin([*_FLAGS, ""]).all():
+            cells = cells.assign(**{name: texts.replace(_FLAGS)})
+    return cells
 
 
 def _keys_and_values(cells: pd.DataFrame, stamps: Stamps, context: Context) -> tuple[list[str], list[str]]:
