@@ -14,6 +14,7 @@ from gridcast_core.errors import UserError
 LEAST_CORRELATION = 0.1
 COLLINEAR_VIF = 10
 RESTORING_GAIN = 0.015
+"""The paper saw no dropped feature gain more. It gives the stages, and the other numbers are chosen here."""
 POPULATION, ITERATIONS = 20, 30
 FOLDS = 3
 RIDGE = 1e-3

@@ -7,6 +7,7 @@ from gridcast.forecast.features.profiles import CausalView, DayTable, filled, ra
 
 DAYS = 21
 HALF_LIFE_DAYS = 10
+"""Three of each weekday, the oldest at a quarter of the weight. Saved models depend on both."""
 
 
 class Analogues:

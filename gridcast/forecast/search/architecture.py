@@ -29,6 +29,7 @@ from gridcast_core.errors import UserError
 from gridcast_core.files import json_text
 
 FIRST_CYCLES, LATER_CYCLES = 5, 3
+"""The shares of the trials that the first stage and each later one get."""
 NARROWEST = 0.1
 LEAST_STAGE_GAIN = 0.01
 STALLED_EPOCHS, LEAST_EPOCH_GAIN = 5, 0.001

@@ -25,6 +25,7 @@ GEESE, ITERATIONS, COORDINATES = 6, 4, 10
 PROBE_BATCHES = 20
 LEAST_GAIN = 0.005
 RATES = (1e-5, 1e-2)
+"""These sizes and limits are not the paper's. They keep a round to about 600 gradient steps."""
 
 
 def train_with_geese(

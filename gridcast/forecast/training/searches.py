@@ -14,6 +14,7 @@ from gridcast.tuning.selection import Selection, select_features
 
 HYBRIDS = {"ga_dnn": "ga", "abmo_ann": "bmo"}
 POPULATION, GENERATIONS, SCORED_SAMPLES = 20, 30, 64
+"""Chosen for speed: evolution only gives gradient training its start."""
 
 UNFILTERED_NODES = ("recent_readings", "recent_days", "similar_days", "usual_day", "calendar")
 MOST_ROWS = 50_000
