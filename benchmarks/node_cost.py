@@ -7,47 +7,58 @@ loops do not depend on them.
 """
 
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
 import torch
 
 from gridcast.node.network import CompactNetwork
+from gridcast.node.settings import NodeSettings
 from gridcast_core.files import write_files
 from gridcast_mcu.blob import blob_bytes, pack
-from gridcast_mcu.model import SeriesSpec, Shape
+from gridcast_mcu.model import USUAL_DAYS, USUAL_SLOTS, SeriesSpec, Shape
 from gridcast_mcu.project import firmware_files
 from gridcast_mcu.quantise import quantise
 
+DEFAULT = NodeSettings().shape
 SHAPES = [
-    Shape("gru", (12,)),
+    DEFAULT,
+    replace(DEFAULT, horizon=16),
+    replace(DEFAULT, units=(12,)),
+    replace(DEFAULT, cell="lstm", units=(36,) * 4),
     Shape("rnn", (24, 24)),
     Shape("gru", (24, 24)),
     Shape("lstm", (24, 24)),
-    Shape("gru", (29, 17)),
-    Shape("gru", (36,) * 4),
-    Shape("lstm", (36,) * 4),
 ]
-SIGNAL = SeriesSpec("load_kw", 900, 3, centre=51.3, half_range=48.7, lowest=0.0, highest=246.1)
+SIGNAL = SeriesSpec(
+    "load_kw", 900, 3, centre=51.3, half_range=48.7, lowest=0.0, highest=246.1, least_scale=1.3
+)
+USUAL = np.random.default_rng(0).uniform(10, 90, (USUAL_DAYS, USUAL_SLOTS))
 
 # With the firmware's own flags. The runtime is linked alone, with the parts of libgcc that it calls.
 RULES = """\
 include Makefile
 RUNTIME = src/model.c src/forecast.c $(wildcard src/kernel_*.c) src/tanh_table.c
 count:
-	@$(CROSS)gcc $(FLAGS) $(RV32) $(RUNTIME) src/text.c src/builtin.c count.c -lgcc -o count.elf
+	@$(CROSS)gcc $(FLAGS) $(FLOATS) $(RV32) \\
+		$(RUNTIME) src/text.c src/builtin.c count.c -lgcc -o count.elf
 	@$(QEMU) -icount shift=0 -device loader,file=count.elf,cpu-num=0
-sizes: qemu
-	@$(CROSS)gcc $(FLAGS) $(RV32) -Wl,--no-gc-sections,--defsym=main=_start $(RUNTIME) -lgcc -o runtime.elf
-	@$(CROSS)size runtime.elf bin/node.elf
+runtime_size:
+	@$(CROSS)gcc $(FLAGS) $(FLOATS) $(RV32) -Wl,--no-gc-sections,--defsym=main=_start \
+		$(RUNTIME) -lgcc -o runtime.elf
+	@$(CROSS)size runtime.elf
+firmware_size: qemu
+	@$(CROSS)size bin/node.elf
 """
 
 
 def blob_of(shape, kernel):
     torch.manual_seed(0)
-    network = CompactNetwork(shape, SIGNAL)
+    network = CompactNetwork(shape)
     network.head.reset_parameters()
-    model = network.to_model()
+    model = network.to_model(SIGNAL, USUAL)
     return pack(quantise(model) if kernel == "integer" else model)
 
 
@@ -60,30 +71,36 @@ def make(target, blob):
 
 
 def forecast_cost(shape, kernel):
-    """Return a forecast's instructions, and its RAM: workspace, stack, model record, input and output."""
+    """Return a forecast's instructions, and its RAM: workspace, stack, record, inputs and outputs."""
     instructions, stack_and_record = map(int, make("count", blob_of(shape, kernel)).split())
-    return instructions, shape.ram_bytes + stack_and_record + 4 * (shape.lags + shape.horizon)
+    floats = shape.lags + 2 * shape.horizon + USUAL.size * shape.recent
+    return instructions, shape.ram_bytes + stack_and_record + 4 * floats
 
 
-def sizes():
-    """Return the bytes of the runtime's code, the firmware's less its model, and the firmware's RAM."""
-    blob = blob_of(Shape(), "integer")
-    runtime, firmware = (list(map(int, line.split()[:3])) for line in make("sizes", blob).splitlines()[1:])
-    return runtime[0], firmware[0] - len(blob), firmware[1] + firmware[2]
+def section_bytes(target):
+    """Return the text, data and bss of a build with the default model."""
+    return [int(size) for size in make(target, blob_of(DEFAULT, "integer")).splitlines()[1].split()[:3]]
+
+
+def runtime_bytes():
+    return section_bytes("runtime_size")[0]
 
 
 def main():
-    print("| Network | Multiply-adds | Integer | Each | Float | Blob, integer | Blob, float | RAM |")
-    print("|---|" + "--:|" * 7)
+    print("| Network | Scaling | Steps | Multiply-adds | Integer | Each | Float | Blob | Float blob | RAM |")
+    print("|---|---|" + "--:|" * 8)
     for shape in SHAPES:
         products = [rows * columns for rows, columns in shape.maps]
-        work = shape.lags * sum(products[:-2]) + sum(products[-2:])
+        work = shape.positions * sum(products[:-2]) + shape.answering * sum(products[-2:])
         (integer, ram), (real, float_ram) = forecast_cost(shape, "integer"), forecast_cost(shape, "float")
         print(
-            f"| {shape} | {work:,} | {integer:,} | {integer / work:.2f} | {real:,} | {blob_bytes(shape):,} "
-            f"| {blob_bytes(shape, 'float'):,} | {max(ram, float_ram):,} |"
+            f"| {shape} | {shape.scaling} | {shape.horizon} | {work:,} | {integer:,} | {integer / work:.2f} "
+            f"| {real:,} | {blob_bytes(shape):,} | {blob_bytes(shape, 'float'):,} "
+            f"| {max(ram, float_ram):,} |"
         )
-    print("Runtime code {:,}; firmware code {:,}; firmware RAM with its 2 KB stack {:,}".format(*sizes()))
+    text, data, bss = section_bytes("firmware_size")
+    print(f"Runtime code {runtime_bytes():,}; firmware code {text - blob_bytes(DEFAULT):,}")
+    print(f"Firmware RAM with its 2 KB stack {data + bss:,}")
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@
 extern volatile uint32_t stack_bottom[];
 
 static gc_model model;
-static float readings[GC_MAX_LAGS], forecasts[GC_MAX_HORIZON];
+static float readings[GC_MAX_LAGS], medians[GC_MAX_HORIZON], uppers[GC_MAX_HORIZON];
 
 void gc_hal_send(char byte)
 {
@@ -33,9 +33,11 @@ int main(void)
         return 1;
     for (unsigned lag = 0; lag < GC_MAX_LAGS; lag++)
         readings[lag] = model.header->centre + model.header->half_range * ((float)(lag * 7 % 12) / 6.1f - 0.9f);
+    const gc_time monday_morning = {1772440200, 0, GC_DATE};
+    const gc_past past = {readings, monday_morning, model.recent ? model.recent->usual_days : NULL};
 
     uint32_t before = instructions_so_far();
-    gc_status status = gc_forecast(&model, readings, 0, gc_workspace, gc_workspace_length, forecasts);
+    gc_status status = gc_forecast_quantiles(&model, &past, gc_workspace, gc_workspace_length, medians, uppers);
     uint32_t instructions = instructions_so_far() - before;
     if (status != GC_OK)
         return 1;

@@ -16,6 +16,8 @@ SITE, TARGET, LAST_DAY = "honda_offenbach", "pv_kw", "2023-08-31"
 CELLS = ("rnn", "lstm", "gru")
 OPTIMIZERS = ("doavns", "vns", "ga", "pso", "rsa", "scho", "random")
 POPULATION = 5
+PAPER = {"scaling": "fixed", "horizon": 1, "units": [24, 24], "epochs": 60}
+"""The paper's min-max scaling and single step, with an untuned size and length of training."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ def searched(run, cell, seed):
     series, memory = readings(run), {}
 
     def validation_rmse(trial):
-        return gridcast.train_node(series, cell=cell, seed=seed, **network(**trial)).validation_rmse
+        return gridcast.train_node(series, cell=cell, seed=seed, **PAPER | network(**trial)).validation_rmse
 
     options = {"trials": run.budget.trials, "population": POPULATION, "seed": seed, "memory": memory}
     searches = {
@@ -65,7 +67,7 @@ def searched(run, cell, seed):
 
 @kept
 def scored(run, settings):
-    fit = gridcast.train_node(readings(run), **settings)
+    fit = gridcast.train_node(readings(run), **PAPER | settings)
     return {"validation_rmse": fit.validation_rmse, **errors(fit.forecasts["torch"], fit.forecasts["actual"])}
 
 
@@ -74,7 +76,7 @@ def on_the_node(run, settings):
     """Export the network, and send the test period to its firmware one reading at a time."""
     series = readings(run)
     export = gridcast.export_node(
-        run.site(SITE), TARGET, history=series.to_frame(), with_tflite=False, **settings
+        run.site(SITE), TARGET, history=series.to_frame(), with_tflite=False, **PAPER | settings
     )
     forecasts = export.forecasts
     sent = series.iloc[series.index.get_loc(forecasts.index[0]) - export.settings.lags :]

@@ -33,10 +33,16 @@ def export(
     site: SiteFile,
     target: Target = "load_kw",
     cell: Annotated[str, Option(help="gru, rnn or lstm.")] = "gru",
-    units: Annotated[str, Option(help="The width of each of 1 to 4 layers, from 12 to 36.")] = "24,24",
+    units: Annotated[str, Option(help="The width of each of 1 to 4 layers, from 12 to 36.")] = "32",
     lags: Annotated[int, Option(help="How many readings a forecast is made from.")] = 12,
-    horizon: Annotated[int, Option(help="How many steps ahead to forecast.")] = 1,
-    time_of_day: Annotated[bool, Option("--time-of-day", help="Feed the local time too.")] = False,
+    horizon: Annotated[int, Option(help="How many steps ahead to forecast.")] = 4,
+    scaling: Annotated[
+        str, Option(help="recent follows the latest readings; fixed is the paper's.")
+    ] = "recent",
+    time_of_day: Annotated[
+        bool, Option("--time-of-day", help="With fixed scaling, feed the time too.")
+    ] = False,
+    pretrained: Annotated[bool, Option(help="Start a GRU 32 from the shipped weights.")] = True,
     max_gap: Annotated[int, Option(help="Missing readings in a row that the node bridges.")] = 3,
     epochs: Annotated[int, Option(help="The most epochs, of up to 4,096 windows each.")] = 60,
     learning_rate: Annotated[float, Option(help="Adam's rate at the start.")] = 0.01,
@@ -78,7 +84,9 @@ def export(
             units=units,
             lags=lags,
             horizon=horizon,
+            scaling=scaling,
             time_of_day=time_of_day,
+            pretrained=pretrained,
             max_gap=max_gap,
             epochs=epochs,
             learning_rate=learning_rate,
@@ -120,7 +128,7 @@ def check(
 ) -> None:
     """Stream history through a node and compare its answers with this machine's. Exits with 1 if they differ.
 
-    The node forgets the readings that it had.
+    The node forgets the readings that it had, and its clock is set.
     """
     from gridcast.jobs.node_link import check_node
     from gridcast.site import load_site
@@ -147,6 +155,13 @@ def _summary(result: "NodeExport") -> str:
     for name, form in manifest["forms"].items():
         size = f"{form['bytes']:,}" if "bytes" in form else ""
         lines.append(f"  {name:16}{form['rmse']:12.5g}{form['mae']:12.5g}{size:>10}".rstrip())
+    lines.append(f"  {'Minutes ahead':16}{'RMSE':>12}{'persistence':>14}{'usual day':>12}{'above 90%':>12}")
+    for lead in manifest["leads"]:
+        above = f"{lead['above_upper']:.0%}" if "above_upper" in lead else ""
+        lines.append(
+            f"  {lead['lead_minutes']:<16g}{lead['rmse']:12.5g}{lead['persistence_rmse']:14.5g}"
+            f"{lead['usual_day_rmse']:12.5g}{above:>12}".rstrip()
+        )
     if ran := [port for port, outcome in manifest["firmware_checks"].items() if outcome["ran"]]:
         lines.append(f"The compiled firmware gives these same answers on: {', '.join(ran)}.")
     return "\n".join([*lines, *(f"Note: {note}" for note in result.notes)])

@@ -5,10 +5,12 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from gridcast.jobs.node_link import site_readings
 from gridcast.node.forms import check_firmware, export_forms, scores
+from gridcast.node.scoring import lead_scores
 from gridcast.node.search import search
 from gridcast.node.settings import NodeSettings
 from gridcast.node.training import Fit, train
@@ -55,7 +57,7 @@ def export_node(
     With an `optimizer` or a number of `trials`, search for the network first; `store` makes that resumable.
     TensorFlow Lite files are made if that extra is installed, unless `with_tflite` says otherwise.
     """
-    settings = NodeSettings.parse(options, "node export")
+    settings = NodeSettings.parse({"days_off": _days_off(site)} | options, "node export")
     lite = _lite_precisions(with_tflite, tflite_16x8)
     searching = optimizer is not None or trials is not None
     optimizer = optimizer_name(optimizer or "doavns")
@@ -65,11 +67,12 @@ def export_node(
 
     found = search(split, settings, optimizer, trials, executor, store) if searching else None
     fit = train(split, found.settings if found else settings)
-    model = fit.network.to_model()
-    forms = export_forms(fit.network, split, lite)
+    model = fit.model
+    forms = export_forms(fit, lite)
     firmware = check_firmware(model, split, settings.ram_bytes)
     table = scores(forms, split)
-    notes = _notes(table, firmware, lite_wanted=with_tflite is None)
+    leads = lead_scores(forms["c_integer"].forecasts, split)
+    notes = _notes(table, leads, firmware, lite_wanted=with_tflite is None)
 
     files = {name: content for form in forms.values() for name, content in form.files.items()}
     blob = pack(quantise(model))
@@ -87,14 +90,33 @@ def export_node(
         "validation_rmse": fit.validation_rmse,
         "periods": _periods(split),
         "forms": {name: form.facts | table.loc[name].to_dict() for name, form in forms.items()},
+        "leads": leads.reset_index().to_dict("records"),
         "firmware_checks": firmware,
         "notes": notes,
     }
-    first_steps = {name: form.forecasts[:, 0] for name, form in forms.items()}
+    first_steps = {name: form.forecasts[:, 0, 0] for name, form in forms.items()}
+    if model.shape.recent:
+        first_steps["upper"] = forms["c_integer"].forecasts[:, 0, 1]
     forecasts, tried = fit.forecasts.assign(**first_steps), found.trials if found else None
     return NodeExport(
-        fit.settings, table, forecasts, tried, notes, manifest, blob, files, input_files=site.input_files
+        fit.settings,
+        table,
+        leads,
+        forecasts,
+        tried,
+        notes,
+        manifest,
+        blob,
+        files,
+        input_files=site.input_files,
     )
+
+
+def _days_off(site: Site) -> list[int]:
+    """Return the weekdays on which the site mostly rests, with Monday as 0."""
+    weeks_from_a_monday = np.arange("2026-01-05", "2026-12-28", dtype="datetime64[D]")
+    resting = site.calendar.is_weekend(weeks_from_a_monday).reshape(-1, 7).mean(axis=0)
+    return [weekday for weekday in range(7) if resting[weekday] > 0.5]
 
 
 def _lite_precisions(wanted: bool | None, with_16x8: bool) -> list[tflite.Precision]:
@@ -113,13 +135,17 @@ def _periods(split: WindowSplit) -> dict[str, Any]:
     }
 
 
-def _notes(table: pd.DataFrame, firmware: dict[Any, dict[str, Any]], lite_wanted: bool) -> tuple[str, ...]:
+def _notes(
+    table: pd.DataFrame, leads: pd.DataFrame, firmware: dict[Any, dict[str, Any]], lite_wanted: bool
+) -> tuple[str, ...]:
     notes, rmse = [], table["rmse"]
-    if rmse["torch"] >= rmse["persistence"]:
-        notes.append(
-            "On the test period the network is no better than repeating the last reading. "
-            "Try more history, --time-of-day or a search."
-        )
+    baselines = {
+        "persistence": "repeating the last reading",
+        "usual_day": "the usual day plus the last error",
+    }
+    for name, words in baselines.items():
+        if (leads["rmse"] ** 2).mean() >= (leads[f"{name}_rmse"] ** 2).mean():
+            notes.append(f"On the test period the network is no better than {words}. Try more history.")
     if rmse["c_integer"] > INTEGER_MARGIN * rmse["c_float"]:
         notes.append(
             "The integer model is more than 1% worse than the float one. Push model_float.gcm instead."

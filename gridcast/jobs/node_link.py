@@ -13,7 +13,8 @@ from gridcast_core.names import column_name
 from gridcast_mcu.agreement import compare
 from gridcast_mcu.blob import FLOAT_MODEL_FILE, MODEL_FILE, checksum, read_blob, unpack
 from gridcast_mcu.client import BAUD, connect
-from gridcast_mcu.model import NodeModel, fills_window
+from gridcast_mcu.model import NodeModel
+from gridcast_mcu.window import fills_window
 
 
 def push_node(model: Path | str, port: str, *, baud: int = BAUD, force: bool = False) -> dict[str, str]:
@@ -23,20 +24,9 @@ def push_node(model: Path | str, port: str, *, baud: int = BAUD, force: bool = F
     """
     path = Path(model) / MODEL_FILE if Path(model).is_dir() else Path(model)
     blob = read_blob(path)
-    signal = unpack(blob).signal
     with connect(port, baud) as node:
-        before = node.info()
-        same_series = (before["target"], int(before["step_seconds"])) == (signal.target, signal.step_seconds)
-        if not force and not same_series:
-            raise UserError(
-                f"{node} forecasts {before['target']} every {before['step_seconds']} s, but {path} is for "
-                f"{signal.target} every {signal.step_seconds} s. Check the port, or push with --force."
-            )
-        if not force and unpack(blob).shape.time_of_day and before["time_of_day"] == "0":
-            raise UserError(
-                f"{path} needs the time with its readings, which the node's present model does not. "
-                "See that whatever feeds the node sends it, and then push with --force."
-            )
+        if not force:
+            node.require_same_feed(blob)
         node.push(blob)
         return node.info()
 
@@ -52,7 +42,7 @@ def check_node(
 ) -> NodeCheck:
     """Stream a site's latest readings through a node that runs `model`, a .gcm file or an export folder.
 
-    The node forgets the readings that it had.
+    The node forgets the readings that it had, and its clock is set.
     """
     path = Path(model)
     files = [path / MODEL_FILE, *path.glob(FLOAT_MODEL_FILE)] if path.is_dir() else [path]
@@ -65,6 +55,8 @@ def check_node(
                 f"{node} runs model {running}, but {path} holds {' and '.join(models)}. "
                 "Send it with `gridcast node push`, or name the node's model with --model."
             )
+        if node.can_warn:  # so that it sees that these readings are old, and warns of no peak in them
+            node.set_time(pd.Timestamp.now(site.timezone))
         return NodeCheck(**vars(compare(node, models[running], latest)), input_files=site.input_files)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gridcast.node.network import CompactNetwork
+from gridcast.node.training import Fit
 from gridcast.node.windows import WindowSplit
 from gridcast_core.errors import UserError
 from gridcast_mcu import reference, tflite
@@ -23,7 +23,7 @@ FIRMWARE_READINGS = 96
 @dataclass(frozen=True)
 class Form:
     forecasts: Array
-    """[window, step] over the test period."""
+    """[window, step, quantile] over the test period."""
     files: dict[str, str | bytes] = field(default_factory=dict)
     facts: dict[str, Any] = field(default_factory=dict)
     """What the manifest says of it."""
@@ -34,12 +34,12 @@ def c_form(model: NodeModel, split: WindowSplit) -> Form:
     blob = pack(model)
     name = MODEL_FILE if model.kernel == "integer" else FLOAT_MODEL_FILE
     facts = {"file": name, "bytes": len(blob), "ram_bytes": model.shape.ram_bytes, "checksum": checksum(blob)}
-    return Form(reference.predict(unpack(blob), split.test.inputs), {name: blob}, facts)
+    return Form(reference.predict(unpack(blob), split.test.scaled), {name: blob}, facts)
 
 
 def lite_form(model: NodeModel, split: WindowSplit, precision: tflite.Precision) -> Form:
     """Return a model as a TensorFlow Lite file and its C array."""
-    lite, stem = tflite.convert(model, precision, split.training.inputs), tflite.LITE_STEMS[precision]
+    lite, stem = tflite.convert(model, precision, split.training.scaled.inputs), tflite.LITE_STEMS[precision]
     files: dict[str, str | bytes] = {f"{stem}.tflite": lite.content}
     files |= {f"tflite/{name}": text for name, text in lite.c_files(f"gridcast_{stem}").items()}
     facts = {
@@ -49,24 +49,22 @@ def lite_form(model: NodeModel, split: WindowSplit, precision: tflite.Precision)
         "tensors": lite.positions,
         "interpreter": "TFLite Micro" if tflite.has_micro_interpreter() else "desktop TFLite",
     }
-    return Form(lite.predict(split.test.inputs), files, facts)
+    return Form(lite.predict(split.test.scaled), files, facts)
 
 
-def export_forms(
-    network: CompactNetwork, split: WindowSplit, lite: list[tflite.Precision]
-) -> dict[str, Form]:
+def export_forms(fit: Fit, lite: list[tflite.Precision]) -> dict[str, Form]:
     """Return every form by name, with torch and persistence. A float form that is not torch's stops here."""
-    model = network.to_model()
+    model, split = fit.model, fit.split
     forms = {
-        "persistence": Form(split.test.persistence),
-        "torch": Form(network.predict(split.test.inputs)),
+        "persistence": Form(split.test.persistence[..., None]),
+        "torch": Form(fit.network.predict(split.test.scaled)),
         "c_integer": c_form(quantise(model), split),
         "c_float": c_form(model, split),
         **{f"tflite_{precision}": lite_form(model, split, precision) for precision in lite},
     }
     for name in forms.keys() & {"c_float", "tflite_float32"}:
         difference = np.abs(forms[name].forecasts - forms["torch"].forecasts).max()
-        if not difference <= tolerance(model):
+        if not difference <= tolerance(model, split.readings):
             raise UserError(
                 f"The {name} form differs from the trained network by up to {difference:.3g}, so nothing was "
                 "exported. Rounding can grow over a long window: try fewer lags, or another seed."
@@ -78,7 +76,10 @@ def scores(forms: dict[str, Form], split: WindowSplit) -> pd.DataFrame:
     """Return each form's test errors, and its largest distance from torch as a share of the range."""
     actual, rows = split.test.actual, {}
     for name, form in forms.items():
-        error, distance = form.forecasts - actual, np.abs(form.forecasts - forms["torch"].forecasts).max()
+        error, distance = (
+            form.forecasts[..., 0] - actual,
+            np.abs(form.forecasts - forms["torch"].forecasts).max(),
+        )
         rows[name] = {
             "rmse": np.sqrt(np.mean(error**2)),
             "mae": np.abs(error).mean(),
@@ -93,7 +94,7 @@ def check_firmware(model: NodeModel, split: WindowSplit, ram_bytes: int | None) 
 
     The readings are those around the test period's highest, so that a PV model is not judged by night.
     """
-    peak = split.readings.index.get_indexer(split.test.timestamps)[split.test.actual[:, 0].argmax()]
+    peak = 1 + split.test.rows[split.test.actual[:, 0].argmax()]
     start = max(0, peak - FIRMWARE_READINGS // 2 - model.shape.lags)
     readings = split.readings.iloc[start : start + model.shape.lags + FIRMWARE_READINGS]
     return {port: _check_port(port, model, readings, ram_bytes) for port in TOOLS}

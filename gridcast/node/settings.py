@@ -7,7 +7,7 @@ from pydantic import Field, field_validator
 from gridcast_core.errors import UserError
 from gridcast_core.settings import Settings
 from gridcast_mcu.blob import blob_bytes
-from gridcast_mcu.model import MAX_HORIZON, MAX_LAGS, MAX_LAYERS, MAX_UNITS, Cell, Shape
+from gridcast_mcu.model import MAX_HORIZON, MAX_LAGS, MAX_LAYERS, MAX_UNITS, WEEKEND, Cell, Scaling, Shape
 
 MIN_UNITS = 12
 KB = 1024
@@ -18,14 +18,20 @@ class NodeSettings(Settings):
 
     cell: Cell = "gru"
     """gru, rnn or lstm."""
-    units: tuple[Annotated[int, Field(ge=MIN_UNITS, le=MAX_UNITS)], ...] = (24, 24)
+    units: tuple[Annotated[int, Field(ge=MIN_UNITS, le=MAX_UNITS)], ...] = (32,)
     """The width of each layer."""
     lags: int = Field(12, ge=1, le=MAX_LAGS)
     """How many readings a forecast is made from."""
-    horizon: int = Field(1, ge=1, le=MAX_HORIZON)
+    horizon: int = Field(4, ge=1, le=MAX_HORIZON)
     """How many steps ahead are forecast."""
+    scaling: Scaling = "recent"
+    """recent follows the latest readings. fixed is min-max scaling, with no upper quantile."""
     time_of_day: bool = False
-    """Feed the local time too. The node then has to be told it."""
+    """With fixed scaling, feed the time too, which the node then needs. Recent scaling uses it when told."""
+    days_off: tuple[Annotated[int, Field(ge=0, le=6)], ...] = WEEKEND
+    """The weekdays that have a usual day of their own. Monday is 0. An export takes the site's."""
+    pretrained: bool = True
+    """Start from the shipped weights, if the network is theirs: a GRU 32 with recent scaling."""
     max_gap: int = Field(3, ge=0, le=MAX_LAGS)
     """How many missing readings in a row the last good one may stand in for."""
     learning_rate: float = Field(0.01, gt=0, le=1)
@@ -43,10 +49,10 @@ class NodeSettings(Settings):
     ram_kb: float | None = Field(None, gt=0)
     """The most that a forecast's workspace may take."""
 
-    @field_validator("cell", mode="before")
+    @field_validator("cell", "scaling", mode="before")
     @classmethod
-    def _any_case(cls, cell: Any) -> Any:
-        return cell.strip().lower() if isinstance(cell, str) else cell
+    def _any_case(cls, word: Any) -> Any:
+        return word.strip().lower() if isinstance(word, str) else word
 
     @field_validator("units", mode="before")
     @classmethod
@@ -62,7 +68,8 @@ class NodeSettings(Settings):
 
     @property
     def shape(self) -> Shape:
-        return Shape(self.cell, self.units, self.lags, self.horizon, self.time_of_day)
+        needs_time = self.time_of_day and self.scaling == "fixed"
+        return Shape(self.cell, self.units, self.lags, self.horizon, needs_time, self.scaling)
 
     @property
     def ram_bytes(self) -> int | None:

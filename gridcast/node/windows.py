@@ -1,6 +1,6 @@
 """A series as the windows that a node sees, split in time for training, validation and one final test."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -9,20 +9,25 @@ from numpy.lib.stride_tricks import sliding_window_view
 from gridcast.node.settings import NodeSettings
 from gridcast_core.days import step_of
 from gridcast_core.errors import UserError
-from gridcast_mcu.model import Array, SeriesSpec, fills_window, forward_filled, window_inputs
+from gridcast_mcu.inputs import Clock, ScaledWindows, scaled_windows
+from gridcast_mcu.model import Array, SeriesSpec
+from gridcast_mcu.window import fills_window, forward_filled
 
 TRAINING_SHARE, VALIDATION_SHARE = 0.7, 0.1
 FEWEST_WINDOWS = 200
 MOST_READINGS = 75_000
 """Only the latest are used: about two years at 15 minutes."""
+CLOCK_SHARES = (0.12, 0.08, 0.8)
+"""The shares of training windows with no time, the time of day alone, and the date too. A node meets each."""
 
 
 @dataclass(frozen=True)
 class Windows:
     """The windows of one period."""
 
-    inputs: Array
-    """[window, lag, input], scaled."""
+    scaled: ScaledWindows
+    rows: Array
+    """Where each window's newest reading lies in the series."""
     actual: Array
     """[window, step], in physical units. Every value was measured."""
     last_reading: Array
@@ -72,10 +77,18 @@ def split_windows(readings: pd.Series, settings: NodeSettings) -> WindowSplit:
 
     step = step_of(readings.index)
     seen = readings.to_numpy()[: training[-1] + horizon + 1]
-    signal = SeriesSpec.measure(target, step, seen, settings.max_gap)
-    inputs = window_inputs(readings, settings.shape, signal)
+    signal = SeriesSpec.measure(target, step, seen, settings.max_gap, settings.scaling)
+    signal = replace(signal, days_off=tuple(sorted(set(settings.days_off))))
+    clock = np.full(len(readings), Clock.DATE)
+    clock[training] = np.random.default_rng(0).choice(len(Clock), len(training), p=CLOCK_SHARES)
     parts = (
-        Windows(inputs[rows], ahead[rows], held.to_numpy()[rows], pd.DatetimeIndex(readings.index[rows + 1]))
+        Windows(
+            scaled_windows(readings, rows, settings.shape, signal, clock=clock[rows]),
+            rows,
+            ahead[rows],
+            held.to_numpy()[rows],
+            pd.DatetimeIndex(readings.index[rows + 1]),
+        )
         for rows in (training, validation, test)
     )
     return WindowSplit(signal, readings, *parts)

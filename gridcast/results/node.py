@@ -27,8 +27,10 @@ class NodeExport:
     """As trained: after a search, the winner's."""
     scores: pd.DataFrame
     """For each form, its `rmse`, `mae` and `r2` on the test period, and its distance `from_torch`."""
+    leads: pd.DataFrame
+    """By lead time: the integer model's `rmse` and `mae`, two baselines', and the share `above_upper`."""
     forecasts: pd.DataFrame
-    """The test period one step ahead: `actual`, and a column for each form."""
+    """The test period one step ahead: `actual`, each form's median, and the integer model's `upper`."""
     trials: pd.DataFrame | None
     notes: tuple[str, ...]
     manifest: dict[str, Any]

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from gridcast_mcu.client import Node
-from gridcast_mcu.model import NodeModel
+from gridcast_mcu.model import HEADROOM, NodeModel
 from gridcast_mcu.reference import answers
 
 FLOAT_TOLERANCE = 1e-5
@@ -16,7 +16,7 @@ FLOAT_TOLERANCE = 1e-5
 @dataclass(frozen=True)
 class Agreement:
     table: pd.DataFrame
-    """For each reading, `node_1` and `host_1` forecast the next step, and so on."""
+    """For each reading, `node_1` and `host_1` forecast the next step, and so on, each with an `_upper`."""
     forecasts: int
     """How many readings the host had a forecast for."""
     mismatches: int
@@ -30,24 +30,32 @@ class Agreement:
 
 def compare(node: Node, model: NodeModel, readings: pd.Series) -> Agreement:
     """Stream readings through a node that runs `model`. Integer answers must be identical."""
-    theirs, ours = node.stream(readings), answers(model, readings)
+    theirs, ours = node.stream_quantiles(readings, upper=model.shape.recent), answers(model, readings)
     node.clear()  # or these old readings would enter its next live forecast
-    same = np.isclose(theirs, ours, rtol=0, atol=tolerance(model), equal_nan=True)
+    same = np.isclose(theirs, ours, rtol=0, atol=tolerance(model, readings), equal_nan=True)
     columns = {"reading": readings.to_numpy()}
     for step in range(model.shape.horizon):
-        columns |= {f"node_{step + 1}": theirs[:, step], f"host_{step + 1}": ours[:, step]}
+        columns |= {f"node_{step + 1}": theirs[:, step, 0], f"host_{step + 1}": ours[:, step, 0]}
+        if model.shape.recent:
+            columns |= {
+                f"node_{step + 1}_upper": theirs[:, step, 1],
+                f"host_{step + 1}_upper": ours[:, step, 1],
+            }
     return Agreement(
         table=pd.DataFrame(columns, readings.index),
-        forecasts=int(np.isfinite(ours[:, 0]).sum()),
-        mismatches=int((~same.all(axis=1)).sum()),
+        forecasts=int(np.isfinite(ours[:, 0, 0]).sum()),
+        mismatches=int((~same.all(axis=(1, 2))).sum()),
         largest_difference=float(np.nan_to_num(np.abs(theirs - ours)).max(initial=0)),
     )
 
 
-def tolerance(model: NodeModel) -> float:
-    """Return how far two implementations of a model may differ, in physical units."""
+def tolerance(model: NodeModel, readings: pd.Series) -> float:
+    """Return how far two implementations of a model may differ on these readings, in physical units."""
     if model.kernel == "integer":
         return 0.0
+    signal = model.signal
+    # Recent scaling follows readings beyond the training range, and its rounding grows with them.
+    span = np.fmax(signal.range, readings.max() - readings.min()) if model.shape.recent else signal.range
     # A narrow range far from zero, such as mains frequency, is coarser than that as a 32-bit float.
-    last_bit = np.spacing(np.float32(max(abs(model.signal.lowest), abs(model.signal.highest))))
-    return max(FLOAT_TOLERANCE * model.signal.range, float(last_bit))
+    last_bit = np.spacing(np.float32(abs(signal.centre) + HEADROOM * span / 2))
+    return float(max(FLOAT_TOLERANCE * span, last_bit))

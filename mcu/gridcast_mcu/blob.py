@@ -2,6 +2,7 @@
 
 import struct
 import zlib
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,8 @@ from gridcast_mcu.model import (
     KERNELS,
     LARGEST,
     MAX_LAYERS,
+    USUAL_DAYS,
+    USUAL_SLOTS,
     Affine,
     Kernel,
     NodeModel,
@@ -21,8 +24,10 @@ from gridcast_mcu.model import (
 
 MODEL_FILE, FLOAT_MODEL_FILE = "model.gcm", "model_float.gcm"
 MAGIC = b"GCNM"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Version 1 has fixed scaling, and version 2 recent scaling."""
 HEADER = struct.Struct("<4sHBBI4B4sII4f64s")
+RECENT = struct.Struct(f"<2fI{USUAL_DAYS * USUAL_SLOTS}f")
 WORD = struct.Struct("<I")
 WEIGHT_TYPES = {"integer": "<i2", "float": "<f4"}
 BIAS_TYPES = {"integer": "<i4", "float": "<f4"}
@@ -30,7 +35,12 @@ BIAS_TYPES = {"integer": "<i4", "float": "<f4"}
 
 def blob_bytes(shape: Shape, kernel: Kernel = "integer") -> int:
     """Return the size of the blob of any model of this shape."""
-    return HEADER.size + sum(_map_bytes(rows, columns, kernel) for rows, columns in shape.maps) + WORD.size
+    weights = sum(_map_bytes(rows, columns, kernel) for rows, columns in shape.maps)
+    return HEADER.size + RECENT.size * shape.recent + weights + WORD.size
+
+
+def format_version(shape: Shape) -> int:
+    return 2 if shape.recent else 1
 
 
 def checksum(blob: bytes) -> str:
@@ -42,12 +52,17 @@ def pack(model: NodeModel) -> bytes:
     """Return a model's blob."""
     shape, signal, kernel = model.shape, model.signal, model.kernel
     body = HEADER.pack(
-        *(MAGIC, FORMAT_VERSION, KERNELS.index(kernel), CELLS.index(shape.cell), blob_bytes(shape, kernel)),
+        *(MAGIC, format_version(shape), KERNELS.index(kernel), CELLS.index(shape.cell)),
+        blob_bytes(shape, kernel),
         *(len(shape.units), shape.lags, shape.horizon, shape.time_of_day, bytes(shape.units)),
         *(signal.step_seconds, signal.max_gap),
         *(signal.centre, signal.half_range, signal.lowest, signal.highest),
         signal.target.encode(),
     )
+    if shape.recent:
+        usual = np.full(USUAL_DAYS * USUAL_SLOTS, np.nan) if model.usual_days is None else model.usual_days
+        days_off = sum(1 << weekday for weekday in signal.days_off)
+        body += RECENT.pack(signal.least_scale, signal.usual_rate, days_off, *usual.flat)
     for weights, bias, shift in model.maps:
         body += WORD.pack(shift) + bias.astype(BIAS_TYPES[kernel]).tobytes()
         body += weights.astype(WEIGHT_TYPES[kernel]).tobytes(order="F")
@@ -69,18 +84,32 @@ def unpack(blob: bytes, source: Path | str = "The blob") -> NodeModel:
     if kernel_code >= len(KERNELS) or cell_code >= len(CELLS) or not 1 <= layers <= MAX_LAYERS:
         raise damaged
     kernel = KERNELS[kernel_code]
-    shape = Shape(CELLS[cell_code], tuple(units[:layers]), lags, horizon, bool(time_of_day))
+    shape = Shape(
+        CELLS[cell_code],
+        tuple(units[:layers]),
+        lags,
+        horizon,
+        bool(time_of_day),
+        "recent" if version > 1 else "fixed",
+    )
     if size != blob_bytes(shape, kernel) or 0 in (*shape.units, lags, horizon):
         raise damaged
 
-    maps, offset = [], HEADER.size
+    signal = SeriesSpec(fields[-1].rstrip(b"\0").decode(errors="replace"), *fields[10:-1])
+    usual_days = None
+    if shape.recent:
+        least_scale, usual_rate, bits, *usual = RECENT.unpack_from(blob, HEADER.size)
+        days_off = tuple(weekday for weekday in range(7) if bits >> weekday & 1)
+        signal = replace(signal, least_scale=least_scale, usual_rate=usual_rate, days_off=days_off)
+        usual_days = np.array(usual, np.float32).reshape(USUAL_DAYS, USUAL_SLOTS)
+
+    maps, offset = [], HEADER.size + RECENT.size * shape.recent
     for rows, columns in shape.maps:
         bias = np.frombuffer(blob, BIAS_TYPES[kernel], rows, offset + WORD.size)
         weights = np.frombuffer(blob, WEIGHT_TYPES[kernel], rows * columns, offset + WORD.size + bias.nbytes)
         maps.append(Affine(weights.reshape(columns, rows).T, bias, *WORD.unpack_from(blob, offset)))
         offset += _map_bytes(rows, columns, kernel)
-    signal = SeriesSpec(fields[-1].rstrip(b"\0").decode(errors="replace"), *fields[10:-1])
-    return NodeModel(shape, signal, tuple(maps), kernel)
+    return NodeModel(shape, signal, tuple(maps), kernel, usual_days)
 
 
 def read_blob(path: Path) -> bytes:

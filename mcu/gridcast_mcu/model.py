@@ -1,11 +1,10 @@
-"""A node's model as plain arrays, and the inputs that it is fed. The limits are those of runtime.h."""
+"""A node's model as plain arrays. The limits are those of runtime.h."""
 
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Self, get_args
 
 import numpy as np
 import pandas as pd
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from gridcast_core.errors import UserError
@@ -13,6 +12,7 @@ from gridcast_core.errors import UserError
 Array = NDArray[Any]
 Cell = Literal["rnn", "gru", "lstm"]
 Kernel = Literal["integer", "float"]
+Scaling = Literal["recent", "fixed"]
 CELLS: tuple[Cell, ...] = get_args(Cell)
 KERNELS: tuple[Kernel, ...] = get_args(Kernel)
 GATES = {"rnn": 1, "gru": 3, "lstm": 4}
@@ -25,10 +25,19 @@ MAX_STEP_SECONDS = 6 * 3600
 MAX_TARGET_BYTES = 63
 MAX_PHYSICAL = 1e15
 HEADROOM = 4
-"""The training range is scaled to [-1, 1], and a scaled reading saturates at this magnitude."""
+"""No input is larger. Fixed scaling maps the training range to [-1, 1], and saturates here."""
 INPUT_ONE = 8192
 """An input of 1.0, as the integer kernel holds it."""
 DAY_SECONDS = 86_400
+RECENT_INPUTS = 9
+QUANTILES = (0.5, 0.9)
+USUAL_DAYS, USUAL_SLOTS = 3, 96
+"""A node keeps three usual days (any day, a workday, a day off), each in up to this many slots."""
+WEEKEND = (5, 6)
+USUAL_DAY_RATE = 0.2
+"""The weight of the newest day in a usual day: about a nine-day average. It was not tuned."""
+LEAST_SCALE_SHARE = 0.5
+"""The least scale, as a share of the mean change between readings, so a flat window can rise. Not tuned."""
 
 
 @dataclass(frozen=True)
@@ -40,13 +49,34 @@ class Shape:
     lags: int = 12
     horizon: int = 1
     time_of_day: bool = False
+    """Whether the model cannot do without the time. One with recent scaling uses it when it is known."""
+    scaling: Scaling = "fixed"
 
     def __str__(self) -> str:
         return f"{self.cell.upper()} {'-'.join(map(str, self.units))}"
 
     @property
     def inputs(self) -> int:
-        return 3 if self.time_of_day else 1
+        return RECENT_INPUTS if self.recent else 3 if self.time_of_day else 1
+
+    @property
+    def recent(self) -> bool:
+        return self.scaling == "recent"
+
+    @property
+    def positions(self) -> int:
+        """The steps of the recurrence. With recent scaling it runs on through the steps ahead."""
+        return self.lags + self.horizon if self.recent else self.lags
+
+    @property
+    def answering(self) -> int:
+        """How many of the last positions give outputs."""
+        return self.horizon if self.recent else 1
+
+    @property
+    def outputs(self) -> int:
+        """At each of those: the quantiles of one step ahead, or with fixed scaling every step."""
+        return len(QUANTILES) if self.recent else self.horizon
 
     @property
     def maps(self) -> list[tuple[int, int]]:
@@ -54,7 +84,7 @@ class Shape:
         sizes = []
         for below, units in zip((self.inputs, *self.units), self.units, strict=False):
             sizes += [(GATES[self.cell] * units, below), (GATES[self.cell] * units, units)]
-        return [*sizes, (self.horizon, self.inputs), (self.horizon, self.units[-1])]
+        return [*sizes, (self.outputs, self.inputs), (self.outputs, self.units[-1])]
 
     @property
     def parameters(self) -> int:
@@ -71,6 +101,7 @@ class Shape:
 
 
 LARGEST = Shape("lstm", (MAX_UNITS,) * MAX_LAYERS, MAX_LAGS, MAX_HORIZON, time_of_day=True)
+"""No shape has a larger blob or workspace."""
 
 
 @dataclass(frozen=True)
@@ -85,9 +116,17 @@ class SeriesSpec:
     half_range: float
     lowest: float
     highest: float
+    least_scale: float = 0.0
+    """This and the rest serve recent scaling only."""
+    usual_rate: float = 0.0
+    """The weight of one reading in its slot of a usual day."""
+    days_off: tuple[int, ...] = WEEKEND
+    """Monday is 0."""
 
     @classmethod
-    def measure(cls, target: str, step: pd.Timedelta, readings: Array, max_gap: int) -> Self:
+    def measure(
+        cls, target: str, step: pd.Timedelta, readings: Array, max_gap: int, scaling: Scaling
+    ) -> Self:
         """Take the range from training readings. What was never negative is never forecast to be."""
         if len(target.encode()) > MAX_TARGET_BYTES or not target.isprintable():
             raise UserError(
@@ -107,22 +146,25 @@ class SeriesSpec:
         centre, half = (low + high) / 2, (high - low) / 2
         if abs(centre) + HEADROOM * half >= MAX_PHYSICAL:
             raise UserError(f"{target} runs from {low:g} to {high:g}, too far for a node. Check its unit.")
-        bounds = 0.0 if low >= 0 else centre - HEADROOM * half, centre + HEADROOM * half
-        return cls(target, int(seconds), max_gap, *np.array([centre, half, *bounds], np.float32).tolist())
+        reach = HEADROOM * half if scaling == "fixed" else MAX_PHYSICAL / 2
+        numbers = [centre, half, 0.0 if low >= 0 else max(centre - reach, -MAX_PHYSICAL)]
+        numbers.append(min(centre + reach, MAX_PHYSICAL))
+        if scaling == "recent":
+            mean_change = np.abs(np.diff(readings[~np.isnan(readings)])).mean()
+            slots_in_step = seconds * usual_slots(int(seconds)) / DAY_SECONDS
+            numbers += [
+                max(LEAST_SCALE_SHARE * mean_change, 1 / MAX_PHYSICAL),
+                USUAL_DAY_RATE * slots_in_step,
+            ]
+        return cls(target, int(seconds), max_gap, *np.array(numbers, np.float32).tolist())
 
     @property
     def range(self) -> float:
         return 2 * self.half_range
 
-    def scaled(self, readings: Array) -> Array:
-        """Map readings to what the network sees, saturating far outside the training range."""
-        with np.errstate(over="ignore"):
-            scaled = (readings.astype(np.float32) - self.centre) / self.half_range
-        return np.clip(scaled, -HEADROOM, HEADROOM)
 
-    def physical(self, outputs: Array) -> Array:
-        """Map a network's outputs to forecasts."""
-        return np.clip(self.centre + outputs.astype(np.float32) * self.half_range, self.lowest, self.highest)
+def usual_slots(step_seconds: int) -> int:
+    return min(USUAL_SLOTS, DAY_SECONDS // step_seconds)
 
 
 class Affine(NamedTuple):
@@ -142,37 +184,5 @@ class NodeModel:
     maps: tuple[Affine, ...]
     """In the order of `Shape.maps`."""
     kernel: Kernel = "float"
-
-
-def forward_filled(readings: pd.Series, max_gap: int) -> pd.Series:
-    """Let the last good reading stand in for the first few of a gap, as a node does."""
-    return readings.ffill(limit=max_gap) if max_gap else readings
-
-
-def fills_window(readings: pd.Series, lags: int, max_gap: int) -> Array:
-    """Say for each reading whether a node answers it with a forecast."""
-    return np.asarray(forward_filled(readings, max_gap).notna().rolling(lags).sum() == lags)
-
-
-def window_inputs(readings: pd.Series, shape: Shape, signal: SeriesSpec) -> Array:
-    """Return [reading, lag, input]: what a node's network is fed as each reading of a regular series arrives.
-
-    A window holds NaN where the node is still waiting for readings.
-    """
-    held = forward_filled(readings, signal.max_gap)
-    padded = np.concatenate([np.full(shape.lags - 1, np.nan), held.to_numpy(float)])
-    channels = [sliding_window_view(signal.scaled(padded), shape.lags)]
-    if shape.time_of_day:
-        clock = pd.DatetimeIndex(readings.index)
-        newest = np.asarray(clock.hour * 3600 + clock.minute * 60 + clock.second, np.int32)
-        seconds = newest[:, None] - np.arange(shape.lags, dtype=np.int32)[::-1] * signal.step_seconds
-        channels += [_wave(seconds), _wave(seconds + DAY_SECONDS // 4)]
-    return np.stack(channels, axis=-1, dtype=np.float32)
-
-
-def _wave(seconds: Array) -> Array:
-    """A sine's shape over the day, from two parabolas, in the runtime's own integer arithmetic."""
-    half_day = DAY_SECONDS // 2
-    into = seconds % half_day
-    height = into * (half_day - into) // (half_day**2 // 4 // INPUT_ONE)
-    return np.asarray(np.where(seconds % DAY_SECONDS < half_day, height, -height) / INPUT_ONE)
+    usual_days: Array | None = None
+    """[day, slot]: what a node starts from and goes on to update. NaN is a slot with no reading yet."""

@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gridcast_mcu.model import INPUT_ONE, Affine, Array, Cell, NodeModel, fills_window, window_inputs
+from gridcast_mcu.inputs import Clock, ScaledWindows, scaled_windows
+from gridcast_mcu.model import INPUT_ONE, Affine, Array, Cell, NodeModel
+from gridcast_mcu.window import fills_window
 
 TANH_TABLE = np.clip(np.rint(32768 * np.tanh(np.arange(513) / 32 - 8)), -32767, 32767).astype(np.int64)
 
@@ -93,7 +95,7 @@ def zero_states(model: NodeModel, windows: int, dtype: type) -> list[State]:
 
 
 def step(model: NodeModel, ops: FloatArithmetic, x: Any, states: list[State]) -> tuple[Any, list[State]]:
-    """Feed one lag's inputs, [window, input], through every layer. Return the outputs and the states."""
+    """Feed one position's inputs, [window, input], through every layer. Return the outputs and the states."""
     below, after = x, []
     for from_below, from_state, state in zip(model.maps[0::2], model.maps[1::2], states, strict=False):
         sums = ops.affine(from_below, below), ops.affine(from_state, state[0])
@@ -102,22 +104,28 @@ def step(model: NodeModel, ops: FloatArithmetic, x: Any, states: list[State]) ->
     return ops.affine(model.maps[-2], x) + ops.affine(model.maps[-1], below), after
 
 
-def predict(model: NodeModel, inputs: Array) -> Array:
-    """Map complete windows, [window, lag, input], to forecasts in physical units, [window, step]."""
-    integer = model.kernel == "integer"
+def predict(model: NodeModel, windows: ScaledWindows) -> Array:
+    """Return the forecasts in physical units, [window, step, quantile]."""
+    integer, inputs, outputs = model.kernel == "integer", windows.inputs, []
     ops = IntegerArithmetic() if integer else FloatArithmetic()
-    if integer:
-        inputs = ((inputs * (2 * INPUT_ONE)).astype(np.int64) + 1) >> 1
     states = zero_states(model, len(inputs), np.int64 if integer else np.float64)
-    for lag in range(model.shape.lags):
-        output, states = step(model, ops, inputs[:, lag], states)
-    return model.signal.physical(output / 65536 if integer else output)
+    for x in inputs.swapaxes(0, 1):
+        fed = ((x * (2 * INPUT_ONE)).astype(np.int64) + 1) >> 1 if integer else x
+        output, states = step(model, ops, fed, states)
+        outputs.append(output / 65536 if integer else output)
+    return windows.physical(np.stack(outputs[-model.shape.answering :], axis=1))
 
 
-def answers(model: NodeModel, readings: pd.Series) -> Array:
-    """Return a cleared node's answer to each reading, [reading, step], with NaN while it waits."""
-    inputs = window_inputs(readings, model.shape, model.signal)
-    complete = fills_window(readings, model.shape.lags, model.signal.max_gap)
-    forecasts = np.full((len(readings), model.shape.horizon), np.nan, np.float32)
-    forecasts[complete] = predict(model, inputs[complete])
+def answers(model: NodeModel, readings: pd.Series, clock: Clock = Clock.DATE) -> Array:
+    """Return a cleared node's answer to each reading, [reading, step, quantile], with NaN while it waits.
+
+    A model with fixed scaling has one forecast, which stands for both quantiles.
+    """
+    shape = model.shape
+    rows = np.flatnonzero(fills_window(readings, shape.lags, model.signal.max_gap))
+    forecasts = np.full((len(readings), shape.horizon, 2), np.nan, np.float32)
+    if len(rows):
+        forecasts[rows] = predict(
+            model, scaled_windows(readings, rows, shape, model.signal, model.usual_days, clock)
+        )
     return forecasts

@@ -1,6 +1,6 @@
 """A model for TensorFlow Lite Micro.
 
-The graph is one step, `(inputs, state) -> (outputs, next state)`, and the device loops over the lags. A whole
+The graph is one step, `(inputs, state) -> (outputs, next state)`, and the device loops over it. A whole
 window would convert to a WHILE graph, which TFLite Micro runs wrongly without any error, or to an unrolled
 one, which aborts it at 16x8.
 """
@@ -19,6 +19,7 @@ from typing import Any, Literal
 import numpy as np
 
 from gridcast_core.errors import UserError, import_extra
+from gridcast_mcu.inputs import ScaledWindows
 from gridcast_mcu.model import HEADROOM, Affine, Array, NodeModel
 from gridcast_mcu.project import c_initialiser
 from gridcast_mcu.reference import FloatArithmetic, State, step, zero_states
@@ -28,6 +29,16 @@ LITE_STEMS: dict[Precision, str] = {"float32": "model", "16x8": "model_16x8"}
 CALIBRATION_WINDOWS = 64
 CALIBRATION_MARGIN = 1.5
 ARENA_BYTES = 1 << 18
+RECIPES = {
+    "fixed": f"""\
+For each of the LAGS readings, oldest first: set inputs[0] to (reading - CENTRE) / HALF_RANGE, limited to
+ * +-{HEADROOM}, and any others to the runtime's gc_clock over 8192; copy the state in; invoke; copy the next
+ * state out. After the last, each forecast is CENTRE + HALF_RANGE * output, limited to [LOWEST, HIGHEST].""",
+    "recent": """\
+The runtime's model.c and forecast.c do the scaling, from model.gcm: call gc_scaler_start. Then for each of
+ * the POSITIONS: set the inputs to gc_inputs over 8192; copy the state in; invoke; copy the next state out.
+ * Each position from LAGS on is a step ahead: gc_output makes its outputs the median and 90% quantile.""",
+}
 
 
 def can_convert() -> bool:
@@ -49,26 +60,27 @@ class LiteModel:
     positions: dict[str, int]
     """Of the input tensors `inputs` and `state`, and of the output tensors `outputs` and `next_state`."""
 
-    def predict(self, inputs: Array) -> Array:
-        """Map [window, lag, input] to forecasts: in TFLite Micro if installed, else in desktop TFLite."""
+    def predict(self, windows: ScaledWindows) -> Array:
+        """Return [window, step, quantile]: from TFLite Micro if installed, else from desktop TFLite."""
         interpreter = (_micro if has_micro_interpreter() else _Desktop)(self.content)
         at, shape = self.positions, self.source.shape
-        outputs = np.empty((len(inputs), shape.horizon), np.float32)
-        for row, window in enumerate(inputs):
+        outputs = np.empty((len(windows.inputs), shape.positions, shape.outputs), np.float32)
+        for row, window in enumerate(windows.inputs):
             state = np.zeros((1, shape.state_size), np.float32)
-            for lag in window[:, None]:
-                interpreter.set_input(lag, at["inputs"])
+            for position, inputs in enumerate(window[:, None]):
+                interpreter.set_input(inputs, at["inputs"])
                 interpreter.set_input(state, at["state"])
                 interpreter.invoke()
                 state = interpreter.get_output(at["next_state"])
-            outputs[row] = interpreter.get_output(at["outputs"])[0]
-        return self.source.signal.physical(outputs)
+                outputs[row, position] = interpreter.get_output(at["outputs"])[0]
+        return windows.physical(outputs[:, -shape.answering :])
 
     def c_files(self, name: str) -> dict[str, str]:
         """Return the model as a C array, and a header with its operators and all that a caller needs."""
         shape, signal, prefix = self.source.shape, self.source.signal, name.upper()
         constants: dict[str, object] = {
             "LAGS": shape.lags,
+            "POSITIONS": shape.positions,
             "HORIZON": shape.horizon,
             "INPUTS": shape.inputs,
             "STATE_SIZE": shape.state_size,
@@ -76,7 +88,7 @@ class LiteModel:
             **{f"{tensor.upper()}_TENSOR": position for tensor, position in self.positions.items()},
             **{
                 field.upper(): f"({getattr(signal, field):.8e}f)"
-                for field in ("centre", "half_range", "lowest", "highest")
+                for field in (() if shape.recent else ("centre", "half_range", "lowest", "highest"))
             },
             "OPERATOR_COUNT": len(self.operators),
             "ADD_OPERATORS(resolver)": "do { "
@@ -87,10 +99,8 @@ class LiteModel:
         header = f"""\
 /* One step of a {shape} for TFLite Micro ({self.precision} inside; every input and output is a float).
  *
- * Keep the state in an array of your own, since tensors share memory, and start it at zeros. For each of the
- * LAGS readings, oldest first: set inputs[0] to (reading - CENTRE) / HALF_RANGE, limited to +-{HEADROOM},
- * and any others to the runtime's gc_clock over 8192; copy the state in; invoke; copy the next state out.
- * After the last reading, each forecast is CENTRE + HALF_RANGE * output, limited to [LOWEST, HIGHEST].
+ * Keep the state in an array of your own, since tensors share memory, and start it at zeros.
+ * {RECIPES[shape.scaling]}
  */
 #ifndef {prefix}_H
 #define {prefix}_H
@@ -114,7 +124,7 @@ const unsigned char {name}[{len(self.content)}];
 def convert(
     model: NodeModel, precision: Precision = "float32", calibration: Array | None = None
 ) -> LiteModel:
-    """Convert a float model. 16x8 needs training windows, [window, lag, input], to find its ranges."""
+    """Convert a float model. 16x8 needs training windows, [window, position, input], to find its ranges."""
     with _quiet():
         tf = import_extra("tensorflow", "tflite")
         owner = tf.Module()  # without one, the converter drops the tensors' names
@@ -172,7 +182,7 @@ def _one_step(tf: Any, model: NodeModel) -> Any:
 
 def _calibration_steps(model: NodeModel, windows: Array) -> Iterator[dict[str, Array]]:
     """Yield real inputs and states, from the quietest window to the busiest, and again with a margin."""
-    order = np.argsort(windows[:, -1, 0])
+    order = np.argsort(windows[..., 0].sum(axis=1))
     windows = windows[order[np.linspace(0, len(order) - 1, CALIBRATION_WINDOWS).astype(int)]]
     windows = np.concatenate([windows, windows * np.float32(CALIBRATION_MARGIN)])
     states: list[State] = zero_states(model, len(windows), np.float32)

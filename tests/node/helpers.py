@@ -2,6 +2,7 @@ import os
 import struct
 import subprocess
 import zlib
+from dataclasses import replace
 from importlib.util import find_spec
 
 import numpy as np
@@ -10,10 +11,12 @@ import pytest
 
 from gridcast_mcu.blob import pack
 from gridcast_mcu.emulator import missing_tools
+from gridcast_mcu.inputs import scaled_windows
 from gridcast_mcu.model import Affine, NodeModel, SeriesSpec, Shape
 from gridcast_mcu.quantise import quantise
 
 SIGNAL = SeriesSpec("load_kw", 900, 3, centre=50.0, half_range=50.0, lowest=-150.0, highest=250.0)
+RECENT_SIGNAL = replace(SIGNAL, lowest=-(2.0**45), highest=2.0**45, least_scale=1.5, usual_rate=0.25)
 
 
 def require(missing):
@@ -28,7 +31,20 @@ def require_port(port):
     require(missing_tools(port))
 
 
-def random_model(shape, seed=0, signal=SIGNAL, gain=1.0):
+def signal_for(shape):
+    return RECENT_SIGNAL if shape.recent else SIGNAL
+
+
+def usual_days_for(shape):
+    return np.float32(np.random.default_rng(0).uniform(20, 80, (3, 96))) if shape.recent else None
+
+
+def full_windows(readings, shape):
+    rows = np.arange(shape.lags - 1, len(readings))
+    return scaled_windows(readings, rows, shape, signal_for(shape), usual_days_for(shape))
+
+
+def random_model(shape, seed=0, signal=None, gain=1.0):
     rng = np.random.default_rng(seed)
     maps = [
         Affine(
@@ -37,10 +53,10 @@ def random_model(shape, seed=0, signal=SIGNAL, gain=1.0):
         )
         for rows, columns in shape.maps
     ]
-    return NodeModel(shape, signal, tuple(maps))
+    return NodeModel(shape, signal or signal_for(shape), tuple(maps), usual_days=usual_days_for(shape))
 
 
-def integer_blob(shape, seed=0, signal=SIGNAL):
+def integer_blob(shape, seed=0, signal=None):
     return pack(quantise(random_model(shape, seed, signal)))
 
 
@@ -78,6 +94,7 @@ class Board:
     def type(self, typed):
         run = subprocess.run([self.program, self.flash], input=typed, capture_output=True, timeout=120)
         assert run.returncode == 0, run.stderr.decode()
+        self.pin = run.stderr.decode().split()[1::2]
         banner, *replies, rest = run.stdout.decode(errors="replace").split("\r\n")
         assert banner.startswith("ready")
         assert not rest

@@ -19,7 +19,9 @@ static void forecast_extremes(const gc_model *model)
     for (unsigned pattern = 0; pattern < 3; pattern++) {
         for (unsigned lag = 0; lag < header->lags; lag++)
             readings[lag] = extremes[pattern < 2 ? pattern : lag % 4];
-        if (gc_forecast(model, readings, UINT32_MAX - pattern, workspace, words, forecasts) != GC_OK)
+        const gc_past past = {readings, {UINT32_MAX - pattern, 0, (uint8_t)pattern},
+                              model->recent ? model->recent->usual_days : NULL};
+        if (gc_forecast_quantiles(model, &past, workspace, words, forecasts, NULL) != GC_OK)
             abort();
         for (unsigned step = 0; step < header->horizon; step++)
             if (!(forecasts[step] >= header->lowest && forecasts[step] <= header->highest))

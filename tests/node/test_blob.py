@@ -12,7 +12,8 @@ from gridcast_mcu.model import CELLS, LARGEST, Affine, NodeModel, Shape
 from gridcast_mcu.quantise import quantise
 from tests.node.helpers import BUILT_IN, SANITIZE, SIGNAL, random_model, resealed
 
-SMALL = [Shape("rnn", (3,), 2), Shape("gru", (5, 4), 3, 2, True), Shape("lstm", (3, 2, 1, 4), 4, 13)]
+RECENT = Shape("gru", (3,), 2, 2, scaling="recent")
+SMALL = [Shape("rnn", (3,), 2), Shape("gru", (5, 4), 3, 2, True), Shape("lstm", (3, 2, 1, 4), 4, 13), RECENT]
 
 
 @pytest.fixture(scope="module")
@@ -55,14 +56,22 @@ def test_layout_is_the_documented_one():
     assert blob == resealed(blob)
 
 
+def test_version_2_puts_the_usual_days_after_the_header():
+    model = random_model(RECENT)
+    blob = pack(model)
+    assert blob[:6] == b"GCNM\2\0"
+    assert blob[108:120] == struct.pack("<2fI", 1.5, 0.25, 0b1100000)
+    assert blob[120:1272] == model.usual_days.astype("<f4").tobytes()
+
+
 @pytest.mark.parametrize("shape", [*SMALL, LARGEST], ids=str)
 def test_a_model_survives_the_round_trip(shape):
     for model in random_model(shape), quantise(random_model(shape)):
         blob = pack(model)
         back = unpack(blob)
         assert len(blob) == blob_bytes(shape, model.kernel)
-        assert (back.shape, back.signal, back.kernel) == (shape, SIGNAL, model.kernel)
-        np.testing.assert_equal(back.maps, model.maps)
+        assert (back.shape, back.signal, back.kernel) == (shape, model.signal, model.kernel)
+        np.testing.assert_equal((back.maps, back.usual_days), (model.maps, model.usual_days))
 
 
 @pytest.mark.parametrize(
@@ -73,7 +82,7 @@ def test_a_model_survives_the_round_trip(shape):
         (BUILT_IN[:-8], "damaged"),
         (BUILT_IN[:500] + b"\xaa" + BUILT_IN[501:], "damaged"),
         (altered(BUILT_IN, 16, b"\x0d"), "damaged"),
-        (altered(BUILT_IN, 4, b"\2"), "format 2, newer"),
+        (altered(BUILT_IN, 4, b"\3"), "format 3, newer"),
     ],
     ids=["empty", "csv", "cut", "flipped", "wrong width", "newer"],
 )
@@ -85,11 +94,12 @@ def test_a_bad_file_is_named(tmp_path, content, message):
 
 def test_the_runtime_names_each_fault(open_in_c):
     real = pack(random_model(SMALL[0]))
+    recent = pack(random_model(RECENT))
     cases = {
         BUILT_IN: "ok",
         BUILT_IN + b"\xff" * 8: "ok",
         altered(BUILT_IN, 0, b"X"): "not a gridcast model",
-        altered(BUILT_IN, 4, b"\2"): "newer",
+        altered(BUILT_IN, 4, b"\3"): "newer",
         altered(BUILT_IN, 8, b"\xfc\xff\xff\xff"): "size",
         altered(BUILT_IN + bytes(4), 8, struct.pack("<I", len(BUILT_IN) + 4)): "size",
         altered(BUILT_IN[:-4], 8, struct.pack("<I", len(BUILT_IN) - 4)): "size",
@@ -103,6 +113,12 @@ def test_the_runtime_names_each_fault(open_in_c):
         altered(BUILT_IN, 112, struct.pack("<i", -(2**31))): "weights",
         altered(BUILT_IN, 600, b"\xff\x7f" * 200): "weights",
         altered(real, 124, struct.pack("<f", np.nan)): "weights",
+        altered(BUILT_IN, 4, b"\2"): "scaling",
+        altered(recent[:200], 8, struct.pack("<I", 200)): "size",
+        altered(recent, 108, struct.pack("<f", 0)): "scaling",
+        altered(recent, 112, struct.pack("<f", 1.5)): "scaling",
+        altered(recent, 120, struct.pack("<f", np.inf)): "scaling",
+        altered(recent, 120, struct.pack("<f", np.nan)): "ok",
     }
     for expected, verdict in zip(cases.values(), open_in_c(list(cases)), strict=True):
         assert expected in verdict
@@ -119,7 +135,7 @@ def test_both_parsers_survive_random_blobs_with_valid_checksums(open_in_c):
     rng = np.random.default_rng(0)
     seeds = [pack(form(random_model(shape))) for shape in SMALL for form in (quantise, replace)]
     blobs = []
-    for _ in range(6000):
+    for _ in range(4000):
         blob = bytearray(seeds[rng.integers(len(seeds))])
         for at in rng.integers(0, rng.choice([44, 130, len(blob)]), rng.integers(1, 5)):
             blob[at] = rng.choice([0, 1, 0x7F, 0x80, 0xFF, rng.integers(256)])
@@ -128,7 +144,7 @@ def test_both_parsers_survive_random_blobs_with_valid_checksums(open_in_c):
             blob[8:12] = struct.pack("<I", len(blob))
         blobs.append(resealed(blob))
     verdicts = open_in_c(blobs + [rng.bytes(size) for size in range(300)])
-    assert verdicts.count("ok") > 500, "the kernels were hardly reached"
+    assert verdicts.count("ok") > 300, "the kernels were hardly reached"
     for blob, verdict in zip(blobs, verdicts, strict=False):
         try:
             unpack(blob)

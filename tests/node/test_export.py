@@ -12,10 +12,10 @@ from gridcast.cli.app import app
 from gridcast.jobs.node import export_node, train_node
 from gridcast.jobs.node_link import check_node, push_node
 from gridcast.node import forms
-from gridcast.site import load_site
+from gridcast.site import Site, load_site
 from gridcast_core.errors import UserError
 from gridcast_mcu import agreement, tflite
-from gridcast_mcu.blob import checksum
+from gridcast_mcu.blob import checksum, unpack
 from gridcast_mcu.emulator import powered
 from gridcast_mcu.model import Shape
 from gridcast_mcu.project import firmware_files
@@ -64,8 +64,9 @@ def test_the_manifest_describes_the_files(exported):
         assert (form["bytes"], form["checksum"]) == (len(blob), checksum(blob))
         assert form["rmse"] == pytest.approx(manifest["forms"]["torch"]["rmse"], rel=0.01)
     test = manifest["periods"]["test"]
-    changes = simulated_load(600).diff().iloc[-test["windows"] :]
-    assert manifest["forms"]["persistence"]["rmse"] == pytest.approx(np.sqrt((changes**2).mean()))
+    changes = simulated_load(600).diff().iloc[-test["windows"] - 3 : -3]
+    assert [lead["lead_minutes"] for lead in manifest["leads"]] == [15, 30, 45, 60]
+    assert manifest["leads"][0]["persistence_rmse"] == pytest.approx(np.sqrt((changes**2).mean()))
     assert pd.Timestamp(test["first"]) == changes.index[0]
     assert manifest["firmware_checks"]["host"]["forecasts"] > 50
     assert manifest["validation_rmse"] == pytest.approx(pd.read_csv(exported / "trials.csv")["value"].min())
@@ -76,7 +77,13 @@ def test_check_passes_before_and_after_a_push(site_file, exported, port, tmp_pat
     assert "bit for bit, on all 39 forecasts" in gridcast(*check).output
     assert "float), from slot 0" in gridcast("push", exported / "model_float.gcm", "--port", port).output
     assert gridcast(*check).exit_code == 0
-    assert list(pd.read_csv(tmp_path / "check.csv")) == ["timestamp", "reading", "node_1", "host_1"]
+    assert list(pd.read_csv(tmp_path / "check.csv"))[:5] == [
+        "timestamp",
+        "reading",
+        "node_1",
+        "host_1",
+        "node_1_upper",
+    ]
     assert "integer), from slot 1" in gridcast("push", exported, "--port", port).output
 
 
@@ -120,6 +127,12 @@ def test_a_bare_machine_exports_and_says_what_it_left_out(site_file, tmp_path, n
     assert "qemu port was not run" in " ".join(export.notes)
     assert not (tmp_path / "model.tflite").exists()
     assert (tmp_path / "mine.txt").exists()
+
+
+def test_the_days_off_are_the_sites(no_toolchain):
+    site = Site.parse({"timezone": "Asia/Riyadh", "country": "SA"}, "test")
+    export = export_node(site, history=simulated_load(300).to_frame(), **QUICK)
+    assert unpack(export.blob).signal.days_off == (4, 5)
 
 
 def test_training_alone_gives_the_exported_network(site_file, no_toolchain):

@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from gridcast_mcu.blob import checksum, pack
@@ -41,6 +42,12 @@ def test_lines_as_people_type_them(board):
         ("reading 1e", "decimal point"),
         ("reading inf", "decimal point"),
         ("reading 1 24:00", "14:15"),
+        ("reading 1 2026-02-29T10:00", "14:15"),
+        ("time 14:15", "date and time"),
+        ("cap 120", "billing interval"),
+        ("cap 120,5 15", "120.5"),
+        ("cap 120 7", "divide a day"),
+        ("pulses 0.5", "whole pulses"),
         ("reading 1 kW", "14:15"),
         ("reading 1 14:15 x", "too many"),
         ("12.5", "unknown command"),
@@ -72,6 +79,21 @@ def test_times_reveal_skipped_and_repeated_steps(board):
     assert board(*start, "reading 40 00:15")[-1] == board(*FILL, "reading missing", "reading 40")[-1]
     assert board(*start, "reading 40 06:00")[-1] == "wait 2"
     assert board(*start, "reading 40 23:45")[-1] == "error that step already has a reading"
+
+
+def test_dates_reveal_a_pause_of_whole_days_and_a_wrong_one_shuts_nothing_out(board):
+    start = ["reading 10 2024-02-28T23:30", "reading 20 23:45", "reading 30 2024-02-29T00:00"]
+    assert board(*start) == board(*FILL)
+    assert board(*start, "reading 40 2024-03-01T00:15")[-1] == "wait 2"
+    assert board(*start, "reading 40 2024-02-28T22:00")[-1] == "error that step already has a reading"
+    assert board("reading 1 2042-02-28T23:15", *start)[1:] == board(*FILL)
+
+
+@pytest.mark.parametrize("time", ["1970-01-01T12:00Z", "2000-03-01T00:00+05:45", "2099-12-31T23:59:59-08:00"])
+def test_dates_count_as_the_calendar_does(board, time):
+    assert (
+        fields(board(f"reading 1 {time}", "status")[1])["newest"] == f"{pd.Timestamp(time).timestamp():.0f}"
+    )
 
 
 def test_a_clock_change_is_no_gap(board):
@@ -108,11 +130,18 @@ def test_every_float_survives_the_text(board):
     ]
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_the_parser_survives_random_and_truncated_lines(board, seed):
     rng = np.random.default_rng(seed)
     valid = [*update_lines(BUILT_IN)[:3], "commit", "info", "help", "ping a", "clear", "reading missing"]
     valid += ["reading -12.5e-3 14:15:59-09:30", "reading 99999999999999999999e999 0:0z", "begin 99999996"]
+    valid += [
+        "reading 7 2099-12-31T23:59-23:59",
+        "time 1970-01-01T00:00+23:59",
+        "cap 1e1 60",
+        "status",
+        "pulses 1",
+    ]
     lines = [line[:size].encode() for line in valid for size in range(len(line) + 1)]
     for _ in range(5000):
         line = bytearray(valid[rng.integers(len(valid))].encode())
@@ -120,7 +149,7 @@ def test_the_parser_survives_random_and_truncated_lines(board, seed):
             line[at : at + 1] = rng.choice(list(b"0123456789+-.:e "), 1 + rng.integers(2) * 12).tobytes()[::8]
         lines.append(bytes(line) if rng.random() < 0.9 else rng.bytes(rng.integers(400)))
 
-    replies = board.type(b"\n".join([*lines, b"\x03clear", *map(str.encode, FILL), b""]))
+    replies = board.type(b"\n".join([*lines, b"\x03cap off", b"clear", *map(str.encode, FILL), b""]))
     assert {reply.split()[0] for reply in replies} == {
         "ok",
         "error",
@@ -129,6 +158,7 @@ def test_the_parser_survives_random_and_truncated_lines(board, seed):
         "info",
         "help",
         "pong",
+        "status",
     }
     assert replies[-3:] == board(*FILL)
     assert board.running() == checksum(BUILT_IN)

@@ -5,10 +5,21 @@ import pytest
 
 from gridcast_core.files import write_files
 from gridcast_mcu import reference, tflite
-from gridcast_mcu.model import Shape, window_inputs
-from tests.node.helpers import SIGNAL, random_model, require_port, require_tflite, simulated_load
+from gridcast_mcu.model import Shape
+from tests.node.helpers import (
+    SIGNAL,
+    full_windows,
+    random_model,
+    require_port,
+    require_tflite,
+    simulated_load,
+)
 
-SHAPES = [Shape(), Shape("rnn", (14,), 4), Shape("lstm", (13, 17), 5, 4, time_of_day=True)]
+SHAPES = [
+    Shape(units=(32,), horizon=4, scaling="recent"),
+    Shape("rnn", (14,), 4),
+    Shape("lstm", (13, 17), 5, 4, time_of_day=True),
+]
 
 
 @pytest.fixture(autouse=True)
@@ -17,7 +28,7 @@ def _tools():
 
 
 def windows(shape):
-    return window_inputs(simulated_load(120), shape, SIGNAL)[shape.lags :]
+    return full_windows(simulated_load(120), shape)
 
 
 @pytest.mark.parametrize(("precision", "share_of_range"), [("float32", 1e-6), ("16x8", 1e-2)])
@@ -25,7 +36,7 @@ def windows(shape):
 def test_tflite_micro_answers_as_the_model_does(shape, precision, share_of_range):
     model, inputs = random_model(shape), windows(shape)
     model.maps[-1].bias[:] = model.maps[-2].bias  # as after training
-    lite = tflite.convert(model, precision, inputs)
+    lite = tflite.convert(model, precision, inputs.inputs)
     expected = reference.predict(model, inputs)
     np.testing.assert_allclose(lite.predict(inputs), expected, rtol=0, atol=share_of_range * SIGNAL.range)
     assert {"FULLY_CONNECTED", "TANH"} <= set(lite.operators)

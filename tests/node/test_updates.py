@@ -60,7 +60,7 @@ def test_an_update_cut_at_any_line_leaves_the_old_model_answering(board, earlier
     ("lines", "reason"),
     [
         (update_lines(CORRUPT), "checksum"),
-        (update_lines(resealed(THIRD[:4] + b"\2" + THIRD[5:])), "newer"),
+        (update_lines(resealed(THIRD[:4] + b"\3" + THIRD[5:])), "newer"),
         (update_lines(THIRD[:-64]), "size"),
         ([line for line in update_lines(THIRD) if not line.startswith("data 64 ")], "incomplete"),
     ],
@@ -112,17 +112,17 @@ def test_a_model_beyond_the_ram_that_was_set_aside_is_refused():
         assert node.info()["checksum"] == checksum(FIRST)
 
 
-def test_the_emulated_flash_keeps_the_old_model_through_power_cuts(tmp_path):
+def test_the_emulated_flash_keeps_the_old_model_through_power_cuts(project):
     require_port("qemu")
-    write_files(tmp_path, firmware_files(BUILT_IN))
 
     @contextmanager
     def restarted():
-        with powered(tmp_path, "qemu") as device, connect(device) as node:
+        with powered(project, "qemu") as device, connect(device) as node:
             yield node
 
     with restarted() as node:
         node.push(FIRST)
+        node.set_cap(1000.5)
         answers = [node.ask(line) for line in ASK]
         assert {node.ask(line) for line in update_lines(SECOND)[:-1]} == {"ok"}
     with restarted() as node:
@@ -134,4 +134,4 @@ def test_the_emulated_flash_keeps_the_old_model_through_power_cuts(tmp_path):
         node.push(SECOND)
         node.push(THIRD)
     with restarted() as node:
-        assert node.info()["checksum"] == checksum(THIRD)
+        assert (node.info()["checksum"], node.status().cap_kw) == (checksum(THIRD), 1000.5)

@@ -126,6 +126,8 @@ def test_each_blob_runs_on_todays_firmware(history):
             node.clear()
             answers = node.stream(history["load_kw"].tail(24))[:, 0]
             np.testing.assert_allclose(answers, expected[name], atol=0.01)
+            if "integer" in name:
+                np.testing.assert_array_equal(answers, expected[name].astype(np.float32))
 
 
 def test_the_outputs_keep_their_keys_and_columns(folder, site):

@@ -1,2 +1,2 @@
 idf_component_register(SRC_DIRS "." "../src" INCLUDE_DIRS "../src")
-target_compile_options(${COMPONENT_LIB} PRIVATE -Os -ffp-contract=off)
+target_compile_options(${COMPONENT_LIB} PRIVATE -Os -ffp-contract=off -fno-fast-math)

@@ -1,5 +1,6 @@
 /* The node on QEMU's RISC-V "virt" board, limited to rv32imc: the ESP32-C3's instruction set, though not
- * its peripherals. The UART is a 16550, and the slots are two sectors of the second CFI flash chip. */
+ * its peripherals. The UART is a 16550, and the slots and records are four sectors of the second CFI flash
+ * chip. The board has no pins, so the node catches up with its clock only when a byte comes. */
 #include "hal.h"
 
 #define UART ((volatile uint8_t *)0x10000000)
@@ -15,6 +16,10 @@
 #define PLIC_ENABLE (*(volatile uint32_t *)0x0C002000)
 #define PLIC_CLAIM (*(volatile uint32_t *)0x0C200004)
 
+#define TIMER (*(volatile uint64_t *)0x0200BFF8)
+#define TIMER_TICKS_IN_MS 10000
+
+#define FIRST_RECORD 2
 #define FLASH 0x22000000u
 #define SECTOR_BYTES (256u * 1024)
 #define FLASH_ERASE 0x00200020u
@@ -68,6 +73,22 @@ bool gc_hal_write(unsigned slot, size_t offset, const uint32_t *words, size_t co
     return written;
 }
 
+bool gc_hal_save(unsigned record, const void *content, size_t bytes)
+{
+    return gc_hal_erase(FIRST_RECORD + record) && gc_hal_write(FIRST_RECORD + record, 0, content, bytes / 4);
+}
+
+void gc_hal_restore(unsigned record, void *content, size_t bytes)
+{
+    while (bytes--)
+        ((uint8_t *)content)[bytes] = gc_hal_slot(FIRST_RECORD + record)[bytes];
+}
+
+void gc_hal_warn(bool high)
+{
+    (void)high;
+}
+
 /* The UART's interrupt only wakes the processor, so that an idle node does not spin. */
 static char receive(void)
 {
@@ -94,6 +115,9 @@ int main(void)
     PLIC_ENABLE = 1u << UART_IRQ;
     start_uart();
     gc_node_start();
-    for (;;)
-        gc_node_receive(receive());
+    for (;;) {
+        const char byte = receive();
+        gc_node_tick((uint32_t)(TIMER / TIMER_TICKS_IN_MS), 0);
+        gc_node_receive(byte);
+    }
 }

@@ -62,35 +62,30 @@ static void lstm(const gc_word *x, const gc_word *r, gc_word *h, unsigned n)
     }
 }
 
-void gc_run_float(const gc_model *model, const float *readings, uint32_t second_of_day,
-                  const gc_scratch *scratch, float *forecasts)
+const gc_word *gc_step_float(const gc_model *model, const gc_word *inputs, bool first,
+                             const gc_scratch *scratch)
 {
     static void (*const cells[])(const gc_word *, const gc_word *, gc_word *, unsigned) = {
         [GC_RNN] = rnn, [GC_GRU] = gru, [GC_LSTM] = lstm};
     const gc_header *header = model->header;
-    gc_word inputs[GC_MAX_INPUTS];
     const gc_word *below = inputs;
-
-    for (unsigned lag = 0; lag < header->lags; lag++) {
-        inputs[0].real = gc_scaled(header, readings[lag]);
-        if (header->time_of_day) {
-            int32_t waves[2];
-            gc_clock(header, second_of_day, lag, waves);
-            inputs[1].real = (float)waves[0] * (1.0f / 8192);
-            inputs[2].real = (float)waves[1] * (1.0f / 8192);
-        }
-        below = inputs;
-        gc_word *state = scratch->state;
-        for (unsigned layer = 0; layer < header->layers; layer++) {
-            affine(&model->layers[layer].input, below, scratch->from_input);
-            affine(&model->layers[layer].hidden, state, scratch->from_hidden);
-            cells[header->cell](scratch->from_input, scratch->from_hidden, state, header->units[layer]);
-            below = state;
-            state += gc_state_words(header, layer);
-        }
+    gc_word *state = scratch->state;
+    (void)first;
+    for (unsigned layer = 0; layer < header->layers; layer++) {
+        affine(&model->layers[layer].input, below, scratch->from_input);
+        affine(&model->layers[layer].hidden, state, scratch->from_hidden);
+        cells[header->cell](scratch->from_input, scratch->from_hidden, state, header->units[layer]);
+        below = state;
+        state += gc_state_words(header, layer);
     }
+    return below;
+}
+
+void gc_head_float(const gc_model *model, const gc_word *inputs, const gc_word *state,
+                   const gc_scratch *scratch)
+{
     affine(&model->head.input, inputs, scratch->from_input);
-    affine(&model->head.hidden, below, scratch->from_hidden);
-    for (unsigned step = 0; step < header->horizon; step++)
-        forecasts[step] = scratch->from_input[step].real + scratch->from_hidden[step].real;
+    affine(&model->head.hidden, state, scratch->from_hidden);
+    for (unsigned row = 0; row < model->head.input.rows; row++)
+        scratch->from_input[row].real += scratch->from_hidden[row].real;
 }

@@ -101,39 +101,32 @@ static void lstm(const gc_word *x, const gc_word *r, gc_word *h, unsigned n)
     }
 }
 
-void gc_run_integer(const gc_model *model, const float *readings, uint32_t second_of_day,
-                    const gc_scratch *scratch, float *forecasts)
+const gc_word *gc_step_integer(const gc_model *model, const gc_word *inputs, bool first,
+                               const gc_scratch *scratch)
 {
     static void (*const cells[])(const gc_word *, const gc_word *, gc_word *, unsigned) = {
         [GC_RNN] = rnn, [GC_GRU] = gru, [GC_LSTM] = lstm};
     const gc_header *header = model->header;
-    gc_word inputs[GC_MAX_INPUTS];
     const gc_word *below = inputs;
+    gc_word *state = scratch->state;
+    for (unsigned layer = 0; layer < header->layers; layer++) {
+        const gc_stage *stage = &model->layers[layer];
+        affine(&stage->input, below, stage->input.columns, scratch->from_input);
+        /* One column of a state of zeros gives the same sums as all. */
+        affine(&stage->hidden, state, first ? 1 : stage->hidden.columns, scratch->from_hidden);
+        cells[header->cell](scratch->from_input, scratch->from_hidden, state, header->units[layer]);
+        below = state;
+        state += gc_state_words(header, layer);
+    }
+    return below;
+}
 
-    for (unsigned lag = 0; lag < header->lags; lag++) {
-        inputs[0].integer = ((int32_t)(gc_scaled(header, readings[lag]) * 16384.0f) + 1) >> 1;
-        if (header->time_of_day) {
-            int32_t waves[2];
-            gc_clock(header, second_of_day, lag, waves);
-            inputs[1].integer = waves[0];
-            inputs[2].integer = waves[1];
-        }
-        below = inputs;
-        gc_word *state = scratch->state;
-        for (unsigned layer = 0; layer < header->layers; layer++) {
-            const gc_stage *stage = &model->layers[layer];
-            affine(&stage->input, below, stage->input.columns, scratch->from_input);
-            /* The first state is all zeros: one column of it gives the same sums as all. */
-            affine(&stage->hidden, state, lag ? stage->hidden.columns : 1, scratch->from_hidden);
-            cells[header->cell](scratch->from_input, scratch->from_hidden, state, header->units[layer]);
-            below = state;
-            state += gc_state_words(header, layer);
-        }
-    }
-    affine(&model->head.input, inputs, model->head.input.columns, scratch->from_input);
-    affine(&model->head.hidden, below, model->head.hidden.columns, scratch->from_hidden);
-    for (unsigned step = 0; step < header->horizon; step++) {
-        int32_t output = scratch->from_input[step].integer + scratch->from_hidden[step].integer;
-        forecasts[step] = (float)output * (1.0f / 65536);
-    }
+void gc_head_integer(const gc_model *model, const gc_word *inputs, const gc_word *state,
+                     const gc_scratch *scratch)
+{
+    gc_word *outputs = scratch->from_input;
+    affine(&model->head.input, inputs, model->head.input.columns, outputs);
+    affine(&model->head.hidden, state, model->head.hidden.columns, scratch->from_hidden);
+    for (unsigned row = 0; row < model->head.input.rows; row++)
+        outputs[row].real = (float)(outputs[row].integer + scratch->from_hidden[row].integer) * (1.0f / 65536);
 }

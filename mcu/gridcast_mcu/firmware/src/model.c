@@ -11,7 +11,7 @@
 #define MAX_SHIFT 30u
 
 #define MAX_FLOAT_WEIGHT 4096.0f
-#define MAX_PHYSICAL 1e15f
+#define MIN_SCALE 1e-16f
 
 typedef struct {
     const uint8_t *next;
@@ -19,11 +19,12 @@ typedef struct {
 } cursor;
 
 /* CRC-32, as zlib computes it. */
-static uint32_t crc32(const uint8_t *bytes, size_t count)
+uint32_t gc_crc32(const void *bytes, size_t count)
 {
+    const uint8_t *next = bytes;
     uint32_t crc = 0xFFFFFFFFu;
     while (count--) {
-        crc ^= *bytes++;
+        crc ^= *next++;
         for (unsigned bit = 0; bit < 8; bit++)
             crc = (crc >> 1) ^ (crc & 1u ? 0xEDB88320u : 0u);
     }
@@ -56,9 +57,24 @@ static bool series_is_valid(const gc_header *header)
             return false;
     return header->target[sizeof header->target - 1] == 0 && header->step_seconds >= 1 &&
            header->step_seconds <= GC_MAX_STEP_SECONDS && header->max_gap <= GC_MAX_LAGS &&
-           within(header->centre, MAX_PHYSICAL) && within(header->half_range, MAX_PHYSICAL) &&
-           within(header->lowest, MAX_PHYSICAL) && within(header->highest, MAX_PHYSICAL) &&
+           within(header->centre, GC_MAX_PHYSICAL) && within(header->half_range, GC_MAX_PHYSICAL) &&
+           within(header->lowest, GC_MAX_PHYSICAL) && within(header->highest, GC_MAX_PHYSICAL) &&
            header->half_range > 0.0f && header->lowest <= header->highest;
+}
+
+static gc_status take_recent(cursor *at, gc_model *model)
+{
+    const gc_recent *recent = model->recent = (const void *)at->next;
+    if (sizeof *recent > at->left)
+        return GC_BAD_SIZE;
+    at->next += sizeof *recent;
+    at->left -= sizeof *recent;
+    for (unsigned cell = 0; cell < GC_USUAL_CELLS; cell++)
+        if (recent->usual_days[cell] > GC_MAX_PHYSICAL || recent->usual_days[cell] < -GC_MAX_PHYSICAL)
+            return GC_BAD_HEADER;
+    bool valid = recent->least_scale >= MIN_SCALE && recent->least_scale <= GC_MAX_PHYSICAL &&
+                 recent->usual_rate >= 0.0f && recent->usual_rate <= 1.0f && !model->header->time_of_day;
+    return valid ? GC_OK : GC_BAD_HEADER;
 }
 
 static bool integers_are_safe(const gc_affine *map)
@@ -122,9 +138,12 @@ static gc_status take_weights(gc_model *model)
     static const uint8_t gates[] = {[GC_RNN] = 1, [GC_GRU] = 3, [GC_LSTM] = 4};
     const gc_header *header = model->header;
     cursor at = {(const uint8_t *)(header + 1), header->size - sizeof *header - CHECKSUM_BYTES};
-    unsigned inputs = header->time_of_day ? GC_MAX_INPUTS : 1, below = inputs;
-    gc_status status;
+    model->recent = NULL;
+    gc_status status = header->version > 1 ? take_recent(&at, model) : GC_OK;
+    if (status != GC_OK)
+        return status;
 
+    unsigned inputs = model->recent ? GC_MAX_INPUTS : header->time_of_day ? 3 : 1, below = inputs;
     model->state_words = model->widest_rows = 0;
     for (unsigned layer = 0; layer < header->layers; layer++) {
         unsigned units = header->units[layer];
@@ -134,7 +153,7 @@ static gc_status take_weights(gc_model *model)
         model->state_words = (uint16_t)(model->state_words + gc_state_words(header, layer));
         below = units;
     }
-    status = take_stage(&at, model, header->horizon, inputs, below, &model->head);
+    status = take_stage(&at, model, model->recent ? 2 : header->horizon, inputs, below, &model->head);
     return status == GC_OK && at.left ? GC_BAD_SIZE : status;
 }
 
@@ -152,7 +171,7 @@ gc_status gc_model_open(gc_model *model, const void *blob, size_t available)
     if (header->size > available || header->size < sizeof *header + CHECKSUM_BYTES || header->size % 4)
         return GC_BAD_SIZE;
     model->checksum = ((const gc_blob_u32 *)blob)[header->size / 4 - 1];
-    if (crc32(blob, header->size - CHECKSUM_BYTES) != model->checksum)
+    if (gc_crc32(blob, header->size - CHECKSUM_BYTES) != model->checksum)
         return GC_BAD_CHECKSUM;
     if (!shape_is_valid(header) || !series_is_valid(header))
         return GC_BAD_HEADER;

@@ -1,9 +1,8 @@
 /* The node's protocol: one line in, one line out. README.md describes it. */
-#include "builtin.h"
 #include "hal.h"
+#include "monitor.h"
 #include "store.h"
 #include "text.h"
-#include "window.h"
 
 #define PROTOCOL_VERSION 1
 #define DATA_WORDS 16
@@ -12,8 +11,7 @@
 #define DELETE 127
 
 static gc_store store;
-static gc_window window;
-static float forecasts[GC_MAX_HORIZON];
+static gc_monitor monitor;
 static const char *start_problem;
 
 static char line[LINE_LENGTH + 1];
@@ -36,28 +34,29 @@ static void put_field(const char *name, uint32_t value)
     gc_put_count(value);
 }
 
-static const char *put_forecast(const gc_header *header)
+static void put_reals(const char *name, const char *separator, const float *reals, unsigned count)
 {
-    const float *readings = window.readings + GC_MAX_LAGS - header->lags;
-    gc_status status = gc_forecast(&store.model, readings, window.second_of_day, gc_workspace,
-                                   gc_workspace_length, forecasts);
-    if (status != GC_OK)
-        return gc_status_text(status);
-    gc_put("forecast");
-    for (unsigned step = 0; step < header->horizon; step++) {
-        gc_put(" ");
-        gc_put_real(forecasts[step]);
+    for (unsigned i = 0; i < count; i++) {
+        gc_put(i ? separator : name);
+        gc_put_real(reals[i]);
     }
-    if (window.gap)
-        gc_put(" held");
-    for (unsigned lag = 0; lag < header->lags; lag++) {
-        float scaled = gc_scaled(header, readings[lag]);
-        if (scaled <= -GC_HEADROOM || scaled >= GC_HEADROOM) {
-            gc_put(" saturated");
-            break;
-        }
+}
+
+/* As Unix time, if it has a date. */
+static void put_time(const char *name, gc_time time)
+{
+    if (time.known == GC_DATE)
+        put_field(name, time.second - 60u * (uint32_t)time.offset_minutes);
+}
+
+static bool is_saturated(const gc_header *header)
+{
+    for (unsigned lag = GC_MAX_LAGS - header->lags; lag < GC_MAX_LAGS && !store.model.recent; lag++) {
+        float scaled = gc_scaled(header, monitor.window.readings[lag]);
+        if (scaled <= -GC_HEADROOM || scaled >= GC_HEADROOM)
+            return true;
     }
-    return NULL;
+    return false;
 }
 
 static const char *on_reading(const char *value, const char *time)
@@ -65,23 +64,86 @@ static const char *on_reading(const char *value, const char *time)
     const gc_header *header = store.model.header;
     const bool missing = gc_same(value, "missing") || gc_same(value, "nan");
     float reading;
+    gc_time start = {0, 0, GC_NO_TIME};
     if (!missing && !gc_parse_real(value, &reading))
         return "a reading is a number with a decimal point, as 12.5, or the word missing";
-    if (*time) {
-        uint32_t second_of_day;
-        int32_t offset_seconds;
-        if (!gc_parse_time(time, &second_of_day, &offset_seconds))
-            return "a time is written as 14:15 or 14:15:00+02:00";
-        if (!gc_window_expect(&window, header, second_of_day, offset_seconds))
-            return "that step already has a reading";
-    } else if (header->time_of_day && !window.timed) {
-        return "this model needs the local time, as in: reading 12.5 14:15";
+    if (*time && !gc_parse_time(time, &start))
+        return "a time is written as 14:15, 14:15:00+02:00 or 2026-06-02T14:15+02:00";
+    const char *problem = gc_monitor_read(&monitor, missing ? NULL : &reading, start);
+    if (problem)
+        return problem;
+
+    if (monitor.window.count < header->lags) {
+        put_field("wait ", header->lags - monitor.window.count);
+    } else {
+        put_reals("forecast ", " ", monitor.medians, header->horizon);
+        gc_put(monitor.window.gap ? " held" : "");
+        gc_put(is_saturated(header) ? " saturated" : "");
     }
-    gc_window_add(&window, header, missing ? NULL : &reading);
-    if (window.count >= header->lags)
-        return put_forecast(header);
-    put_field("wait ", header->lags - window.count);
+    gc_put(monitor.warning >= GC_WARNING_SOON ? " peak" : "");
     return NULL;
+}
+
+static const char *on_status(const char *first, const char *second)
+{
+    static const char *const warnings[] = {"off", "unknown", "none", "soon", "now"};
+    const gc_header *header = store.model.header;
+    (void)first, (void)second;
+    gc_put("status warning=");
+    gc_put(warnings[monitor.warning]);
+    if (monitor.warning >= GC_WARNING_NONE) {
+        put_reals(" demand=", "", &monitor.peak.demand, 1);
+        put_field(" starts_in=", monitor.peak.starts_in);
+    }
+    if (monitor.warning != GC_WARNING_OFF) {
+        put_reals(" cap=", "", &monitor.settings.cap.kw, 1);
+        put_field(" minutes=", monitor.settings.cap.interval_seconds / 60);
+    }
+    put_field(" pulses=", monitor.settings.pulses_per_kwh);
+    put_time(" clock=", monitor.meter.clock);
+    put_time(" newest=", monitor.window.newest);
+    if (monitor.window.count)
+        gc_put(monitor.from_meter ? " source=meter" : " source=uart");
+    if (monitor.window.count >= header->lags) {
+        put_reals(" median=", ",", monitor.medians, header->horizon);
+        put_reals(" upper=", ",", monitor.uppers, header->horizon);
+    }
+    return NULL;
+}
+
+static const char *on_cap(const char *kw, const char *interval)
+{
+    gc_cap cap = {0.0f, 0};
+    uint32_t minutes;
+    if (!gc_same(kw, "off") || *interval) {
+        if (!gc_parse_real(kw, &cap.kw) || cap.kw < 0.0f || !gc_parse_count(interval, &minutes))
+            return "cap takes kW and the billing interval in minutes, as: cap 120.5 15; or the word off";
+        if (!minutes || GC_DAY_SECONDS / 60 % minutes)
+            return "the billing interval must divide a day";
+        cap.interval_seconds = 60 * minutes;
+        if (cap.interval_seconds > GC_MAX_LAGS * store.model.header->step_seconds)
+            return "the billing interval is longer than 96 of the model's steps";
+    }
+    return acknowledge(gc_monitor_configure(&monitor, cap, monitor.settings.pulses_per_kwh));
+}
+
+static const char *on_pulses(const char *rate, const char *second)
+{
+    uint32_t pulses_per_kwh;
+    (void)second;
+    if (!gc_parse_count(rate, &pulses_per_kwh))
+        return "pulses takes the meter's whole pulses for each kWh, or 0 if none is wired";
+    return acknowledge(gc_monitor_configure(&monitor, monitor.settings.cap, pulses_per_kwh));
+}
+
+static const char *on_time(const char *time, const char *second)
+{
+    gc_time now;
+    (void)second;
+    if (!gc_parse_time(time, &now) || now.known != GC_DATE)
+        return "time takes the local date and time, as 2026-06-02T14:17:05+02:00";
+    gc_monitor_set_clock(&monitor, now);
+    return acknowledge(NULL);
 }
 
 static const char *on_info(const char *first, const char *second)
@@ -90,6 +152,7 @@ static const char *on_info(const char *first, const char *second)
     const gc_header *header = store.model.header;
     (void)first, (void)second;
     put_field("info protocol=", PROTOCOL_VERSION);
+    put_field(" newest_format=", GC_FORMAT_VERSION);
     gc_put(" cell=");
     gc_put(cells[header->cell]);
     for (unsigned layer = 0; layer < header->layers; layer++)
@@ -111,8 +174,8 @@ static const char *on_info(const char *first, const char *second)
 static const char *on_help(const char *first, const char *second)
 {
     (void)first, (void)second;
-    gc_put("help reading VALUE|missing [HH:MM]; clear; info; ping [WORD]; "
-           "begin BYTES; data OFFSET HEX; commit");
+    gc_put("help reading VALUE|missing [TIME]; status; cap KW MINUTES|off; time TIME; pulses PER_KWH; "
+           "clear; info; ping [WORD]; begin BYTES; data OFFSET HEX; commit");
     return NULL;
 }
 
@@ -127,7 +190,7 @@ static const char *on_ping(const char *word, const char *second)
 static const char *on_clear(const char *first, const char *second)
 {
     (void)first, (void)second;
-    gc_window_clear(&window);
+    gc_monitor_clear(&monitor);
     return acknowledge(NULL);
 }
 
@@ -151,13 +214,11 @@ static const char *on_data(const char *position, const char *hex)
 
 static const char *on_commit(const char *first, const char *second)
 {
-    const gc_header *before = store.model.header; /* its slot stays intact until the next update */
+    const uint32_t before = store.model.checksum;
     (void)first, (void)second;
     const char *problem = gc_store_commit(&store);
-    const gc_header *after = store.model.header;
-    /* A retrained model carries on from the readings so far. A model of another series cannot. */
-    if (before->step_seconds != after->step_seconds || !gc_same(before->target, after->target))
-        gc_window_clear(&window);
+    if (store.model.checksum != before)
+        gc_monitor_adopt(&monitor, &store.model);
     return acknowledge(problem);
 }
 
@@ -170,6 +231,7 @@ static const char *obey(const char *name, char *rest)
     } commands[] = {
         {"reading", on_reading, 2}, {"clear", on_clear, 0}, {"info", on_info, 0}, {"help", on_help, 0},
         {"ping", on_ping, 1},       {"begin", on_begin, 1}, {"data", on_data, 2}, {"commit", on_commit, 0},
+        {"status", on_status, 0},   {"cap", on_cap, 2},     {"time", on_time, 1}, {"pulses", on_pulses, 1},
     };
     const char *words[3];
     for (unsigned i = 0; i < 3; i++)
@@ -211,11 +273,18 @@ static void finish_line(void)
 void gc_node_start(void)
 {
     forget_line();
-    gc_window_clear(&window);
     start_problem = gc_store_load(&store);
-    if (!start_problem)
+    if (!start_problem) {
+        gc_monitor_adopt(&monitor, &store.model);
         gc_put("ready gridcast node; try help");
+    }
     end_reply(start_problem);
+}
+
+void gc_node_tick(uint32_t milliseconds, uint32_t pulses)
+{
+    if (!start_problem)
+        gc_monitor_tick(&monitor, milliseconds, pulses);
 }
 
 void gc_node_receive(char byte)

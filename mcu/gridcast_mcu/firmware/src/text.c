@@ -48,6 +48,23 @@ static bool take_clock(const char **text, uint32_t *seconds)
     return true;
 }
 
+/* Days since 1970. Until 2099, every fourth year is a leap year. */
+static bool take_date(const char **text, uint32_t *days)
+{
+    static const uint8_t lengths[] = {31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31};
+    uint32_t year, month, day;
+    if (!take_count(text, 2099, &year) || year < 1970 || !skip(text, '-') || !take_count(text, 12, &month) ||
+        !month || !skip(text, '-'))
+        return false;
+    const bool leap = year % 4 == 0;
+    if (!take_count(text, lengths[month - 1] + (leap && month == 2 ? 1u : 0u), &day) || !day)
+        return false;
+    *days = (year - 1970) * 365 + (year - 1969) / 4 + (leap && month > 2) + day - 1;
+    while (--month)
+        *days += lengths[month - 1];
+    return skip(text, 't');
+}
+
 static double times_power_of_ten(double value, int exponent)
 {
     double power = 1.0;
@@ -106,12 +123,18 @@ bool gc_parse_real(const char *word, float *real)
     return true;
 }
 
-bool gc_parse_time(const char *word, uint32_t *second_of_day, int32_t *offset_seconds)
+bool gc_parse_time(const char *word, gc_time *time)
 {
-    uint32_t offset = 0;
+    uint32_t days, offset = 0;
     int sign = 1;
-    if (!take_clock(&word, second_of_day))
+    const char *after_date = word;
+    time->known = take_date(&after_date, &days) ? GC_DATE : GC_TIME_OF_DAY;
+    if (time->known == GC_DATE)
+        word = after_date;
+    if (!take_clock(&word, &time->second))
         return false;
+    if (time->known == GC_DATE)
+        time->second += days * GC_DAY_SECONDS;
     if (*word == '+' || *word == '-') {
         sign = take_sign(&word);
         if (!take_clock(&word, &offset))
@@ -119,7 +142,7 @@ bool gc_parse_time(const char *word, uint32_t *second_of_day, int32_t *offset_se
     } else {
         skip(&word, 'z');
     }
-    *offset_seconds = sign * (int32_t)offset;
+    time->offset_minutes = (int16_t)(sign * (int32_t)offset / 60);
     return !*word;
 }
 

@@ -1,0 +1,1 @@
+-ffp-contract=off -fno-fast-math
