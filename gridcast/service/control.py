@@ -22,7 +22,6 @@ from gridcast_scheduler.assets.battery import Battery
 from gridcast_scheduler.controller import Readings, SetPoints
 from gridcast_scheduler.findings import amount
 from gridcast_scheduler.order import Mode, Order
-from gridcast_scheduler.outlook import Outlook
 from gridcast_scheduler.plan import Plan
 from gridcast_scheduler.policy.self_consumption import fallback_order
 from gridcast_scheduler.state import State
@@ -53,8 +52,7 @@ class SiteControl:
         if state and (plan := state.plan):
             self.orders = TimedOrders(plan.start.timestamp(), 60 * plan.step_minutes, plan.orders(site))
             state = state_at(site, state, max(pd.Timestamp(utc(clock.now())), pd.Timestamp(plan.start)))
-        self.runtime = SiteRuntime(site, _planned_elsewhere, state or State(), clock.now)
-        self._grid_kw: float | None = None
+        self.runtime = SiteRuntime(site, state=state, clock=clock.now)
         self._lag = LagFilter(0.02 * sum(battery.discharge_kw for battery in site.battery))
 
     def follow(self, plan: Plan) -> None:
@@ -76,8 +74,7 @@ class SiteControl:
         # The runtime meters a plan's peaks itself, charge by charge. An order alone must be told.
         is_running = bool(planned and runtime.plan)
         given = readings if is_running else replace(readings, peak_kw=self.peak_kw)
-        runtime.observe(given, self._grid_kw, supplied_kw=0.0)  # any echo is out of the load already
-        self._grid_kw = values["grid_kw"]
+        runtime.observe(given, values["grid_kw"], supplied_kw=0.0)  # any echo is out of the load already
 
         set_points = runtime.control() if is_running else None
         if overrides.cap and overrides.cap.cap_kw is not None:
@@ -105,7 +102,7 @@ class SiteControl:
 
     def resting(self, now: float, overrides: Overrides, reason: str) -> Command:
         """Return what is safe with no readings. Left to itself, a vehicle could overload the connection."""
-        site, self._grid_kw = self.site, None
+        site = self.site
         is_limited = site.grid.import_limit_kw is not None or overrides.cap is not None
         return self._command(
             now,
@@ -211,7 +208,3 @@ def _without(site: Site, blind: Sequence[Battery]) -> Site:
     stopped = {"charge_kw": 0.0, "discharge_kw": 0.0}
     batteries = tuple(b.model_copy(update=stopped) if b in blind else b for b in site.battery)
     return site.model_copy(update={"battery": batteries})
-
-
-def _planned_elsewhere(_: object) -> Outlook:
-    raise NotImplementedError("The service plans in a worker process, and hands the runtime each plan.")
