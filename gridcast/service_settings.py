@@ -6,6 +6,7 @@ from pydantic import Field
 
 from gridcast.link_settings.modbus import ModbusSettings, SunSpecSettings
 from gridcast.link_settings.mqtt import MqttSettings
+from gridcast.link_settings.node import NodeLinkSettings
 from gridcast_core.settings import OneOrMore, Settings
 
 
@@ -30,3 +31,5 @@ class ServeSettings(Settings):
     """Modbus TCP devices, by their registers."""
     sunspec: Annotated[tuple[SunSpecSettings, ...], OneOrMore] = ()
     """Modbus TCP devices that follow SunSpec."""
+    node: Annotated[tuple[NodeLinkSettings, ...], OneOrMore] = ()
+    """Forecasting nodes on serial ports."""

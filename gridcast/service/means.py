@@ -23,13 +23,13 @@ def cells_touched(at: float, max_age_s: float) -> range:
     return range(int((at - 1e-3) // MEAN_S) * MEAN_S, int(at + SLOW * max_age_s) + 1, MEAN_S)
 
 
-def mean_signals(reports: Sequence[Report], start: float) -> dict[str, float]:
+def mean_signals(reports: Sequence[Report], start: float, span_s: float = MEAN_S) -> dict[str, float]:
     """Return each power's mean over an interval, and each level at its end, from readings in order.
 
     A power holds until the next reading, and at most for twice its maximum age. One that is known for less
     than half of the interval is left out.
     """
-    end, means = start + MEAN_S, dict[str, float]()
+    end, means = start + span_s, dict[str, float]()
     by_name = defaultdict[str, list[Report]](list)
     for report in reports:
         for name in report.signals:
@@ -43,6 +43,6 @@ def mean_signals(reports: Sequence[Report], start: float) -> dict[str, float]:
         for report, following in zip(own, [*(later.at for later in own[1:]), end], strict=True):
             held_s = max(min(following, report.at + 2 * report.max_age_s) - max(report.at, start), 0)
             total, covered_s = total + held_s * report.signals[name], covered_s + held_s
-        if covered_s >= LEAST_COVER * MEAN_S:
+        if covered_s >= LEAST_COVER * span_s:
             means[name] = round(total / covered_s, 6)
     return means

@@ -41,3 +41,7 @@ def _links(site: Site, folder: Path) -> Iterator[Link]:
         from gridcast.service.links.modbus.sunspec import SunSpec
 
         yield SunSpec(sunspec, sources, folder)
+    for node in service.node:
+        from gridcast.service.links.node import NodeLink
+
+        yield NodeLink(node, site)
