@@ -92,7 +92,7 @@ def tables(run):
         for name, tl_dss in ((optimizer, False), (f"{optimizer} with TL-DSS", True)):
             searches = [searched(run, settings, optimizer, tl_dss) for settings in seeds]
             results[name] = [scored(run, best) | cost for best, cost in searches]
-    results["gridcast's default"] = [scored(run, DAY_AHEAD)]
+    results["gridcast's default"] = [scored(run, DAY_AHEAD | SITE_TRAINED_BLEND)]
     yield "searches", scoreboard(results, "untuned")
     yield "trend", pd.DataFrame(trend_scored(run, seeds[0])).T
 

@@ -156,7 +156,7 @@ def as_numbers(table: pd.DataFrame, categories: Categories, required: Sequence[s
 
     A `required` column must hold numbers or flags. Other columns of text are left out.
     """
-    if categories or any(kind != np.float64 for kind in table.dtypes):
+    if categories or any(kind not in (np.float64, np.float32) for kind in table.dtypes):
         table = _encoded(table, categories, required)
     floats = table.to_numpy(float, na_value=np.nan)
     return pd.DataFrame(np.where(np.isfinite(floats), floats, np.nan), table.index, table.columns)

@@ -26,11 +26,8 @@ def split_series(
         raise UserError(f"{argument} needs some rows, each with a {ID} and a {TIME}.")
     times = _times(table[TIME], argument)
     zone = _zone(timezone, table[TIME], argument)
-    indexed = table.drop(columns=TIME).set_axis(times)
-    return {
-        name: _local(rows.drop(columns=ID), zone)
-        for name, rows in indexed.groupby(ID, sort=False, observed=True)
-    }
+    by_series = table.drop(columns=[ID, TIME]).set_axis(times).groupby(table[ID].array, sort=False)
+    return {name: _local(rows, zone) for name, rows in by_series}
 
 
 @contextmanager

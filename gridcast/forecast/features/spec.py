@@ -72,12 +72,21 @@ class FeatureSpec:
         step = step_of(index)
         events = event_columns(index, step, settings)
         offered = offered_columns(training, target, known_ahead)
-        others = training[list(offered)].assign(**events)
-        others = others.loc[:, (others.std() > 1e-9) & (others.count() >= 48 * HOUR / step)]
-        drivers = [name for name in others.columns if name in known_ahead or name in events]
-        sensors = _best_sensors(values, others.drop(columns=drivers), settings)
-        moments = {name: (float(others[name].mean()), float(others[name].std())) for name in others.columns}
-        level = max(float(values.abs().mean()), 1e-6)
+        others = {name: training[name] for name in offered} | {
+            name: pd.Series(flags, index) for name, flags in events.items()
+        }
+        moments = {
+            name: (float(column.mean()), deviation)
+            for name, column in others.items()
+            if column.count() >= 48 * HOUR / step and (deviation := float(column.std())) > 1e-9
+        }
+        drivers = [name for name in moments if name in known_ahead or name in events]
+        past_only = [name for name in moments if name not in drivers]
+        sensors = _best_sensors(values, training[past_only], settings) if past_only else []
+        is_read = values.notna().to_numpy()
+        readings, hours = values.to_numpy(float)[is_read], index.hour.to_numpy()[is_read]
+        sums, counts = np.bincount(hours, readings, 24), np.bincount(hours, minlength=24)
+        level = max(float(np.abs(readings).mean()), 1e-6)
         return cls(
             target=target,
             step_s=int(step.total_seconds()),
@@ -87,9 +96,9 @@ class FeatureSpec:
             drivers={name: moments[name] for name in drivers},
             sensors={name: moments[name] for name in sensors},
             level=level,
-            deviation=max(float(values.std()), 0.01 * level),
-            lowest=0.0 if target in SOLAR else min(0.0, 2 * float(values.quantile(0.01))),
-            typical_day=values.groupby(index.hour).mean().reindex(range(24)).fillna(values.mean()).tolist(),
+            deviation=max(float(readings.std(ddof=1)), 0.01 * level),
+            lowest=0.0 if target in SOLAR else min(0.0, 2 * float(np.quantile(readings, 0.01))),
+            typical_day=np.where(counts, sums / counts.clip(1), readings.mean()).tolist(),
             donors=find_donors(values, settings.seed) if settings.impute else None,
             categories=categories or {},
         )

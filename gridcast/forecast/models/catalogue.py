@@ -49,12 +49,12 @@ def member_settings(settings: ModelSettings, target: str, rich_weather: bool = F
 
 
 def _usual_members(settings: ModelSettings, target: str) -> tuple[str, ...]:
-    fields, is_load = ModelSettings.model_fields, target not in (*GENERATION, *WEATHER_DRIVEN)
+    fields = ModelSettings.model_fields
     is_tailored = any(getattr(settings, name) != fields[name].default for name in _SITE_TRAINING_SETTINGS)
     # Leads of under a day are the site-trained models' own: they work at the meter's step.
     if is_tailored or settings.horizon_hours < 24:
-        return (*SITE_TRAINED, "rbagcn", "ann") if is_load else SITE_TRAINED
-    usual = ("rbagcn_adapted",) if is_load else ("ann", "lightgbm")
+        return SITE_TRAINED if target in GENERATION else (*SITE_TRAINED, "rbagcn", "ann")
+    usual = ("ann", "lightgbm") if target in (*GENERATION, *WEATHER_DRIVEN) else ("rbagcn_adapted",)
     return (*usual, *(name for name in SITE_TRAINED if name in settings.networks and name not in usual))
 
 
