@@ -18,9 +18,10 @@ WITHIN, BESIDE = 0.5, 0.25
 """The load follows a battery's charging with a slope near 1 where it includes it, and else near 0."""
 FEW_STEPS = 24
 """With no more steps of running than this, a slope between the two is put down to chance."""
+POWER_COLUMNS = ["battery_kw", "battery_discharge_kw", "battery_charge_kw"]
 ADD_BATTERY = (
-    "Add the battery's power to the history as battery_kw, or its charge as soc, so that it can be taken "
-    "out of the load."
+    "Add the battery's power to the history as battery_kw, or its charge as soc (NAME_soc for each of "
+    "several), so that it can be taken out of the load."
 )
 
 
@@ -44,9 +45,24 @@ def metered(site: Site, frame: pd.DataFrame) -> Metered:
     """Once a battery runs, a grid meter shows it. Forecast as load, it would be planned for twice."""
     if "load_kw" not in frame:
         return Metered(frame, pd.Series(np.nan, frame.index))
+    by_charge = frame.loc[frame.filter(items=POWER_COLUMNS).ffill().isna().all(axis=1)]
+    charges = by_charge.filter(items=list(charge_columns(site, frame).values()))
+    if len(by_charge) == len(frame) or not (charges.nunique() > 1).any():
+        return _metered(site, frame)
+    # The battery ran before its power was logged, and until then only its charge shows it.
+    before, after = _metered(site, by_charge), _metered(site, frame.iloc[len(by_charge) :])
+    return Metered(
+        pd.concat([before.frame, after.frame]),
+        pd.concat([before.grid_kw, after.grid_kw]),
+        pd.concat([kw for kw in (before.battery_kw, after.battery_kw) if kw is not None]),
+        tuple(dict.fromkeys(before.notes + after.notes)),
+    )
+
+
+def _metered(site: Site, frame: pd.DataFrame) -> Metered:
     net_kw = frame["load_kw"] - frame.filter(items=FLOWS[1:]).sum(axis=1)
     battery_kw, notes = _battery_kw(site, frame, net_kw), list[str]()
-    if battery_kw is None and site.data.load_includes_battery:
+    if site.data.load_includes_battery and (battery_kw is None or unmetered(site, frame)):
         raise UserError(f"data.load_includes_battery is true. {ADD_BATTERY}")
     grid_kw = net_kw
     if battery_kw is not None and _includes_battery(site, frame, net_kw, battery_kw):
@@ -64,11 +80,34 @@ def soc_columns(site: Site, battery: Battery) -> list[str]:
     return [column_name(f"{battery.name}_soc"), *(["soc"] if len(site.battery) == 1 else [])]
 
 
+def charge_columns(site: Site, frame: pd.DataFrame) -> dict[str, str]:
+    """Return the column of each battery that has one. A plain `soc` is that of those without their own."""
+    found = {b.name: [name for name in (*soc_columns(site, b), "soc") if name in frame] for b in site.battery}
+    return {
+        battery: next((name for name in names if frame[name].notna().any()), names[0])
+        for battery, names in found.items()
+        if names
+    }
+
+
+def own_charge(site: Site, battery: Battery, frame: pd.DataFrame) -> list[str]:
+    """Return the column that holds this battery's charge and no other's, if there is one."""
+    columns = charge_columns(site, frame)
+    names = [name for name in columns.values() if name == columns.get(battery.name)]
+    return names if len(names) == 1 else []
+
+
+def unmetered(site: Site, frame: pd.DataFrame) -> list[Battery]:
+    """Return the batteries of which the history has neither the power nor the charge."""
+    columns = charge_columns(site, frame)
+    return [b for b in site.battery if b.name not in columns] if _logged_power(frame) is None else []
+
+
 def battery_power(site: Site, battery: Battery, frame: pd.DataFrame, meter: Metered) -> "pd.Series[float]":
     """Return one battery's measured power, with gaps where the history does not show it."""
     if len(site.battery) == 1 and meter.battery_kw is not None:
         return meter.battery_kw
-    charges = frame.filter(items=soc_columns(site, battery))
+    charges = frame[own_charge(site, battery, frame)]
     return pd.Series(np.nan, frame.index) if charges.empty else _power_from(charges.iloc[:, 0], battery)
 
 
@@ -89,21 +128,29 @@ def charging_slope(net_kw: "pd.Series[float]", battery_kw: "pd.Series[float]") -
     return Slope(slope, float(np.std(load - slope * charging) / np.sqrt(spread)))
 
 
-def _battery_kw(site: Site, frame: pd.DataFrame, net_kw: "pd.Series[float]") -> "pd.Series[float] | None":
-    if "battery_kw" in frame:
-        return frame["battery_kw"]
-    if len((both := frame.filter(items=["battery_discharge_kw", "battery_charge_kw"])).columns) == 2:
-        return both["battery_discharge_kw"] - both["battery_charge_kw"]
-    charges = [frame.filter(items=[*soc_columns(site, battery), "soc"]) for battery in site.battery]
-    powers = [
-        _power_from(charge.iloc[:, 0], battery)
-        for battery, charge in zip(site.battery, charges, strict=True)
-        if not charge.empty
-    ]
-    if not powers:
+def _logged_power(frame: pd.DataFrame) -> "pd.Series[float] | None":
+    logged = frame.filter(items=POWER_COLUMNS)
+    if not logged.notna().any(axis=None):
         return None
+    if "battery_kw" in logged:
+        return logged["battery_kw"]
+    if len(logged.columns) < 2:
+        return None
+    return logged["battery_discharge_kw"].sub(logged["battery_charge_kw"], fill_value=0)
+
+
+def _battery_kw(site: Site, frame: pd.DataFrame, net_kw: "pd.Series[float]") -> "pd.Series[float] | None":
+    if (logged_kw := _logged_power(frame)) is not None:
+        return logged_kw
+    if not (columns := charge_columns(site, frame)):
+        return None
+    powers = pd.concat(
+        [_power_from(frame[columns[b.name]], b) for b in site.battery if b.name in columns], axis=1
+    )
+    # A battery that was added later does not hide the others.
+    has_begun = powers.ffill().notna()
+    at_end = powers.where(has_begun, 0.0).sum(axis=1, skipna=False).where(has_begun.any(axis=1))
     # A charge may be logged at its step's end or at its start, or be the step's mean.
-    at_end = pd.concat(powers, axis=1).sum(axis=1, skipna=False)
     timings = [at_end, at_end.shift(-1), (at_end + at_end.shift(-1)) / 2]
     slopes = [charging_slope(net_kw, power_kw) for power_kw in timings]
     evidence = [slope.value / (slope.standard_error + 1e-9) for slope in slopes]

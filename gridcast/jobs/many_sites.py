@@ -11,6 +11,7 @@ from gridcast.runtime.state_file import state_source
 from gridcast.site import load_site
 from gridcast_core.errors import UserError
 from gridcast_core.progress import track
+from gridcast_scheduler.state import State
 
 
 def plan_sites(
@@ -55,7 +56,7 @@ def _plan_file(
     day: date | str | None,
     issued_at: datetime | str | None,
     soc: float | None,
-    state: Path | None,
+    state: State | Path | None,
 ) -> DayPlan:
     from gridcast.jobs.plan import plan  # only the workers need torch
 

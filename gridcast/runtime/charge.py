@@ -34,11 +34,11 @@ class Reckoning:
     notes: tuple[str, ...]
 
 
-def charge_log(battery: Battery, saved: State, time: pd.Timestamp) -> ChargeLog | None:
+def charge_log(name: str, saved: State, time: pd.Timestamp) -> ChargeLog | None:
     """Return what a saved state knows of a battery up to `time`."""
-    name, plan, stated_at = battery.name, saved.plan, _utc(saved.at or time)
+    plan, stated_at = saved.plan, _utc(saved.at or time)
     if plan is None or f"{name}_soc" not in plan.columns:
-        return ChargeLog(since=stated_at, battery=saved.batteries[name]) if name in saved.batteries else None
+        return _log_without_plan(saved.measured.charges.get(name), saved.batteries.get(name), stated_at, time)
     start, step, before = _utc(plan.start), timedelta(minutes=plan.step_minutes), plan.before.battery(name)
     log = saved.measured.charges.get(name) or ChargeLog(since=start, battery=before)
     soc = np.append(before.soc, plan.columns[f"{name}_soc"])
@@ -55,6 +55,42 @@ def charge_log(battery: Battery, saved: State, time: pd.Timestamp) -> ChargeLog 
         {stated_at: stated.soc} if stated and stated_at <= time and abs(stated.soc - expected) > 1e-6 else {}
     )
     return log.model_copy(update={"planned": log.planned + planned, "given": log.given | given})
+
+
+def _log_without_plan(
+    log: ChargeLog | None, stated: BatteryState | None, stated_at: datetime, time: pd.Timestamp
+) -> ChargeLog | None:
+    """A stated charge continues the log, unless it comes with an age of its own or is from before it."""
+    if log is None or log.since > min(stated_at, time) or (stated and stated.ageing != log.battery.ageing):
+        return stated and ChargeLog(since=stated_at, battery=stated)
+    given = {at: soc for at, soc in log.given.items() if at <= time}
+    given |= {min(stated_at, _utc(time)): stated.soc} if stated else {}
+    return log.model_copy(update={"given": given, "planned": tuple(s for s in log.planned if s.end <= time)})
+
+
+def charge_from_power(
+    battery: Battery, log: ChargeLog, readings: "pd.Series[float]", power_kw: "pd.Series[float]"
+) -> "pd.Series[float]":
+    """Return the readings, continued by coulomb counting for as long as the measured power goes on.
+
+    `power_kw` is regular and indexed by its steps' ends. In its gaps the plans are taken as followed.
+    """
+    if (measured_kw := power_kw.dropna()).empty:
+        return readings
+    end = measured_kw.index[-1]
+    known = {log.since: log.battery.soc} | readings[-1:].to_dict() | log.given
+    start = max((at for at in known if at <= end), default=end)
+    if start == end or (len(readings) and readings.index[-1] >= end):
+        return readings
+    power_kw = power_kw.loc[min(start, end - LOGGED) : end]
+    hours = _hours(power_kw.index, end)
+    kw = power_kw.to_numpy()[1:]
+    drained_kw = np.where(kw > 0, kw / battery.discharge_efficiency, kw * battery.charge_efficiency)
+    rises = -drained_kw * np.diff(hours) / battery.present_kwh(State(batteries={battery.name: log.battery}))
+    rises = np.where(np.isnan(rises), np.diff(planned_soc(log, end, hours)), rises)
+    moved = np.append(0, rises.cumsum())
+    counted = _path(battery, pd.Series([known[start]], _hours([start], end)), hours, moved)
+    return readings.combine_first(pd.Series(counted, power_kw.index))
 
 
 def reckon(
@@ -100,6 +136,7 @@ def reckon(
         battery=aged_until(settled_at),
         given={at: value for at, value in log.given.items() if at >= settled},
         planned=tuple(step for step in log.planned if step.end > time - LOGGED),
+        capacity_kwh=battery.capacity_kwh,
     )
     return Reckoning(aged_until(0.0), kept, warnings, notes)
 
@@ -134,7 +171,7 @@ def _doubts(
 ) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """Ask where the charge cannot be known. Return the warnings and the notes where it can."""
     name, when = battery.name, f"{time - age_hours * HOUR:%Y-%m-%d %H:%M}"
-    ask = "Give it with --soc, or bring the history's charge up to date."
+    ask = "Give it with --soc or in a file for --state, or bring the history's charge up to date."
     ends = _hours([step.end for step in log.planned], time)
     planned_hours = np.clip(ends + age_hours, 0, [step.hours for step in log.planned]).sum()
     if (unplanned := age_hours - planned_hours) > UNPLANNED_HOURS + 1e-6:

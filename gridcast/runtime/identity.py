@@ -7,8 +7,10 @@ import pandas as pd
 
 from gridcast.site import Site
 from gridcast_core.days import DAY
+from gridcast_scheduler.assets.battery import Battery
 from gridcast_scheduler.measured import SiteIdentity
 from gridcast_scheduler.microgrid import Microgrid
+from gridcast_scheduler.state import State
 
 SAMPLES = 12
 
@@ -35,6 +37,18 @@ def is_own(owner: SiteIdentity, site: Site, load_kw: "pd.Series[float] | None") 
     if own.file and owner.file == own.file:
         return same_name or same_meter
     return same_name and same_meter and (owner.settings == own.settings or not (own.file and owner.file))
+
+
+def former_name(site: Site, battery: Battery, saved: State) -> str:
+    """Return a battery's name in a state. One that takes the place of another of its size was renamed."""
+    logs, names = saved.measured.charges, {other.name for other in site.battery}
+    if saved.plan is None or battery.name in saved.batteries or battery.name in logs:
+        return battery.name
+    sizes = {name: logs[name].capacity_kwh if name in logs else None for name in saved.batteries}
+    gone = [name for name, kwh in sizes.items() if name not in names and kwh in (None, battery.capacity_kwh)]
+    come = [b.name for b in site.battery if b.name not in sizes and b.capacity_kwh == battery.capacity_kwh]
+    # Batteries of one size keep their order.
+    return gone[come.index(battery.name)] if len(gone) == len(come) else battery.name
 
 
 def _may_be_one_meter(owner: SiteIdentity, load_kw: "pd.Series[float] | None") -> bool:

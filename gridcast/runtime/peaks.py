@@ -37,7 +37,7 @@ def peaks_so_far(
     last = grid_kw.last_valid_index()
     read_until = last + inputs.step if inputs and isinstance(last, pd.Timestamp) else None
 
-    known = saved.measured.peaks
+    known = tuple(peak for peak in saved.measured.peaks if peak.at is None or peak.at <= time)
     if saved.plan and saved.measured == Measured():
         # Version 1 mixed read and expected peaks. One stands only if the history misses its period's start.
         known = tuple(_among(_listed(saved.plan.before.peaks), tariff.peaks_from(grid_kw)))
@@ -96,8 +96,17 @@ def read_peaks(
     """
     index, import_kw = pd.DatetimeIndex(grid_kw.index), grid_kw.to_numpy().clip(0)
     given = {(peak.charge, peak.period): peak for peak in known if peak.given}
-    read = {(peak.charge, peak.period): peak for peak in known if not peak.given}
-    for charge in tariff.demand_charges(index):
+    charges = tariff.demand_charges(index)
+    steps = {(charge.name, charge.period): charge.step for charge in charges}
+
+    def still_counts(peak: MeasuredPeak) -> bool:
+        """An edit of the tariff can take a peak's time out of its hours or its billing period."""
+        if peak.at is None or not index[0] <= peak.at <= index[-1]:
+            return True
+        return index.searchsorted(peak.at, "right") - 1 in steps.get((peak.charge, peak.period), ())
+
+    read = {(peak.charge, peak.period): peak for peak in known if not peak.given and still_counts(peak)}
+    for charge in charges:
         key, times = (charge.name, charge.period), index[charge.step]
         if np.isnan(readings_kw := import_kw[charge.step]).all():
             continue

@@ -9,10 +9,18 @@ import numpy as np
 import pandas as pd
 
 from gridcast.inputs import Inputs
-from gridcast.metering import ADD_BATTERY, WITHIN, charging_slope, soc_columns, temperature_columns
-from gridcast.runtime.charge import LOGGED, UNPLANNED_HOURS, Reckoning, charge_log, planned_soc, reckon
+from gridcast.metering import ADD_BATTERY, WITHIN, charging_slope, own_charge, temperature_columns, unmetered
+from gridcast.runtime.charge import (
+    LOGGED,
+    UNPLANNED_HOURS,
+    Reckoning,
+    charge_from_power,
+    charge_log,
+    planned_soc,
+    reckon,
+)
 from gridcast.runtime.cycles import cycles_today
-from gridcast.runtime.identity import identity_of
+from gridcast.runtime.identity import former_name, identity_of
 from gridcast.runtime.peaks import PeaksSoFar, peaks_so_far
 from gridcast.runtime.state_file import saved_state
 from gridcast.site import FLOWS, Site
@@ -22,6 +30,7 @@ from gridcast_core.errors import UserError
 from gridcast_core.names import column_name
 from gridcast_scheduler.advance import state_at
 from gridcast_scheduler.assets.battery import Battery
+from gridcast_scheduler.assets.states import DeviceStates
 from gridcast_scheduler.measured import Measured
 from gridcast_scheduler.state import State
 
@@ -56,9 +65,14 @@ def present_state(
     saved = saved_state(site, source, time, load_kw)
     is_first = saved is None or (saved.is_first and saved.plan is not None and saved.plan.start == time)
     saved = saved or State()
-    measured = Measured(site=identity_of(site, load_kw, saved.measured.site))
+    # A battery that has left the site keeps its age, should it come back.
+    taken = {former_name(site, battery, saved) for battery in site.battery}
+    absent = {name: log for name, log in saved.measured.charges.items() if name not in taken}
+    measured = Measured(site=identity_of(site, load_kw, saved.measured.site), charges=absent)
     changes = {"at": None if is_first else time.to_pydatetime(), "measured": measured}
     present = Present(state_at(site, saved, time).model_copy(update=changes))
+    if saved.plan:
+        _drop_removed_devices(present, site, taken)
     if soc is not None:
         present.state.with_soc(site, soc)  # refuses a wrong one
     for battery in site.battery:
@@ -66,7 +80,7 @@ def present_state(
         if inputs and battery.max_cycles_per_day:
             used = cycles_today(site, battery, saved, time, inputs)
             present.state = present.state.with_entry("cycles", battery.name, used)
-    if inputs and inputs.meter.battery_kw is None and site.data.load_includes_battery is None:
+    if inputs and site.data.load_includes_battery is None:
         _require_load_without_battery(site, present.state, time, inputs)
     _add_temperatures(present, site, saved, time, inputs)
     if peak_kw is not None and not 0 <= peak_kw < math.inf:
@@ -75,6 +89,15 @@ def present_state(
         found = peaks_so_far(site.required_tariff(), saved, present.state.peaks, time, inputs, peak_kw)
         present.add(found, {"peaks": found.peaks}, {"peaks": found.measured})
     return present
+
+
+def _drop_removed_devices(present: Present, site: Site, taken: set[str]) -> None:
+    """Say so once. In a state that the user wrote, such a name may be a slip, and so it stays."""
+    for name in present.state.unknown_assets(site):
+        for table in DeviceStates.model_fields:
+            present.state = present.state.with_entry(table, name, None)
+        if name not in taken:
+            present.warnings.append(f"The state names '{name}', which the site no longer has.")
 
 
 def _readings(inputs: Inputs | None, names: list[str], time: pd.Timestamp) -> "pd.Series[float]":
@@ -95,7 +118,7 @@ def _add_charge(
     inputs: Inputs | None,
     soc: float | None,
 ) -> None:
-    readings = _readings(inputs, soc_columns(site, battery), time)
+    readings = _readings(inputs, own_charge(site, battery, inputs.reading.frame) if inputs else [], time)
     if soc is None and len(readings) and not 0 <= readings.iloc[-1] <= 1:
         raise UserError(
             f"The history gives {battery.name} a charge of {readings.iloc[-1]:g}. Give it with --soc."
@@ -107,9 +130,14 @@ def _add_charge(
     else:
         temp_c, usual_c = readings.iloc[:0], battery.cell_temp_c
     temp_c = temp_c if len(temp_c) else pd.Series([usual_c], [time])
-    found = reckon(
-        battery, charge_log(battery, saved, time), time, readings[readings.between(0, 1)], soc, temp_c
-    )
+    log = charge_log(name := former_name(site, battery, saved), saved, time)
+    if name != battery.name:
+        present.notes.append(f"The battery '{name}' is taken to be '{battery.name}' now, and keeps its age.")
+    readings = readings[readings.between(0, 1)]
+    if log and inputs and len(site.battery) == 1 and (power_kw := inputs.meter.battery_kw) is not None:
+        power_kw = power_kw.shift(freq=inputs.step).loc[:time]
+        readings = charge_from_power(battery, log, readings, power_kw)
+    found = reckon(battery, log, time, readings, soc, temp_c)
     batteries, charges = present.state.batteries, present.state.measured.charges
     present.add(
         found,
@@ -120,13 +148,15 @@ def _add_charge(
 
 def _require_load_without_battery(site: Site, state: State, time: pd.Timestamp, inputs: Inputs) -> None:
     """Ask once the load plainly rises with the planned charging, and nothing says by how much."""
+    if not (batteries := unmetered(site, inputs.reading.frame)):
+        return
     flows = inputs.history.loc[time - LOGGED : time - inputs.step].filter(items=FLOWS)
-    if "load_kw" not in flows or flows.empty or not site.battery:
+    if "load_kw" not in flows or flows.empty:
         return
     step_hours = inputs.step / HOUR
     edges = (flows.index[0] - time) / HOUR + step_hours * np.arange(len(flows) + 1)
     stored_kwh = sum(
-        b.capacity_kwh * planned_soc(state.measured.charges[b.name], time, edges) for b in site.battery
+        b.capacity_kwh * planned_soc(state.measured.charges[b.name], time, edges) for b in batteries
     )
     net_kw = flows["load_kw"] - flows.drop(columns="load_kw").sum(axis=1)
     planned_kw = pd.Series(-np.diff(stored_kwh) / step_hours, flows.index)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from gridcast.runtime.charge import charge_log
 from gridcast.runtime.identity import is_own
 from gridcast.site import Site
 from gridcast_core.days import HOUR
@@ -47,11 +48,29 @@ def saved_state(
     return state
 
 
-def state_source(out: Path, state: Path | None, fresh: bool) -> Path | None:
+def state_source(out: Path, state: Path | None, fresh: bool) -> State | Path | None:
     """Return what a command carries on from: `state`, or else its own folder, which may be empty so far."""
     if state and (fresh or state.resolve() not in (out.resolve(), (out / STATE_FILE).resolve())):
-        return state
+        return state if fresh else _with_past_of(out / STATE_FILE, state)
     return out if out.is_dir() and not fresh else None
+
+
+def _with_past_of(own_file: Path, given_file: Path) -> State | Path:
+    """A state that the user wrote brings the folder's own up to date, so that no battery loses its age."""
+    if not (own_file.is_file() and given_file.is_file()):
+        return given_file
+    own, given = State.read(own_file), State.read(given_file)
+    if own.is_first or given.plan or given.measured.site:
+        return given_file
+    end = pd.Timestamp(own.at or pd.Timestamp.now("UTC"))
+    logs = {name: log for name in own.batteries if (log := charge_log(name, own, end))}
+    batteries = {
+        name: battery.model_copy(update={"ageing": logs[name].battery.ageing})
+        for name, battery in given.batteries.items()
+        if name in logs and battery.ageing is None
+    }
+    measured = own.measured.model_copy(update={"charges": own.measured.charges | logs})
+    return given.model_copy(update={"batteries": given.batteries | batteries, "measured": measured})
 
 
 def require_replaceable(site: Site, folder: Path, state: State) -> None:

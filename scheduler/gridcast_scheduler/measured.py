@@ -44,6 +44,8 @@ class ChargeLog(Settings):
     """The charges that the user has given since."""
     planned: tuple[PlannedStep, ...] = ()
     """What the plans in force told it to do."""
+    capacity_kwh: float | None = None
+    """Its size, by which it is known under a new name."""
 
 
 class Measured(Settings):

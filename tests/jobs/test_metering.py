@@ -32,6 +32,12 @@ EXPORTS = {
         grid_kw=f.load_kw - f.pv_kw - f.battery_kw
     ),
     "a load and a power": lambda f: f[["pv_kw", "battery_kw"]].assign(load_kw=f.load_kw - f.battery_kw),
+    "a grid meter and a power from the first day on": lambda f: f[["pv_kw"]].assign(
+        grid_kw=f.load_kw - f.pv_kw - f.battery_kw, battery_kw=f.battery_kw["2025-06-01":]
+    ),
+    "a grid meter, a charge, and later a power too": lambda f: f[["pv_kw", "soc"]].assign(
+        grid_kw=f.load_kw - f.pv_kw - f.battery_kw, battery_kw=f.battery_kw["2025-06-12":]
+    ),
     "the true load and a charge": lambda f: f[["load_kw", "pv_kw", "soc"]],
     "the true load and a power": lambda f: f[["load_kw", "pv_kw", "battery_kw"]],
 }
@@ -43,6 +49,17 @@ def test_the_load_and_the_exchange_are_the_same_however_they_were_metered(tmp_pa
     inputs = load_inputs(office(tmp_path, battery=[LOSSLESS]), export(true))
     assert inputs.history.load_kw.iloc[:-1].tolist() == approx(true.load_kw.iloc[:-1].tolist())
     assert inputs.meter.grid_kw.tolist() == approx((true.load_kw - true.pv_kw - true.battery_kw).tolist())
+
+
+@pytest.mark.parametrize("column", ["store_soc", "soc"])
+def test_a_second_battery_does_not_hide_the_first(tmp_path, column):
+    true = after_go_live()
+    frame = true[["pv_kw"]].assign(load_kw=true.load_kw - true.battery_kw, **{column: true.soc})
+    frame.loc["2025-06-17":, "yard_soc"] = 0.3
+    site = office(tmp_path, battery=[LOSSLESS, LOSSLESS | {"name": "yard"}])
+    inputs = load_inputs(site, frame)
+    assert inputs.history.load_kw.tolist() == approx(true.load_kw.tolist())
+    assert present_state(site, at("2025-06-18 02:00"), inputs).state.battery("store").soc == approx(0.35)
 
 
 def test_a_load_that_half_follows_the_battery_is_asked_about(tmp_path):

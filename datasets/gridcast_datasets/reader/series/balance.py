@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
+from gridcast_core.days import DAY
 from gridcast_core.errors import UserError
 from gridcast_core.names import GENERATION
 from gridcast_datasets.reader.context import listed, option
@@ -52,6 +53,9 @@ def with_load(
         )
     terms, formula = _terms(frame)
     load = terms.sum(axis=1, skipna=False)
+    logged = frame.filter(items=terms.columns).filter(like="battery").dropna(how="all").index
+    if len(logged) and load.loc[: logged[0] - DAY].notna().any():
+        notes.append(f"The battery's readings begin on {logged[0]:%Y-%m-%d}, so it is taken as idle before.")
     if set(GENERATION) & set(frame):
         _check_signs(load, terms, formula, source)
         return frame.assign(load_kw=load), [*notes, f"load_kw is derived as {formula}."]
@@ -96,6 +100,8 @@ def _terms(frame: pd.DataFrame) -> tuple[pd.DataFrame, str]:
     for pair in (list(grid), list(battery)):
         if len(pair) == 2 and set(pair) <= set(terms):  # a meter may leave the idle direction empty
             terms.loc[terms[pair].abs().sum(axis=1) > 0, pair] = terms[pair].fillna(0)
+    for name in set(battery) & set(terms):  # before its first reading there was no battery
+        terms[name] = terms[name].mask(terms[name].ffill().isna(), 0.0)
     formula = " ".join(f"{'+' if sign > 0 else '-'} {name}" for name, sign in signs.items())
     return terms, formula.removeprefix("+ ")
 
