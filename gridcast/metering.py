@@ -8,7 +8,7 @@ import pandas as pd
 
 from gridcast.site import FLOWS, Site
 from gridcast.times import METER_LAG
-from gridcast_core.days import HOUR, step_of
+from gridcast_core.days import DAY, HOUR, step_of
 from gridcast_core.errors import UserError
 from gridcast_core.names import column_name
 from gridcast_scheduler.assets.battery import Battery
@@ -18,6 +18,8 @@ WITHIN, BESIDE = 0.5, 0.25
 """The load follows a battery's charging with a slope near 1 where it includes it, and else near 0."""
 FEW_STEPS = 24
 """With no more steps of running than this, a slope between the two is put down to chance."""
+USUAL_WITHIN = 28 * DAY
+"""The weeks before a battery starts show the building's own habits for as long after."""
 POWER_COLUMNS = ["battery_kw", "battery_discharge_kw", "battery_charge_kw"]
 ADD_BATTERY = (
     "Add the battery's power to the history as battery_kw, or its charge as soc (NAME_soc for each of "
@@ -128,6 +130,15 @@ def charging_slope(net_kw: "pd.Series[float]", battery_kw: "pd.Series[float]") -
     return Slope(slope, float(np.std(load - slope * charging) / np.sqrt(spread)))
 
 
+def less_usual(net_kw: "pd.Series[float]", start: pd.Timestamp) -> "pd.Series[float]":
+    """Take the earlier daily profile out of a load, since charging tends to end just as the load rises."""
+    near_kw = net_kw.loc[start - USUAL_WITHIN : start + USUAL_WITHIN]
+    times = pd.DatetimeIndex(near_kw.index)
+    slots = (times.weekday > 4) * 1440 + times.hour * 60 + times.minute
+    usual_kw = near_kw.where(times < start).groupby(slots).transform("mean")
+    return net_kw.sub(usual_kw.fillna(0).reindex(net_kw.index, fill_value=0))
+
+
 def _logged_power(frame: pd.DataFrame) -> "pd.Series[float] | None":
     logged = frame.filter(items=POWER_COLUMNS)
     if not logged.notna().any(axis=None):
@@ -178,7 +189,7 @@ def _includes_battery(
         grid_kw = frame["grid_kw"] if "grid_kw" in frame else frame["import_kw"] - exported_kw
         if (rest_kw := (net_kw - grid_kw)[running].dropna()).size:
             return bool(rest_kw.abs().mean() < (rest_kw - battery_kw).abs().mean())
-    slope = charging_slope(net_kw, battery_kw)
+    slope = charging_slope(less_usual(net_kw, running.index[running][0]), battery_kw)
     if slope.value - 2 * slope.standard_error < BESIDE / 2 or slope.value < BESIDE:
         return False
     if slope.value < WITHIN and running.sum() > FEW_STEPS:

@@ -9,7 +9,15 @@ import numpy as np
 import pandas as pd
 
 from gridcast.inputs import Inputs
-from gridcast.metering import ADD_BATTERY, WITHIN, charging_slope, own_charge, temperature_columns, unmetered
+from gridcast.metering import (
+    ADD_BATTERY,
+    WITHIN,
+    charging_slope,
+    less_usual,
+    own_charge,
+    temperature_columns,
+    unmetered,
+)
 from gridcast.runtime.charge import (
     LOGGED,
     UNPLANNED_HOURS,
@@ -150,19 +158,19 @@ def _require_load_without_battery(site: Site, state: State, time: pd.Timestamp, 
     """Ask once the load plainly rises with the planned charging, and nothing says by how much."""
     if not (batteries := unmetered(site, inputs.reading.frame)):
         return
-    flows = inputs.history.loc[time - LOGGED : time - inputs.step].filter(items=FLOWS)
-    if "load_kw" not in flows or flows.empty:
+    past = inputs.history.loc[: time - inputs.step].filter(items=FLOWS)
+    if "load_kw" not in past or (flows := past.loc[time - LOGGED :]).empty:
         return
     step_hours = inputs.step / HOUR
     edges = (flows.index[0] - time) / HOUR + step_hours * np.arange(len(flows) + 1)
     stored_kwh = sum(
         b.capacity_kwh * planned_soc(state.measured.charges[b.name], time, edges) for b in batteries
     )
-    net_kw = flows["load_kw"] - flows.drop(columns="load_kw").sum(axis=1)
+    net_kw = past["load_kw"] - past.drop(columns="load_kw").sum(axis=1)
     planned_kw = pd.Series(-np.diff(stored_kwh) / step_hours, flows.index)
     # Plans charge from a surplus, and where the load is low. Neither makes the net load rise with them.
-    slope = charging_slope(net_kw, planned_kw)
-    if slope.value - 3 * slope.standard_error > WITHIN:
+    slopes = [charging_slope(kw, planned_kw) for kw in (net_kw, less_usual(net_kw, flows.index[0]))]
+    if any(slope.value - 3 * slope.standard_error > WITHIN for slope in slopes):
         raise UserError(
             f"The metered load rises whenever the plans charge, so it includes the battery. {ADD_BATTERY} "
             "If it does not, set load_includes_battery = false under [data]."

@@ -62,6 +62,25 @@ def test_a_second_battery_does_not_hide_the_first(tmp_path, column):
     assert present_state(site, at("2025-06-18 02:00"), inputs).state.battery("store").soc == approx(0.35)
 
 
+@pytest.mark.parametrize("header", ["{}_soc", "{} SoC (%)", "SOC {} [%]"])
+@pytest.mark.parametrize("names", [("Hall A", "yard"), ("Battery 1", "Battery 2")])
+def test_each_of_several_batteries_may_log_its_charge_in_percent(tmp_path, header, names):
+    charges = dict(zip(names, (0.35, 0.8), strict=True))
+    frame = history()[["load_kw"]].assign(**{header.format(name): 100 * soc for name, soc in charges.items()})
+    site = office(tmp_path, battery=[LOSSLESS | {"name": name} for name in names])
+    state = present_state(site, at("2025-06-18"), load_inputs(site, frame)).state
+    assert {name: battery.soc for name, battery in state.batteries.items()} == approx(charges)
+
+
+@pytest.mark.parametrize("is_within", [True, False])
+def test_charging_that_ends_as_the_building_opens_is_seen_from_the_first_days(tmp_path, is_within):
+    index = pd.date_range(at("2025-05-01"), at("2025-06-04"), freq="h")
+    load_kw = 60 + 45 * ((index.hour >= 7) & (index.hour < 19)) + np.sin(np.arange(len(index)))
+    battery_kw = (index >= at("2025-06-01")) * (-30.0 * ((index.hour >= 4) & (index.hour < 7)))
+    frame = pd.DataFrame({"load_kw": load_kw - is_within * battery_kw, "battery_kw": battery_kw}, index)
+    assert load_inputs(office(tmp_path), frame).history.load_kw.tolist() == approx(load_kw.tolist())
+
+
 def test_a_load_that_half_follows_the_battery_is_asked_about(tmp_path):
     frame = after_go_live().assign(load_kw=lambda f: f.load_kw - 0.4 * f.battery_kw)
     with pytest.raises(UserError, match="load_includes_battery"):

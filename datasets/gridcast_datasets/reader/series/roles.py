@@ -77,10 +77,13 @@ def _keep_others(
         name = column_name(channel.name)
         if priced and priced.factor != 1:
             name = f"{column_name(split_unit(channel.name)[0])}_per_kwh"
+        unit = priced or AS_IS
+        if _kind(channel) in (None, "share") and (battery := vocabulary.whose_charge(channel.name)):
+            name, unit = f"{battery}_soc", _unit("soc", channel, channel.unit, context)
         while name in columns or name in OPTIONS or name in ("", "timestamp"):
             name += "_other"
         if priced or context.options.other_columns:
-            columns[name] = [Term(channel, priced or AS_IS)]
+            columns[name] = [Term(channel, unit)]
         if channel.unit is None and vocabulary.is_temperature(channel.name):
             context.note(f"'{channel.name}' has no unit, so it is not temp_c. Add (C) or (F) to its header.")
         may_be_meter = bare and not channel.unit and vocabulary.may_be_power(channel.name)
@@ -154,7 +157,7 @@ def _general_unit(name: str, context: Context) -> Unit | None:
 
 def _unit(name: str, channel: Channel, own: Unit | None, context: Context) -> Unit:
     """Return the unit in which `channel` gives the column `name`. It is never guessed."""
-    if name == "soc":
+    if name == "soc" or name.endswith("_soc"):
         is_percent = _has_values(channel) and np.nanmedian(channel.values) > 1.5
         return own or (Unit("%", "share", 0.01) if is_percent else Unit("0 to 1", "share"))
     ending = next((ending for ending in _KINDS if name.endswith(ending)), None)

@@ -81,6 +81,12 @@ def meaning(header: str, unit: Unit | None) -> tuple[str, Match] | None:
     return (name, Match.IN_OTHER_WORDS) if fits else None
 
 
+def whose_charge(header: str) -> str | None:
+    """Return the battery that a header such as "Hall SoC (%)" or "soc_hall" names."""
+    found = re.fullmatch("(.+)_soc|soc_(.+)", column_name(split_unit(header)[0]))
+    return found and (found[1] or found[2])
+
+
 def is_temperature(header: str) -> bool:
     return re.fullmatch(_TEMPERATURE, _stem(header)) is not None
 
