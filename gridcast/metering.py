@@ -130,6 +130,22 @@ def charging_slope(net_kw: "pd.Series[float]", battery_kw: "pd.Series[float]") -
     return Slope(slope, float(np.std(load - slope * charging) / np.sqrt(spread)))
 
 
+def load_is_grid_meters(frame: pd.DataFrame) -> bool:
+    """Whether the load balances with a grid column, and so holds whatever else is behind that meter."""
+    if "load_kw" not in frame or (grid_kw := _exchange_kw(frame)) is None:
+        return False
+    rest_kw = frame["load_kw"] - frame.filter(items=FLOWS[1:]).sum(axis=1) - grid_kw
+    return bool(rest_kw.abs().mean() < 0.001 * frame["load_kw"].abs().mean())
+
+
+def _exchange_kw(frame: pd.DataFrame) -> "pd.Series[float] | None":
+    if "grid_kw" in frame:
+        return frame["grid_kw"]
+    return (
+        frame["import_kw"] - frame.filter(items=["export_kw"]).sum(axis=1) if "import_kw" in frame else None
+    )
+
+
 def less_usual(net_kw: "pd.Series[float]", start: pd.Timestamp) -> "pd.Series[float]":
     """Take the earlier daily profile out of a load, since charging tends to end just as the load rises."""
     near_kw = net_kw.loc[start - USUAL_WITHIN : start + USUAL_WITHIN]
@@ -184,11 +200,9 @@ def _includes_battery(
     running = battery_kw.abs() > 0.02 * frame["load_kw"].abs().mean()
     if not running.any():
         return False
-    if {"grid_kw", "import_kw"} & set(frame):
-        exported_kw = frame.filter(items=["export_kw"]).sum(axis=1)
-        grid_kw = frame["grid_kw"] if "grid_kw" in frame else frame["import_kw"] - exported_kw
-        if (rest_kw := (net_kw - grid_kw)[running].dropna()).size:
-            return bool(rest_kw.abs().mean() < (rest_kw - battery_kw).abs().mean())
+    grid_kw = _exchange_kw(frame)
+    if grid_kw is not None and (rest_kw := (net_kw - grid_kw)[running].dropna()).size:
+        return bool(rest_kw.abs().mean() < (rest_kw - battery_kw).abs().mean())
     slope = charging_slope(less_usual(net_kw, running.index[running][0]), battery_kw)
     if slope.value - 2 * slope.standard_error < BESIDE / 2 or slope.value < BESIDE:
         return False

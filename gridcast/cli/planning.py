@@ -76,9 +76,9 @@ def plan(
 
     if len(site_files) == 1 and not cluster:
         site = gridcast.load_site(site_files[0])
-        state = state_source(out, state, fresh)
+        saved = state_source(out, state, fresh)
         _finish(
-            gridcast.plan(site, day, issued_at=issued_at, soc=soc, peak_kw=peak_kw, state=state), out, fresh
+            gridcast.plan(site, day, issued_at=issued_at, soc=soc, peak_kw=peak_kw, state=saved), out, fresh
         )
         return
     if peak_kw is not None:
@@ -120,9 +120,9 @@ def schedule(
     from gridcast.runtime.state_file import state_source
 
     site = gridcast.load_site(site_file)
-    state = state_source(out, state, fresh)
+    saved = state_source(out, state, fresh)
     result = gridcast.schedule(
-        site, outlook, soc=soc, peak_kw=peak_kw, state=state, options=read_options(options)
+        site, outlook, soc=soc, peak_kw=peak_kw, state=saved, options=read_options(options)
     )
     _finish(result, out, fresh)
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from gridcast.times import METER_LAG
-from gridcast_core.days import HOUR
+from gridcast_core.days import DAY, HOUR
 from gridcast_core.errors import UserError
 from gridcast_scheduler.arrays import Floats
 from gridcast_scheduler.assets.battery import Battery
@@ -62,7 +62,7 @@ def _log_without_plan(
 ) -> ChargeLog | None:
     """A stated charge continues the log, unless it comes with an age of its own or is from before it."""
     if log is None or log.since > min(stated_at, time) or (stated and stated.ageing != log.battery.ageing):
-        return stated and ChargeLog(since=stated_at, battery=stated)
+        return ChargeLog(since=stated_at, battery=stated) if stated else None
     given = {at: soc for at, soc in log.given.items() if at <= time}
     given |= {min(stated_at, _utc(time)): stated.soc} if stated else {}
     return log.model_copy(update={"given": given, "planned": tuple(s for s in log.planned if s.end <= time)})
@@ -78,7 +78,8 @@ def charge_from_power(
     if (measured_kw := power_kw.dropna()).empty:
         return readings
     end = measured_kw.index[-1]
-    known = {log.since: log.battery.soc} | readings[-1:].to_dict() | log.given
+    last_read = dict(zip(map(_utc, readings.index[-1:]), readings.tolist()[-1:], strict=True))
+    known: dict[datetime, float] = {log.since: log.battery.soc} | last_read | log.given
     start = max((at for at in known if at <= end), default=end)
     if start == end or (len(readings) and readings.index[-1] >= end):
         return readings
@@ -139,6 +140,16 @@ def reckon(
         capacity_kwh=battery.capacity_kwh,
     )
     return Reckoning(aged_until(0.0), kept, warnings, notes)
+
+
+def has_run(log: ChargeLog) -> bool:
+    """Whether the charges that the user gave over several days show a battery at work."""
+    given = log.given
+    return (
+        len(given) > 2
+        and max(given) - min(given) > DAY
+        and max(given.values()) - min(given.values()) > LARGE_MOVE
+    )
 
 
 def planned_soc(log: ChargeLog, time: pd.Timestamp, hours: Floats) -> Floats:

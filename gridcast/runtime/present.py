@@ -14,6 +14,7 @@ from gridcast.metering import (
     WITHIN,
     charging_slope,
     less_usual,
+    load_is_grid_meters,
     own_charge,
     temperature_columns,
     unmetered,
@@ -24,6 +25,7 @@ from gridcast.runtime.charge import (
     Reckoning,
     charge_from_power,
     charge_log,
+    has_run,
     planned_soc,
     reckon,
 )
@@ -43,6 +45,7 @@ from gridcast_scheduler.measured import Measured
 from gridcast_scheduler.state import State
 
 USUAL_CELL_C = 25.0
+ADD_OR_DENY = f"{ADD_BATTERY} If it is no part of the load, set load_includes_battery = false under [data]."
 
 
 @dataclass
@@ -155,12 +158,15 @@ def _add_charge(
 
 
 def _require_load_without_battery(site: Site, state: State, time: pd.Timestamp, inputs: Inputs) -> None:
-    """Ask once the load plainly rises with the planned charging, and nothing says by how much."""
+    """Ask once the load plainly includes a battery, and nothing says by how much."""
     if not (batteries := unmetered(site, inputs.reading.frame)):
         return
     past = inputs.history.loc[: time - inputs.step].filter(items=FLOWS)
     if "load_kw" not in past or (flows := past.loc[time - LOGGED :]).empty:
         return
+    has_any_run = any(has_run(state.measured.charges[battery.name]) for battery in batteries)
+    if has_any_run and load_is_grid_meters(inputs.reading.frame.loc[flows.index]):
+        raise UserError(f"The battery is running, and the load comes from the grid's meter. {ADD_OR_DENY}")
     step_hours = inputs.step / HOUR
     edges = (flows.index[0] - time) / HOUR + step_hours * np.arange(len(flows) + 1)
     stored_kwh = sum(
@@ -172,8 +178,7 @@ def _require_load_without_battery(site: Site, state: State, time: pd.Timestamp, 
     slopes = [charging_slope(kw, planned_kw) for kw in (net_kw, less_usual(net_kw, flows.index[0]))]
     if any(slope.value - 3 * slope.standard_error > WITHIN for slope in slopes):
         raise UserError(
-            f"The metered load rises whenever the plans charge, so it includes the battery. {ADD_BATTERY} "
-            "If it does not, set load_includes_battery = false under [data]."
+            f"The metered load rises whenever the plans charge, so it includes the battery. {ADD_OR_DENY}"
         )
 
 

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from pytest import approx
 
+from gridcast import UserError
 from gridcast.inputs import load_inputs
 from gridcast.runtime.present import present_state
 from gridcast.runtime.state_file import state_source
@@ -84,6 +85,15 @@ def test_a_battery_whose_power_stays_nil_is_reported_and_not_cycled(tmp_path):
     present, _ = planned(site, 28, frame, state)
     assert "hall has stood at 30%" in present.warnings[0]
     assert present.state.battery("hall").ageing.full_cycles == approx(0)
+
+
+def test_a_grid_meter_alone_is_asked_about_once_the_given_charges_show_a_battery_at_work(tmp_path):
+    site, grid = with_batteries(tmp_path, HALL), meter()[["load_kw"]].rename(columns={"load_kw": "grid_kw"})
+    _, state = planned(site, 24, grid, planned(site, 0, grid, soc=0.5)[1], soc=0.45)
+    planned(site, 48, grid, state, soc=0.5)
+    planned(site, 48, meter(), state, soc=0.9)
+    with pytest.raises(UserError, match="battery_kw"):
+        planned(site, 48, grid, state, soc=0.9)
 
 
 @pytest.mark.parametrize(
