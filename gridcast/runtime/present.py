@@ -117,7 +117,7 @@ def _readings(inputs: Inputs | None, names: list[str], time: pd.Timestamp) -> "p
         for _, column in inputs.reading.frame.filter(items=names).loc[: time - inputs.step].items():
             if len(readings := column.astype(float).dropna()):
                 return readings.set_axis(readings.index + inputs.step)
-    return pd.Series([], pd.DatetimeIndex([], tz=time.tz), dtype=float)
+    return pd.Series(index=pd.DatetimeIndex([], tz=time.tz), dtype=float)
 
 
 def _add_charge(
