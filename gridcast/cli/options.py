@@ -21,7 +21,6 @@ IssuedAt = Annotated[
 ]
 Start = Annotated[str, Option(metavar="DATE", help="The first local day, as 2025-08-14.")]
 Days = Annotated[int, Option(min=1, help="How many days.")]
-Soc = Annotated[float | None, Option(help="The battery's charge at the start, from 0 to 1.")]
 Seed = Annotated[int, Option(min=0, help="The same seed gives the same result.")]
 Workers = Annotated[int | None, Option(min=1, help="Local processes.", show_default="one for each core")]
 Cluster = Annotated[

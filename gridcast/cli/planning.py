@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
-from gridcast.cli.options import Cluster, Day, Host, IssuedAt, Out, PeakKw, Port, SiteFile, Soc, Workers
+from gridcast.cli.options import Cluster, Day, Host, IssuedAt, Out, PeakKw, Port, SiteFile, Workers
 from gridcast.cli.read_options import read_options, with_read_options
 from gridcast.cli.service import show_log
 from gridcast.cli.terminal import say
@@ -19,6 +19,12 @@ app = typer.Typer()
 
 MOST_REASONS = 12
 
+Soc = Annotated[
+    list[str] | None,
+    Option(
+        metavar="[NAME=]SOC", help="The battery's charge now, from 0 to 1. With several, repeat it by name."
+    ),
+]
 StateFile = Annotated[
     Path | None,
     Option(
@@ -78,7 +84,9 @@ def plan(
         site = gridcast.load_site(site_files[0])
         saved = state_source(out, state, fresh)
         _finish(
-            gridcast.plan(site, day, issued_at=issued_at, soc=soc, peak_kw=peak_kw, state=saved), out, fresh
+            gridcast.plan(site, day, issued_at=issued_at, soc=_charges(soc), peak_kw=peak_kw, state=saved),
+            out,
+            fresh,
         )
         return
     if peak_kw is not None:
@@ -88,7 +96,7 @@ def plan(
         out,
         day,
         issued_at=issued_at,
-        soc=soc,
+        soc=_charges(soc),
         states=state,
         fresh=fresh,
         workers=workers,
@@ -122,9 +130,17 @@ def schedule(
     site = gridcast.load_site(site_file)
     saved = state_source(out, state, fresh)
     result = gridcast.schedule(
-        site, outlook, soc=soc, peak_kw=peak_kw, state=saved, options=read_options(options)
+        site, outlook, soc=_charges(soc), peak_kw=peak_kw, state=saved, options=read_options(options)
     )
     _finish(result, out, fresh)
+
+
+def _charges(given: list[str] | None) -> float | dict[str, float] | None:
+    try:
+        charges = {name: float(soc) for name, _, soc in (text.rpartition("=") for text in given or ())}
+    except ValueError:
+        raise UserError("--soc takes a fraction such as 0.5, or a battery's own, as in store=0.5.") from None
+    return charges[""] if list(charges) == [""] else charges or None
 
 
 def _finish(result: "DayPlan", out: Path, fresh: bool = False) -> None:

@@ -11,7 +11,7 @@ from gridcast.runtime.state_file import state_source
 from gridcast.site import load_site
 from gridcast_core.errors import UserError
 from gridcast_core.progress import track
-from gridcast_scheduler.state import State
+from gridcast_scheduler.state import Charges, State
 
 
 def plan_sites(
@@ -20,7 +20,7 @@ def plan_sites(
     day: date | str | None = None,
     *,
     issued_at: datetime | str | None = None,
-    soc: float | None = None,
+    soc: Charges | None = None,
     states: Path | str | None = None,
     fresh: bool = False,
     workers: int | None = None,
@@ -55,7 +55,7 @@ def _plan_file(
     path: Path,
     day: date | str | None,
     issued_at: datetime | str | None,
-    soc: float | None,
+    soc: Charges | None,
     state: State | Path | None,
 ) -> DayPlan:
     from gridcast.jobs.plan import plan  # only the workers need torch

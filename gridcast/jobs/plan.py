@@ -14,7 +14,7 @@ from gridcast.runtime.present import present_state
 from gridcast.runtime.site_runtime import SiteRuntime
 from gridcast.site import Site
 from gridcast.times import issue_window
-from gridcast_scheduler.state import State
+from gridcast_scheduler.state import Charges, State
 
 
 def plan(
@@ -22,7 +22,7 @@ def plan(
     day: date | str | None = None,
     *,
     issued_at: datetime | str | None = None,
-    soc: float | None = None,
+    soc: Charges | None = None,
     peak_kw: float | None = None,
     state: State | Path | str | None = None,
     history: pd.DataFrame | None = None,

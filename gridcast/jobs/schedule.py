@@ -19,14 +19,14 @@ from gridcast_datasets.settings import ReadOptions
 from gridcast_datasets.steps import onto
 from gridcast_scheduler.outlook import Outlook
 from gridcast_scheduler.scheduler import Scheduler
-from gridcast_scheduler.state import State
+from gridcast_scheduler.state import Charges, State, charges_by_name
 
 
 def schedule(
     site: Site,
     outlook: pd.DataFrame | Path | str,
     *,
-    soc: float | None = None,
+    soc: Charges | None = None,
     peak_kw: float | None = None,
     state: State | Path | str | None = None,
     options: ReadOptions | None = None,
@@ -47,7 +47,7 @@ def schedule(
     tariff = site.required_tariff()
     needs_days = any(charge.highest_days > 1 or charge.period == "year" for charge in tariff.demand)
     lacks_peak = tariff.has_demand_charge and (peak_kw is None or needs_days)
-    lacks_charge = (soc is None and site.battery) or site.thermal
+    lacks_charge = len(charges_by_name(site, soc)) < len(site.battery) or site.thermal
     history = read_source(site, "history") if lacks_peak or lacks_charge else None
     inputs = Inputs(site, history).as_of(frame.index[0]) if history else None
     present = present_state(site, frame.index[0], inputs, state, soc, peak_kw)

@@ -182,7 +182,7 @@ def _doubts(
 ) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """Ask where the charge cannot be known. Return the warnings and the notes where it can."""
     name, when = battery.name, f"{time - age_hours * HOUR:%Y-%m-%d %H:%M}"
-    ask = "Give it with --soc or in a file for --state, or bring the history's charge up to date."
+    ask = "Give it with --soc, or bring the history's charge up to date."
     ends = _hours([step.end for step in log.planned], time)
     planned_hours = np.clip(ends + age_hours, 0, [step.hours for step in log.planned]).sum()
     if (unplanned := age_hours - planned_hours) > UNPLANNED_HOURS + 1e-6:

@@ -33,6 +33,11 @@ class SiteForecaster:
     modelled_pv: bool = False
     """The array has too little history, so its output is worked out from its size and the weather."""
 
+    @property
+    def trained(self) -> tuple[str, ...]:
+        """The targets that it has models of."""
+        return tuple(self.models)
+
     def predict(self, known: Known) -> SiteForecast:
         given = known.past, known.ahead, self._levels, known.weather
         predictions = {name: model.forecast(*given) for name, model in self.models.items()}

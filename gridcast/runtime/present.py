@@ -42,7 +42,7 @@ from gridcast_scheduler.advance import state_at
 from gridcast_scheduler.assets.battery import Battery
 from gridcast_scheduler.assets.states import DeviceStates
 from gridcast_scheduler.measured import Measured
-from gridcast_scheduler.state import State
+from gridcast_scheduler.state import Charges, State, charges_by_name
 
 USUAL_CELL_C = 25.0
 ADD_OR_DENY = f"{ADD_BATTERY} If it is no part of the load, set load_includes_battery = false under [data]."
@@ -68,7 +68,7 @@ def present_state(
     time: pd.Timestamp,
     inputs: Inputs | None,
     source: State | Path | str | None = None,
-    soc: float | None = None,
+    soc: Charges | None = None,
     peak_kw: float | None = None,
 ) -> Present:
     """Return the state at `time`, from the options, the history, and a saved state, in that order."""
@@ -84,10 +84,9 @@ def present_state(
     present = Present(state_at(site, saved, time).model_copy(update=changes))
     if saved.plan:
         _drop_removed_devices(present, site, taken)
-    if soc is not None:
-        present.state.with_soc(site, soc)  # refuses a wrong one
+    charges = charges_by_name(site, soc)
     for battery in site.battery:
-        _add_charge(present, site, battery, saved, time, inputs, soc)
+        _add_charge(present, site, battery, saved, time, inputs, charges.get(battery.name))
         if inputs and battery.max_cycles_per_day:
             used = cycles_today(site, battery, saved, time, inputs)
             present.state = present.state.with_entry("cycles", battery.name, used)

@@ -22,6 +22,7 @@ from gridcast_scheduler.model.baseline import unmanaged
 from gridcast_scheduler.model.tables import flow_table, lost_to_clipping
 from gridcast_scheduler.outlook import Outlook
 from gridcast_scheduler.plan import Plan
+from gridcast_scheduler.policy.base import Policy
 from gridcast_scheduler.policy.self_consumption import execute_unplanned, self_consumption_orders
 from gridcast_scheduler.scheduler import Scheduler
 from gridcast_scheduler.simulation.execution import Execution, execute, executed
@@ -93,10 +94,16 @@ class Planner:
     `believed` is the site as the plans see it, where that is not how it is: with free wear, or another cell.
     """
 
-    def __init__(self, microgrid: Microgrid, believed: Microgrid | None = None) -> None:
+    def __init__(
+        self, microgrid: Microgrid, believed: Microgrid | None = None, policy: Policy | None = None
+    ) -> None:
         self.microgrid, self._now = microgrid, 0.0
         self.runtime = SiteRuntime(
-            microgrid, lambda _: self._outlook, State(), lambda: self._now, Scheduler(believed or microgrid)
+            microgrid,
+            lambda _: self._outlook,
+            State(),
+            lambda: self._now,
+            Scheduler(believed or microgrid, policy),
         )
 
     def run(self, stretch: Stretch, state: State) -> Outcome:

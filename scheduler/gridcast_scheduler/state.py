@@ -20,6 +20,8 @@ from gridcast_scheduler.microgrid import Microgrid
 from gridcast_scheduler.order import Mode, Order, orders_in
 
 FORMAT_VERSION = 2
+Charges = float | Mapping[str, float]
+"""The charge of a site's one battery, or of each by its name."""
 
 
 class PlanInForce(Settings):
@@ -111,18 +113,13 @@ class State(DeviceStates):
     def text(self) -> str:
         return json_text(self.model_dump(mode="json", exclude_none=True) | {"format_version": FORMAT_VERSION})
 
-    def with_soc(self, microgrid: Microgrid, soc: float) -> Self:
-        """Return the state with a fresh reading of the charge of the site's one battery."""
-        if len(microgrid.battery) != 1:
-            raise UserError(
-                f"One state of charge suits one battery, and the site has {len(microgrid.battery)}. "
-                + ("Give each its own in a state file." if microgrid.battery else "Leave it out.")
-            )
-        if not 0 <= soc <= 1:
-            raise UserError(f"The state of charge is {soc:g}. Give it as a fraction: 0.5 is half full.")
-        name = microgrid.battery[0].name
-        ageing = self.batteries[name].ageing if name in self.batteries else None
-        return self.with_entry("batteries", name, BatteryState(soc=soc, ageing=ageing))
+    def with_soc(self, microgrid: Microgrid, soc: Charges) -> Self:
+        """Return the state with a fresh reading of the one battery's charge, or of several by name."""
+        state = self
+        for name, charge in charges_by_name(microgrid, soc).items():
+            ageing = self.batteries[name].ageing if name in self.batteries else None
+            state = state.with_entry("batteries", name, BatteryState(soc=charge, ageing=ageing))
+        return state
 
     def unknown_assets(self, microgrid: Microgrid) -> list[str]:
         """Return the names in the state that no device of the right kind has."""
@@ -139,3 +136,23 @@ class State(DeviceStates):
 
 
 PlanInForce.model_rebuild()
+
+
+def charges_by_name(microgrid: Microgrid, soc: Charges | None) -> dict[str, float]:
+    """Return the charges that a user gave, or say what is wrong with them."""
+    if soc is None:
+        return {}
+    if not (names := [battery.name for battery in microgrid.battery]):
+        raise UserError("A state of charge was given, and the site has no battery. Leave it out.")
+    if not isinstance(soc, Mapping) and len(names) > 1:
+        raise UserError(
+            f"One state of charge suits one battery, and the site has {len(names)}. Give each its own, as "
+            f"in --soc {names[0]}=0.5 --soc {names[1]}=0.4."
+        )
+    charges = dict(soc) if isinstance(soc, Mapping) else {names[0]: soc}
+    for name, charge in charges.items():
+        if name not in names:
+            raise UserError(f"The site has no battery '{name}'. Choose from: {', '.join(names)}.")
+        if not 0 <= charge <= 1:
+            raise UserError(f"The state of charge is {charge:g}. Give it as a fraction: 0.5 is half full.")
+    return charges

@@ -115,3 +115,13 @@ def test_a_portals_lag_is_no_warning_a_week_is_and_years_are_refused(tmp_path):
 def test_a_day_in_the_far_future_is_refused_at_once(tmp_path):
     with pytest.raises(gridcast.UserError, match="more than 35 days after"):
         gridcast.plan(office(tmp_path), "2199-01-01", soc=0.5, history=history())
+
+
+def test_each_of_two_batteries_is_given_its_charge_by_name(tmp_path, capsys):
+    pair = [settings()["battery"][0] | {"name": name} for name in ("hall", "yard")]
+    site, out = write_site(tmp_path, battery=pair, **NAIVE), tmp_path / "out"
+    assert plan(site, DAY, out, "--soc", 0.5) == 2
+    assert "--soc hall=0.5 --soc yard=0.4" in capsys.readouterr().err
+    assert plan(site, DAY, out, "--soc", "hall=0.3", "--soc", "yard=0.7") == 0
+    before = gridcast.State.read(out / "state.json").plan.before
+    assert (before.battery("hall").soc, before.battery("yard").soc) == (0.3, 0.7)
