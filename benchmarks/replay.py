@@ -1,56 +1,87 @@
-"""The share of perfect foresight's saving that gridcast's plans attain over 84 real days.
+"""The share of perfect foresight's saving that gridcast keeps on five real sites, over six months each.
 
-    GRIDCAST_DATA=FOLDER python benchmarks/replay.py [--sites NAME ...] [--replan-hours 3] [--scenarios 0]
+    GRIDCAST_DATA=FOLDER python benchmarks/replay.py [CASE ...] [--sites NAME ...]
 
-Forecasts are kept in --out, so a second run takes only the replays' own time.
+Nothing is tuned on these sites: policy.py is for that. Forecasts and results are kept in --out, so a run
+resumes. Delete its results after a change to the policy, and all of it after one to the forecasts.
 """
 
 import argparse
+from functools import partial
 from pathlib import Path
 
-from replay_sites import history_of, site_of
+import pandas as pd
+from replay_sites import FLAT_WEAR, SITES, battery_of, history_of, kept, site_of
 
 import gridcast
 
-DAYS = 84
 STARTS = {
-    "honda_offenbach": "2023-08-14",
-    "aew_aargau_b": "2019-08-12",
-    "reunion_iut_campus": "2022-08-15",
+    "honda_offenbach": "2023-06-01",
+    "aew_aargau_b": "2019-06-01",
+    "ucsd_student_services": "2019-06-01",
+    "ucsd_trade_street": "2018-03-01",
+    "reunion_iut_campus": "2022-06-01",
 }
-FLAT_WEAR = {"wear_cost_per_kwh": 0.02}
+WHOLE_YEARS = {"honda_offenbach": "2023-01-01", "reunion_iut_campus": "2022-01-01"}
+COMPARED = ["self_consumption", "peak_shaver", "perfect_foresight"]
+CAR = {"max_kw": 11, "arrive": "08:00", "depart": "17:00", "days": "mon-fri", "energy_kwh": 30}
+
+
+def cases(name):
+    """Return each case's changes to the site file, and its options for `simulate`."""
+    *_, capacity_kwh, prices = SITES[name]
+    half, rung_kw = battery_of(capacity_kwh / 2) | FLAT_WEAR, capacity_kwh / 10
+    steps = [{"from_kw": rung * rung_kw, "fee": 12 * (rung + 1) * rung_kw} for rung in range(30)]
+    year = {"start": WHOLE_YEARS.get(name), "days": 364}
+    return {
+        "demand_charge": ({}, {}),
+        "third_of_the_battery": ({"battery": [battery_of(capacity_kwh / 3) | FLAT_WEAR]}, {}),
+        "no_demand_charge": ({"tariff": prices}, {}),
+        "two_halves": ({"battery": [half | {"name": "one"}, half | {"name": "two"}]}, {}),
+        "idle_cap": ({"demand_response": [{"start": "12:00", "end": "14:00", "cap_kw": 1e5}]}, {}),
+        "cars_alone": ({"battery": [], "ev": [CAR | {"name": f"car {k}"} for k in range(3)]}, {}),
+        "hourly_plans": ({}, {"replan_hours": 1}),
+        "late_meter": ({}, {"issue_time": "14:00", "meter_delay_hours": 24}),
+        "yearly_peak": ({"tariff": prices | {"demand": [{"period": "year", "charge_per_kw": 120}]}}, year),
+        "stepped_fees": ({"tariff": prices | {"demand": [{"highest_days": 3, "steps": steps}]}}, year),
+    }
+
+
+def figures(name, case, out):
+    tables, options = cases(name)[case]
+    start = pd.Timestamp(STARTS[name])
+    period = {"start": STARTS[name], "days": (start + pd.DateOffset(months=6) - start).days}
+    site = site_of(name, FLAT_WEAR, 12, **tables)
+    replay = gridcast.simulate(
+        site, **period | options, strategies=COMPARED, cache=out / "cache", history=history_of(name)
+    )
+    saved = replay.runs["no_battery"].daily_cost - replay.runs["wear_aware"].daily_cost
+    shares = 100 * replay.strategies["share"].drop(["no_battery", "perfect_foresight"])
+    return {
+        "foresight_saves": replay.strategies["saving"]["perfect_foresight"],
+        **shares,
+        "worst_month_saves": saved.groupby(pd.DatetimeIndex(saved.index).month).sum().min(),
+    }
 
 
 def main(options):
-    print("| Site | Demand charge | Perfect foresight saves | Self-consumption | Wear-blind | gridcast |")
-    print("|---|---|---|---|---|---|")
-    planning = {} if options.scenarios is None else {"scenarios": options.scenarios}
-    for name in options.sites:
-        history = history_of(name)
-        for per_kw in (0, 12):
-            site = site_of(name, FLAT_WEAR, per_kw, planning=planning)
-            replay = gridcast.simulate(
-                site,
-                STARTS[name],
-                DAYS,
-                replan_hours=options.replan_hours,
-                cache=options.out / "cache",
-                history=history,
+    for case in options.cases:
+        names = [n for n in options.sites if n in WHOLE_YEARS or "start" not in cases(n)[case][1]]
+        rows = {
+            name: kept(
+                options.out / "results" / f"{case}-{name}.json", partial(figures, name, case, options.out)
             )
-            replay.save(options.out / f"{name}-{per_kw}")
-            table = replay.strategies
-            shares = " | ".join(
-                f"{table['share'][way]:.1%}" for way in ("self_consumption", "wear_blind", "wear_aware")
-            )
-            print(
-                f"| {name} | {per_kw} | {table['saving']['perfect_foresight']:,.0f} | {shares} |", flush=True
-            )
+            for name in names
+        }
+        table = pd.DataFrame(rows).T
+        table.loc["mean"] = table.mean()
+        print(f"\n{case}\n{table.round(1).to_string()}", flush=True)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
+    every = list(cases("honda_offenbach"))
+    parser.add_argument("cases", nargs="*", default=every, help=", ".join(every))
     parser.add_argument("--sites", nargs="+", choices=STARTS, default=list(STARTS))
-    parser.add_argument("--replan-hours", type=float)
-    parser.add_argument("--scenarios", type=int)
     parser.add_argument("--out", type=Path, default=Path("out/replay"))
     main(parser.parse_args())

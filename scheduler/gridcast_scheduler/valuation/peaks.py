@@ -24,12 +24,14 @@ from gridcast_scheduler.valuation.fee_price import FREE_CHANCE, FeePrice
 # These were set by hand, on the development data that docs/benchmarks/studies.md names.
 PAST_DAYS = 28
 LEAST_PAST_DAYS = 7
-READY_SHARE = 0.6
+READY_SHARE = 0.7
 """Without foresight, about this share of a battery's energy is there for a peak."""
 INDEPENDENT_SHARE = 0.5
 """Weather and work come in spells, so the days left count as fewer independent ones."""
-DRIFT = 1 + 0.05 * np.array([-1.28, -0.52, 0, 0.52, 1.28])
-"""Five equally likely shifts of the coming weeks: the normal quantiles 0.1 to 0.9, at a spread of 5%."""
+DRIFT = 0.1
+"""The coming weeks may lie higher or lower than the last, with this standard deviation."""
+SHIFTS = np.array([-1.28, -0.52, 0, 0.52, 1.28])
+"""Five equally likely ones: the normal quantiles 0.1 to 0.9."""
 QUIET_CHANCE, MONTH_DAYS = 0.03, 31
 """The chance that a month, or what is left of one, stays below all that the last weeks suggest."""
 
@@ -137,9 +139,9 @@ def _highest_of(daily_kw: Floats, fee: DemandFee) -> tuple[Floats, Floats]:
     ranks = np.arange(fee.highest_days)
     places = np.arange(count)[:, None] - ranks * count / max(fee.days_left, 1)
     ranked_kw = np.interp(places, np.arange(count), np.sort(daily_kw)) * (ranks < fee.days_left)
-    levels_kw = (ranked_kw[:, None] * DRIFT[:, None]).reshape(-1, len(ranks))
+    levels_kw = (ranked_kw[:, None] * (1 + DRIFT * SHIFTS)[:, None]).reshape(-1, len(ranks))
     order = np.argsort(levels_kw.sum(axis=1), kind="stable")
-    return levels_kw[order], np.repeat(chances / len(DRIFT), len(DRIFT))[order]
+    return levels_kw[order], np.repeat(chances / len(SHIFTS), len(SHIFTS))[order]
 
 
 def _unknown_days(
@@ -153,7 +155,7 @@ def _unknown_days(
     counted_kw = np.where([charge.covers for charge in own], horizon.net_kw, -np.inf)
     held_kw = lowest_peaks(horizon, counted_kw, horizon.hours).max()
     ranked_kw = held_kw * (np.arange(fee.highest_days) < lacking)
-    return np.outer(DRIFT, ranked_kw), np.full(len(DRIFT), 1 / len(DRIFT))
+    return np.outer(1 + DRIFT * SHIFTS, ranked_kw), np.full(len(SHIFTS), 1 / len(SHIFTS))
 
 
 def lowest_peaks(horizon: Horizon, net_kw: Floats, hours: float, ready_share: float = 1.0) -> Floats:
