@@ -169,7 +169,7 @@ def dispatch(
 
 def net_load_kw(microgrid: Microgrid, readings: Readings) -> float:
     """Return the load and the batteries' standby draw, less the generation that reaches the AC side."""
-    pv_kw: float = readings.pv_kw - microgrid.pv.clipped_kw(readings.pv_kw)
+    pv_kw = min(readings.pv_kw, microgrid.pv.inverter_kw or inf)
     return readings.load_kw + microgrid.standby_kw - pv_kw - readings.wind_kw - readings.other_generation_kw
 
 

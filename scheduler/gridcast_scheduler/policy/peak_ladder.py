@@ -4,13 +4,14 @@ Each charge has a range from what is lost anyway to what hardly any day needs. A
 charges at the same fraction of their ranges, since a high load raises them together.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Self
 
 import numpy as np
 
-from gridcast_scheduler.arrays import TINY_KW, Flags, Floats
+from gridcast_scheduler.arrays import TINY_KW, Flags, Floats, Numbers
 from gridcast_scheduler.horizon import Horizon
 from gridcast_scheduler.policy.error_model import HIGH, LOW
 from gridcast_scheduler.policy.stages import Stages
@@ -30,16 +31,15 @@ class PeakLadder:
 
     keys: list[tuple[str, str]]
     prices: PeakPrices
-    low_kw: Floats
-    range_kw: Floats
+    low_kw: list[float]
     edges_kw: Floats
     """The levels just below each step of a fee."""
     rungs: Floats
-    covers: Flags
+    covers: list[list[bool]]
     restarts: Flags
     """Whether no peak so far matters after this stage, as at the end of a billing month."""
-    weights: Floats
-    """How much each charge counts towards the place on the ladder, after each stage."""
+    slopes: list[list[float]]
+    """How far a kW of each peak moves the place on the ladder. Charges count by what they would cost."""
     caps_kw: Floats
     costs: Floats
     """What the charges that are still open would add to the bill at each rung."""
@@ -68,20 +68,20 @@ class PeakLadder:
         return cls(
             [charge.key for charge in charges],
             prices,
-            low_kw,
-            range_kw,
+            low_kw.tolist(),
             np.array([kw for _, kw in edges]),
             rungs,
-            covers,
+            covers.tolist(),
             np.concatenate(restarts),
-            (weights / weights.sum(axis=1, keepdims=True))[kind],
+            (weights / weights.sum(axis=1, keepdims=True) / range_kw)[kind].tolist(),
             np.where(covers[:, None], low_kw + rises_kw, np.inf).min(axis=2),
             cost(rises_kw * kinds[:, None])[kind],
         )
 
-    def place(self, stage: int, peaks_kw: Floats) -> Floats:
-        """Return where on the ladder some peaks [..., charge] stand, as a fraction of the ranges."""
-        return np.asarray((peaks_kw - self.low_kw) / self.range_kw @ self.weights[stage])
+    def place(self, stage: int, peaks_kw: Sequence[Numbers]) -> Numbers:
+        """Return where on the ladder each charge's peak puts the site, as a fraction of the ranges."""
+        charges = zip(peaks_kw, self.low_kw, self.slopes[stage], strict=True)
+        return sum([slope * (peak_kw - low_kw) for peak_kw, low_kw, slope in charges])
 
 
 def _ranges(horizon: Horizon, stages: Stages, covers: Flags) -> tuple[Floats, Floats]:

@@ -6,7 +6,7 @@ from math import inf
 
 import numpy as np
 
-from gridcast_scheduler.arrays import Floats, Indices, Numbers
+from gridcast_scheduler.arrays import Floats, Indices, Numbers, extremes
 from gridcast_scheduler.battery_rule import GridBounds
 from gridcast_scheduler.costs import response_baseline_kw
 from gridcast_scheduler.horizon import Horizon
@@ -53,7 +53,7 @@ class Stage:
         if self.band_bottom:
             floor_kw = np.maximum(floor_kw, self.valley_kw)
         if self.cap_kw < inf:
-            cap_kw = np.minimum(cap_kw, self.cap_kw)
+            cap_kw = extremes(cap_kw)[0](cap_kw, self.cap_kw)
         return GridBounds(floor_kw, cap_kw, self.limit_kw, charge_cap_kw=charge_cap_kw)
 
     def cost(self, grid_kw: Floats, net_kw: Numbers) -> Floats:

@@ -82,7 +82,7 @@ def _controller(solved: SolvedModel, planned: Decision) -> ValueController:
     kept = {
         block.asset.name: _later_cycles(block, table) for block in blocks if block.asset.max_cycles_per_day
     }
-    return ValueController(orders, stages, ladder, values, horizon.net_kw + devices_kw, kept)
+    return ValueController(orders, stages, ladder, values, (horizon.net_kw + devices_kw).tolist(), kept)
 
 
 def _later_cycles(block: BatteryBlock, table: Table) -> Floats:

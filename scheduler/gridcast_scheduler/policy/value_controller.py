@@ -1,5 +1,6 @@
 """The value function in real time: each call picks the cap and the thresholds that cost least from now on."""
 
+from bisect import bisect
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import inf
@@ -31,7 +32,7 @@ class ValueController:
     stages: Stages
     ladder: PeakLadder | None
     values: Mapping[str, ValueFunction]
-    planned_kw: Floats
+    planned_kw: list[float]
     """The net load with the devices, as planned. Devices wait only for what comes on top of it."""
     cycles_kept: Mapping[str, Floats]
     """For a battery with a daily limit, the cycles that the rest of each step's day is planned to use."""
@@ -41,9 +42,13 @@ class ValueController:
         return dispatch(microgrid, choice.order, readings, choice.offers, peak_kw=0.0)
 
     def error_after(self, step: int, error: float, net_kw: float) -> float:
-        score = float(np.interp(net_kw, self.stages.quantiles_kw[step], SCORES))
-        has_spread = self.stages.quantiles_kw[step, -1] > self.stages.quantiles_kw[step, 0] + TINY_KW
-        return self.stages.filters[step].updated(error, score if has_spread else error)
+        quantiles_kw = self.stages.quantiles_kw[step]
+        if quantiles_kw.item(-1) < quantiles_kw.item(0) + TINY_KW:
+            return self.stages.filters[step].updated(error, error)
+        lower, share = _located(quantiles_kw, net_kw)
+        return self.stages.filters[step].updated(
+            error, (1 - share) * SCORES.item(lower) + share * SCORES.item(lower + 1)
+        )
 
 
 class Choice:
@@ -58,13 +63,13 @@ class Choice:
         self.values = {battery.name: controller.values[battery.name] for battery in microgrid.battery}
         self.cycles_kept, planned = controller.cycles_kept, controller.orders[step]
 
+        self.peaks_kw: list[float] = []
         place, level_kw = 0.0, inf
         if ladder := self.ladder:
-            self.peaks_kw, self.covers = self._peaks_kw(ladder), ladder.covers[step]
-            place, level_kw = (
-                float(ladder.place(step, self.peaks_kw)),
-                self.peaks_kw[self.covers].min(initial=inf),
-            )
+            for key, low_kw, counts in zip(ladder.keys, ladder.low_kw, ladder.covers[step], strict=True):
+                self.peaks_kw.append(max(progress.peaks_kw.get(key, 0.0), low_kw, counts * readings.peak_kw))
+                level_kw = min(level_kw, self.peaks_kw[-1]) if counts else level_kw
+            place = ladder.place(step, self.peaks_kw)
         self.net_kw = net_load_kw(microgrid, readings)
         error = controller.error_after(step, progress.error, progress.step_mean_kw(self.net_kw))
         wait_above_kw = max(
@@ -74,11 +79,10 @@ class Choice:
             microgrid, planned, readings, wait_above_kw - self.net_kw
         )
         self.net_kw += sum(offer.wanted_kw for offer in self.offers.values())
-        weights = _weights(ESTIMATES, error)
-        self.to_go = {name: values.to_go[step] @ weights for name, values in self.values.items()}
+        self.to_go = {name: _interpolated(v.to_go[step], ESTIMATES, error) for name, v in self.values.items()}
         """For each battery, as [point, rung]."""
 
-        self.level_kw = float(level_kw)
+        self.level_kw = level_kw
         self._settle(place)
         if ladder and self.values and self._is_held_back():
             self.level_kw, place = self._cheapest_level(ladder)
@@ -93,19 +97,16 @@ class Choice:
             charge_cap_kw=self.level_kw,
         )
 
-    def _peaks_kw(self, ladder: PeakLadder) -> Floats:
-        metered_kw = [self.progress.peaks_kw.get(key, 0.0) for key in ladder.keys]
-        given_kw = self.readings.peak_kw * ladder.covers[self.step]
-        return np.asarray(np.maximum(np.maximum(metered_kw, ladder.low_kw), given_kw))
-
     def _settle(self, place: float) -> None:
         """Find each battery's thresholds at one place on the ladder, and what it then does under the cap."""
-        weights = _weights(self.ladder.rungs, place) if self.ladder else np.ones(1)
-        self.slices = {name: to_go @ weights for name, to_go in self.to_go.items()}
+        self.slices = {
+            name: _interpolated(to_go, self.ladder.rungs, place) if self.ladder else to_go[:, 0]
+            for name, to_go in self.to_go.items()
+        }
         self.outcomes, self.grid_kw = {}, 0.0
         cap_kw = self._own_cap_kw(self.progress.allowed_kw(self.level_kw))
         for name, values in self.values.items():
-            to = self._steadied(name, Thresholds(*values.thresholds(self.step, self.slices[name]).tolist()))
+            to = self._steadied(name, values.thresholds(self.step, self.slices[name]))
             grid_kw, after = self._act(name, to, float(cap_kw), self.level_kw, self.readings.levels[name])
             self.outcomes[name] = to, float(grid_kw), float(after)
             self.grid_kw += values.share * grid_kw
@@ -149,10 +150,8 @@ class Choice:
 
     def _cheapest_level(self, ladder: PeakLadder) -> tuple[float, float]:
         """Weigh each peak's own price against the energy, the wear and the cost to go that it leads to."""
-        reached_kw, shares = (
-            self.progress.reached_kw,
-            np.array([values.share for values in self.values.values()]),
-        )
+        reached_kw = self.progress.reached_kw
+        shares = np.array([values.share for values in self.values.values()])
         lowest_kw = max(self.level_kw, reached_kw(self._least_kw() @ shares / shares.sum()))
         charging_kw = self.net_kw + sum(battery.charge_kw for battery in self.microgrid.battery)
         highest_kw = max(lowest_kw, reached_kw(charging_kw))
@@ -160,22 +159,21 @@ class Choice:
         levels_kw = np.concatenate([tried_kw, [reached_kw(self.net_kw)], ladder.edges_kw]).clip(
             lowest_kw, highest_kw
         )
-        peaks_kw = np.maximum(self.peaks_kw, levels_kw[:, None] * self.covers)
-        places, caps_kw = (
-            ladder.place(self.step, peaks_kw),
-            self._own_cap_kw(self.progress.allowed_kw(levels_kw)),
-        )
+        peaks_kw = np.maximum(self.peaks_kw, levels_kw[:, None] * ladder.covers[self.step])
+        places = ladder.place(self.step, list(peaks_kw.T))
+        caps_kw = self._own_cap_kw(self.progress.allowed_kw(levels_kw))
         weights, tried = hat_weights(ladder.rungs, places), np.arange(len(places))
 
         cost = ladder.prices.guarded(peaks_kw)
         for name, values in self.values.items():
             to_go, soc = self.to_go[name] @ weights, self.readings.levels[name]
-            to = self._steadied(name, Thresholds(*values.thresholds(self.step, to_go.T)))
+            to = self._steadied(name, values.thresholds(self.step, to_go.T))
             grid_kw, after = self._act(name, to, caps_kw, levels_kw, np.full(len(tried), soc))
             point, share = values.locate(after)
             later = (1 - share) * to_go[point, tried] + share * to_go[point + 1, tried]
             now = self.stage.cost(grid_kw, self.net_kw) * self.readings.hours / self.stage.hours
-            cost = cost + values.share * (now + values.wear_between(self.step, soc, after) + later)
+            wear = values.wear_to(self.step, np.interp(soc, values.soc, values.wear[self.step]), point, share)
+            cost = cost + values.share * (now + wear + later)
         best = int(cost.argmin())
         return float(levels_kw[best]), float(places[best])
 
@@ -227,14 +225,21 @@ class Choice:
     def stored_price(self, name: str) -> float:
         """Return what one more kWh in a battery's cells would save after this step."""
         values, (_, _, after) = self.values[name], self.outcomes[name]
-        slopes = -np.diff(self.slices[name]) / np.diff(values.soc) / values.capacity_kwh
-        return float(np.interp(after, (values.soc[1:] + values.soc[:-1]) / 2, slopes))
+        reach = values.soc[1] / 2 - values.soc[0] / 2
+        around = max(after - reach, values.soc[0]), min(after + reach, values.soc[-1])
+        below, above = np.interp(around, values.soc, self.slices[name]).tolist()
+        return float((below - above) / max(around[1] - around[0], reach) / values.capacity_kwh)
 
 
-def _weights(knots: Floats, at: float) -> Floats:
-    """Return `hat_weights` for one number. This is several times quicker."""
-    weights = np.zeros(len(knots))
-    upper = min(max(int(knots.searchsorted(at)), 1), len(knots) - 1)
-    share = min(max((at - knots.item(upper - 1)) / (knots.item(upper) - knots.item(upper - 1)), 0.0), 1.0)
-    weights[upper - 1], weights[upper] = 1 - share, share
-    return weights
+def _located(knots: Floats, at: float) -> tuple[int, float]:
+    """Return the knot below a number, and the share of the way to the next. Numpy is slow at one number."""
+    levels = knots.tolist()
+    upper = bisect(levels, at, 1, len(levels) - 1)
+    share = (at - levels[upper - 1]) / (levels[upper] - levels[upper - 1] or TINY_KW)
+    return upper - 1, min(max(share, 0.0), 1.0)
+
+
+def _interpolated(values: Floats, knots: Floats, at: float) -> Floats:
+    """Interpolate along the last axis."""
+    lower, share = _located(knots, at)
+    return values[..., lower : lower + 2].dot((1 - share, share))  # type: ignore[no-any-return]

@@ -12,7 +12,7 @@ from math import inf, sqrt
 
 import numpy as np
 
-from gridcast_scheduler.arrays import TINY_KW, Floats, Indices, Numbers
+from gridcast_scheduler.arrays import TINY_KW, Floats, Indices, Numbers, extremes
 from gridcast_scheduler.assets.battery import Battery
 from gridcast_scheduler.battery_rule import GridBounds, Thresholds, battery_step, headroom
 from gridcast_scheduler.microgrid import Microgrid
@@ -41,18 +41,21 @@ class ValueFunction:
     """The wear of a discharge from each point of the grid to the lowest, as [stage, point]."""
     action_costs: Floats
     """What ending a stage at each point costs by each action, as [stage, threshold, point]."""
-    corridor: Floats
+    corridor: list[list[float]]
     """The lowest and the highest threshold of each stage."""
     to_go: Floats
     """The cost after each stage, as [stage, point, rung, estimate]. It leaves out the rung's own."""
 
-    def thresholds(self, stage: int, to_go: Floats) -> Floats:
-        """Return where each action stops paying, as [threshold, ...], given costs as [..., point]."""
-        costs = self.action_costs[stage].reshape(4, *[1] * (to_go.ndim - 1), -1)
-        best = self.soc[(to_go + costs).argmin(axis=-1)]
-        best[1::2] = np.maximum(best[1::2], best[0])  # never discharge below what it buys up to
-        lowest, highest = self.corridor[stage]
-        return np.asarray(np.minimum(np.maximum(best, lowest), highest))
+    def thresholds(self, stage: int, to_go: Floats) -> Thresholds:
+        """Return where each action stops paying, given costs as [..., point]."""
+        best = self.soc[(to_go[..., None, :] + self.action_costs[stage]).argmin(axis=-1)]
+        buy_to, serve_to, store_to, sell_to = best.tolist() if best.ndim == 1 else np.moveaxis(best, -1, 0)
+        (lesser, greater), (lowest, highest) = extremes(buy_to), self.corridor[stage]
+        buy_to = greater(buy_to, lowest)  # and it never discharges below what it buys up to
+        levels = buy_to, greater(serve_to, buy_to), greater(store_to, lowest), greater(sell_to, buy_to)
+        return Thresholds(
+            *levels if highest == self.battery.soc_max else [lesser(to, highest) for to in levels]
+        )
 
     def act(
         self,
@@ -79,9 +82,9 @@ class ValueFunction:
         point = np.minimum(np.maximum(position, 0), len(self.soc) - 2).astype(np.intp)
         return point, position - point
 
-    def wear_between(self, stage: int, before: Numbers, after: Floats) -> Floats:
-        wear = self.wear[stage]
-        return np.asarray(np.maximum(np.interp(before, self.soc, wear) - np.interp(after, self.soc, wear), 0))
+    def wear_to(self, stage: int, before: Numbers, point: Indices, share: Floats) -> Floats:
+        """Return the wear of a move from the wear curve's value `before` to a located charge."""
+        return np.asarray(np.maximum(before - _between(self.wear[stage], point, share, 1), 0))
 
 
 def battery_shares(blocks: list[BatteryBlock]) -> list[float]:
@@ -123,7 +126,7 @@ def value_function(
         wear,
         _action_prices(block, share, stages)[:count, :, None] * stored_kwh
         - np.array([[0], [1], [0], [1]]) * wear[:, None],
-        _corridor(block, count),
+        _corridor(block, count).tolist(),
         np.empty((count, len(soc), len(ladder.rungs) if ladder else 1, len(ESTIMATES))),
     )
     held = np.outer(
@@ -153,7 +156,7 @@ def _a_stage_earlier(
     pv_kw = stage.pv_kw
     if values.battery.dc_coupled:  # a high net load is put down to clouds first
         pv_kw = (pv_kw - ((quantiles_kw - quantiles_kw[SCORES == 0]) @ errors.placing).clip(0)).clip(0)
-    to = Thresholds(*_times(values.thresholds(number, after_stage.transpose(1, 2, 0)), errors.following))
+    to = Thresholds(*np.array(values.thresholds(number, after_stage.transpose(1, 2, 0))) @ errors.following)
     is_metered = ladder is not None and ladder.caps_kw[number, 0] < inf
     bounds = stage.bounds(net_kw, ladder.caps_kw[number, :, None] if ladder and is_metered else inf)
     grid_kw, after = values.act(microgrid, to, bounds, net_kw, soc, stage.hours, pv_kw)
@@ -161,7 +164,9 @@ def _a_stage_earlier(
     to_go = _times(after_stage, errors.following)
     point, share = values.locate(after)
     below = point * to_go[0].size + np.arange(to_go[0].size).reshape(to_go[0].shape)
-    own_cost = stage.cost(grid_kw, net_kw) + values.wear_between(number, soc, after)
+    own_cost = stage.cost(grid_kw, net_kw) + values.wear_to(
+        number, values.wear[number, :, None, None], point, share
+    )
     cost = own_cost + _between(to_go, below, share, to_go[0].size)
     if ladder and is_metered:
         caps_kw, rung_costs = ladder.caps_kw[number], ladder.costs[number, :, None]
