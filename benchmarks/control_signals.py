@@ -65,9 +65,7 @@ def live_cost(site, stretches, load_kw, grid_lag):
 def main():
     load_kw = samples()
     history = load_kw.resample("15min").mean().to_frame("load_kw")
-    print(
-        "| Battery, kWh | Saves on interval means | Kept, one sample late | Kept, the grid meter two |\n|---|---|---|---|"
-    )
+    print("| kWh | Saves on means | Kept, one sample late | Kept, the grid meter two |\n|---|---|---|---|")
     for capacity_kwh in (20, 50, 100):
         tables = {
             "tariff": TIME_OF_USE | {"demand_charge_per_kw": 12},

@@ -136,7 +136,7 @@ def homes(options):
         ratios.append(replays.cost("value_function") / replays.cost("self_consumption", Rule))
         print(number, f"{ratios[-1]:.1%}", flush=True)
     print(
-        f"Plans cost {np.mean(ratios):.1%} of the self-consumption rule, from {min(ratios):.1%} to {max(ratios):.1%}."
+        f"Plans cost {np.mean(ratios):.1%} of the rule's cost, from {min(ratios):.1%} to {max(ratios):.1%}."
     )
 
 

@@ -19,6 +19,10 @@ class LagFilter:
         self._samples: deque[tuple[float, float, float]] = deque(maxlen=200)
         self._echoes = self._load_kw = 0.0
 
+    @property
+    def has_echo(self) -> bool:
+        return self._echoes >= SURE
+
     def steady(self, at: float, load_kw: float, supplied_kw: float) -> float:
         """`supplied_kw` is what the batteries and devices give, as it went into `load_kw`."""
         samples = self._samples
@@ -30,8 +34,6 @@ class LagFilter:
         samples.append((at, load_kw, supplied_kw))
         while len(samples) > 2 and not 0 <= at - samples[1][0] < LAG_S:
             samples.popleft()
-        possible_kw = (
-            [load_kw - supplied_kw + kw for _, _, kw in samples] if self._echoes >= SURE else [load_kw]
-        )
+        possible_kw = [load_kw - supplied_kw + kw for _, _, kw in samples] if self.has_echo else [load_kw]
         self._load_kw = min(max(self._load_kw, min(possible_kw)), max(possible_kw))
         return self._load_kw

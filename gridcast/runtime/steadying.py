@@ -28,8 +28,8 @@ class Steadying:
 
     @property
     def margin_kws(self) -> float:
-        """The energy by which an interval may miss its aim."""
-        return MARGIN_JITTERS * self._jitter_kws
+        """The energy by which an interval may miss its aim. A late meter hides one more sample."""
+        return MARGIN_JITTERS * self._jitter_kws * (2 if self._lag.has_echo else 1)
 
     def ordered(self, microgrid: Microgrid, power_kw: Mapping[str, float]) -> None:
         self._power_kw = power_kw

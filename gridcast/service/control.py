@@ -137,6 +137,8 @@ class SiteControl:
             planned_kwh = entry.level + entry.power_kw * hours
             needed_kwh = planned_kwh if session is None or session.needed_kwh is None else session.needed_kwh
             levels[ev.name] = values.get(f"{ev.name}_needed_kwh", needed_kwh)
+        counted = {name for name, session in overrides.sessions.items() if session.needed_kwh is not None}
+        reported = {name for name in order.devices if {f"{name}_c", f"{name}_needed_kwh"} & values.keys()}
         unmanaged_kw = sum(
             d.sign * values.get(d.column, 0.0) for d in site.devices if d.name not in order.devices
         )
@@ -154,6 +156,7 @@ class SiteControl:
                 for b in site.battery
                 if b.name in self.runtime.state.batteries
             },
+            assumed=frozenset(order.devices.keys() - counted - reported),
         )
 
     def _lasting(self, battery: Battery, power_kw: float, readings: Readings) -> float:

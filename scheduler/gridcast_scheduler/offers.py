@@ -1,6 +1,7 @@
 """What the devices would draw at one moment: by their orders, within their circuits, and under the cap."""
 
 from collections.abc import Collection, Mapping
+from math import inf
 
 from gridcast_scheduler.arrays import TINY_KW
 from gridcast_scheduler.assets.base import SLACK, Offer
@@ -20,6 +21,8 @@ def device_offers(microgrid: Microgrid, order: Order, readings: Readings, room_k
         offers[device.name] = device.offer(
             order.devices[device.name], level, readings.hours, present, order.outage
         )
+        if device.name in readings.assumed:
+            offers[device.name] = offers[device.name]._replace(urgent_kw=inf)
     for circuit in microgrid.circuit:
         fed = {device.name: offers[device.name] for device in devices if circuit.feeds(device)}
         offers |= _feeding_within(circuit, _drawing_within(circuit, fed, order, readings), readings)

@@ -67,3 +67,5 @@ class Readings:
     """The full cycles that each battery with `max_cycles_per_day` has discharged since local midnight."""
     progress: SkipValidation[Progress | None] = None
     """`SiteRuntime` supplies it."""
+    assumed: frozenset[str] = frozenset()
+    """Devices whose level is only taken from the plan. They could not catch up, so they never wait."""

@@ -46,3 +46,52 @@ def test_the_last_plan_outlasts_a_failed_one_and_the_self_consumption_rule_outla
         building.runtime.replan()
     assert building.runtime.plan is plan and building.discharge_kw(60, 4) == 0
     assert building.discharge_kw(120, 4) == approx(4) and building.runtime.plan is None
+
+
+def test_a_spike_that_the_intervals_mean_absorbs_is_let_pass_and_a_longer_one_is_made_up_for():
+    building = Building()
+    building.runtime.replan()
+    building.discharge_kw(0, 10)
+    assert building.discharge_kw(30, 14, grid_kw=10) == 0
+    assert building.discharge_kw(45, 14, grid_kw=16) == approx(14 - (12 * 60 - 10 * 30 - 16 * 15) / 15)
+
+
+def test_a_new_plan_carries_on_the_running_interval():
+    building = Building()
+    plan = building.runtime.replan()
+    building.discharge_kw(0, 10)
+    building.now = START + pd.Timedelta(minutes=30)
+    building.runtime.follow(plan)
+    assert building.discharge_kw(30, 15) == approx(15 - 14)
+
+
+@pytest.mark.parametrize("spread_kw", [0, 1])
+def test_a_charge_in_whole_percent_gives_a_steady_power_and_the_planned_energy(spread_kw):
+    site = microgrid({"import_price": "price"}, wear_cost_per_kwh=0.01, end_value_per_kwh=0, charge_kw=20)
+    frame = pd.DataFrame(
+        {"load_kw": [1.0, 20], "price": [0.1, 0.4]}, pd.date_range(START, periods=2, freq="h")
+    )
+    outlook, now = (
+        Outlook(frame, {"load_kw": 1.0 * frame["load_kw"].to_numpy() + [[-spread_kw], [spread_kw]]}),
+        [0.0],
+    )
+    runtime = SiteRuntime(
+        site, lambda _: outlook, State().with_soc(site, 0.2), lambda: START.timestamp() + now[0]
+    )
+    planned_kw, soc = runtime.replan().columns["battery_kw"][0], 0.2
+    for now[0] in range(0, 3600, 5):
+        runtime.observe(Readings(1, levels={"battery": round(soc, 2)}))
+        power_kw = runtime.control().power_kw["battery"]
+        assert power_kw == approx(planned_kw, abs=0.01)
+        soc -= power_kw * 5 / 3600 / 10
+    assert soc == approx(0.5, abs=1e-3)
+
+
+def test_a_grid_meter_that_lags_the_batterys_does_not_set_it_swinging():
+    site, now = microgrid(wear_cost_per_kwh=0), [0.0]
+    runtime, powers_kw = SiteRuntime(site, clock=lambda: now[0]), [0.0, 0.0]
+    for now[0] in range(0, 900, 30):
+        late_grid_kw = 2 - powers_kw[-2]
+        runtime.observe(Readings(late_grid_kw + powers_kw[-1], levels={"battery": 0.505}))
+        powers_kw.append(runtime.control().power_kw["battery"])
+    assert powers_kw[-10:] == approx([2] * 10)

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -80,6 +82,8 @@ def test_by_a_row_the_least_urgent_car_waits_first():
     row = plan(microgrid, outlook, start).table.iloc[1]
     readings = Readings(366, 1, {"store": 0, "a": 19, "b": 30, "c": 19}, peak_kw=377)
     assert control(microgrid, row, readings).power_kw == approx({"store": 0, "a": 0, "b": 11, "c": 0})
+    unmeasured = control(microgrid, row, replace(readings, assumed={"a"})).power_kw
+    assert unmeasured["a"] == approx(19 - row["a_needed_kwh"]) and unmeasured["a"] > 0
 
 
 def test_a_car_that_has_no_slack_left_passes_the_cap_and_is_filled():
