@@ -1,8 +1,14 @@
 """The site file's `[life]` table."""
 
-from pydantic import Field
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
 
 from gridcast_core.settings import Settings
+from gridcast_scheduler.ageing.cells import known_name
+
+YEAR_DAYS = 365
+CellName = Annotated[str, AfterValidator(known_name)]
 
 
 class LifeSettings(Settings):
@@ -14,10 +20,22 @@ class LifeSettings(Settings):
     """The real yearly rate at which later money is discounted: 0.06 is 6%."""
     replace_at_health: float = Field(default=0.8, ge=0.5, lt=1)
     """A battery is replaced once it is down to this share of its nameplate capacity."""
+    service_life_years: float = Field(default=15, ge=1, le=100)
+    """Cells and inverter are replaced at this age at the latest, and are worth nothing by then."""
     installation_cost: float = Field(default=0, ge=0)
-    """Paid once, on top of the batteries' `replacement_cost_per_kwh`, whatever their size."""
+    """Paid once, on top of the batteries' own prices, whatever their size."""
     upkeep_per_kwh_year: float = Field(default=0, ge=0)
     """Maintenance and insurance, a year, for each kWh of capacity."""
+    cell_cost_per_kwh: dict[CellName, Annotated[float, Field(ge=0)]] = Field(default={})
+    """The prices of other cells that a study tries, as `{ nmc_50ah = 340 }`."""
+    tariff_escalation: float = Field(default=0, ge=-0.2, le=0.2)
+    """How much faster than inflation the tariff rises each year: 0.02 is 2%."""
+    battery_price_decline: float = Field(default=0, ge=-0.2, le=0.3)
+    """The share by which replacements get cheaper each year."""
+    grant: float = Field(default=0, ge=0)
+    """An amount received at the purchase, up to its price."""
+    tax_credit: float = Field(default=0, ge=0, lt=1)
+    """The share of the purchase, less the grant, that comes back after a year: 0.3 is 30%."""
     warranty_years: float = Field(default=10, gt=0)
     """The warranty's term."""
     warranty_cycles: float = Field(default=6000, gt=0)
@@ -28,3 +46,11 @@ class LifeSettings(Settings):
     """At most this many of the history's latest years are repeated."""
     retrain_days: float = Field(default=183, ge=1)
     """The forecasts are retrained this often, and sooner while the history is short."""
+
+    @property
+    def days(self) -> int:
+        return max(round(self.years * YEAR_DAYS), 1)
+
+    @property
+    def service_days(self) -> int:
+        return round(self.service_life_years * YEAR_DAYS)

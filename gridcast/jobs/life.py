@@ -11,12 +11,11 @@ import pandas as pd
 
 from gridcast.executor import open_executor
 from gridcast.inputs import Inputs, load_inputs
-from gridcast.life_settings import LifeSettings
+from gridcast.life_settings import YEAR_DAYS, LifeSettings
 from gridcast.results.life_study import LifeStudy
 from gridcast.runtime.fetched_prices import with_past_prices
 from gridcast.site import Site
 from gridcast.studies.cases import STRATEGIES, Case, Sweep, cases_of
-from gridcast.studies.economics import YEAR_DAYS
 from gridcast.studies.life import Life
 from gridcast.studies.recorded_days import SHORT_GAP, recorded_days
 from gridcast.studies.replay import DEFAULT
@@ -29,8 +28,7 @@ LEARNING_DAYS = 21
 """The history's first days only train the forecasts."""
 LIMITS = (
     "The cell models leave out knees, resistance growth, self-heating and plating in the cold. "
-    "Prices, load and "
-    "the battery's price repeat unchanged. A cycle's C-rate is its mean while current flows."
+    "The load repeats unchanged. A cycle's C-rate is its mean while current flows."
 )
 
 
@@ -109,7 +107,7 @@ def _repeated_days(inputs: Inputs, settings: LifeSettings, whole: bool) -> tuple
     if len(months) > 2:
         first, end = months[-1 - 12 * years if years else 0], months[-1]
     count = (end - first).days
-    return first, count if whole else min(count, max(round(settings.years * YEAR_DAYS), 1))
+    return first, count if whole else min(count, settings.days)
 
 
 def _warnings(site: Site, lives: Mapping[Case, Life], count: int) -> Iterator[str]:
@@ -139,5 +137,8 @@ def _warnings(site: Site, lives: Mapping[Case, Life], count: int) -> Iterator[st
             yield from (
                 warning for battery in life.figures["batteries"].values() for warning in battery["warnings"]
             )
-    if any(case.cell for case in lives):
-        yield "All cells are given the same price for each kWh. Compare their values with your quotes."
+    if unpriced := sorted({case.cell for case in lives if case.cell} - set(site.life.cell_cost_per_kwh)):
+        yield (
+            f"The price of {' and '.join(unpriced)} is taken to be the battery's own. "
+            "Set cell_cost_per_kwh under [life]."
+        )

@@ -9,13 +9,13 @@ import pandas as pd
 import plotly.graph_objects as go
 from markupsafe import Markup
 
-from gridcast.life_settings import LifeSettings
+from gridcast.life_settings import YEAR_DAYS, LifeSettings
+from gridcast.pages.prices import price_rows
 from gridcast.pages.simulation import COLOURS, LABELS
 from gridcast.report.charts import BLUE, GREY, ORANGE, RED, SKY, chart, plain
 from gridcast.report.page import number, render
 from gridcast.site import Site
 from gridcast.studies.cases import Case
-from gridcast.studies.economics import YEAR_DAYS
 from gridcast.studies.life import Life
 
 CHANGES = {
@@ -52,6 +52,7 @@ def life_page(
         recorded=recorded,
         summary=summary,
         currency=site.required_tariff().currency,
+        prices=price_rows(main.site(site, settings).battery, site.required_tariff().currency),
         label=label,
         life_words=life_words,
         main=main,

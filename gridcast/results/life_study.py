@@ -46,7 +46,7 @@ class LifeStudy:
             [life.figures for life in self.lives.values()], [case.name for case in self.lives]
         )
         return (
-            table.drop(columns=["strategy", "changes", "years", "batteries"])
+            table.drop(columns=["strategy", "changes", "years", "batteries", "sensitivity", "cash_flows"])
             .astype(float)
             .rename_axis("strategy")
         )

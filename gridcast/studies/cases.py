@@ -6,8 +6,9 @@ from itertools import product
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import BeforeValidator, Field
 
+from gridcast.life_settings import CellName, LifeSettings
 from gridcast.studies.operators import (
     Day,
     Operator,
@@ -23,7 +24,7 @@ from gridcast_core.errors import UserError
 from gridcast_core.names import GENERATION
 from gridcast_core.settings import Settings, listed
 from gridcast_scheduler.ageing import Ageing
-from gridcast_scheduler.ageing.cells import CELLS, known_name
+from gridcast_scheduler.ageing.cells import CELLS
 from gridcast_scheduler.ageing.settings import COLDEST_C, DEFAULT_CELL, HOTTEST_C
 from gridcast_scheduler.ageing.wear import LIFE_LOSS, growth_until
 from gridcast_scheduler.assets.battery import Battery
@@ -40,7 +41,6 @@ Several = BeforeValidator(
         else listed(given)
     )
 )
-CellName = Annotated[str, AfterValidator(known_name)]
 
 
 class Sweep(Settings):
@@ -54,7 +54,7 @@ class Sweep(Settings):
     size: Annotated[tuple[Annotated[float, Field(gt=0, le=20)], ...], Several] = ()
     """Capacity and power, as multiples of the site file's."""
     cell: Annotated[tuple[CellName, ...], Several] = ()
-    """Other cells, at the same price for each kWh."""
+    """Other cells, at their `life.cell_cost_per_kwh`, or else at the battery's own price."""
     temp_c: Annotated[tuple[Annotated[float, Field(ge=COLDEST_C, le=HOTTEST_C)], ...], Several] = ()
     """Cell temperatures."""
     planning_cell: Annotated[tuple[CellName, ...], Several] = ()
@@ -107,9 +107,9 @@ class Case:
         """Whether the owner could decide on it, as opposed to a condition that the site may meet."""
         return self.changes.keys() <= {"wear_price", "size", "cell"}
 
-    def site(self, microgrid: Microgrid) -> Microgrid:
+    def site(self, microgrid: Microgrid, settings: LifeSettings) -> Microgrid:
         """Return the site as it really is. In a life study every battery ages, whatever its plans pay."""
-        return with_batteries(microgrid, [self._battery(battery) for battery in microgrid.battery])
+        return with_batteries(microgrid, [self._battery(battery, settings) for battery in microgrid.battery])
 
     def operator(self, site: Microgrid) -> Operator:
         if self.strategy == "self_consumption":
@@ -132,13 +132,15 @@ class Case:
             days = [[_with_error(stretch, self.forecast_error) for stretch in day] for day in days]
         return days
 
-    def _battery(self, battery: Battery) -> Battery:
+    def _battery(self, battery: Battery, settings: LifeSettings) -> Battery:
         keys: dict[str, Any] = {"cell": self.cell or battery.cell or DEFAULT_CELL}
+        price = settings.cell_cost_per_kwh.get(self.cell or "", battery.replacement_cost_per_kwh)
+        keys["replacement_cost_per_kwh"] = price
         if self.size is not None:
             battery = battery.resized(self.size, self.size)
         if self.wear_price is not None:
             keys |= {
-                "wear_price_per_kwh": self.wear_price * battery.replacement_cost_per_kwh,
+                "wear_price_per_kwh": self.wear_price * price,
                 "wear_cost_per_kwh": None,
             }
         if self.temp_c is not None:

@@ -7,15 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gridcast.life_settings import LifeSettings
+from gridcast.life_settings import YEAR_DAYS, LifeSettings
 from gridcast.studies.cases import Case
-from gridcast.studies.economics import YEAR_DAYS, Investment
+from gridcast.studies.finance import Finance
 from gridcast.studies.lifetime import MILESTONES, Service, live
 from gridcast.studies.operators import Day, Operator, with_batteries
 from gridcast_scheduler.ageing.stress import Stress
 from gridcast_scheduler.arrays import Floats
 from gridcast_scheduler.microgrid import Microgrid
-from gridcast_scheduler.state import State
 
 CASH = ["energy", "demand", "other"]
 DAILY = ["soh", "calendar_loss", "cycle_loss", "saving", "discharged_kwh", "full_cycles", "mean_soc"]
@@ -32,17 +31,19 @@ class Life:
 
 def run_case(microgrid: Microgrid, days: Sequence[Day], case: Case, settings: LifeSettings) -> Life:
     """Live one case. Its savings are against the same site, run in the same way, with no battery."""
-    site, days, length = case.site(microgrid), case.days(days), max(round(settings.years * YEAR_DAYS), 1)
+    site, days, length = case.site(microgrid, settings), case.days(days), settings.days
     services = [Service(battery, settings, Stress(battery.cell_model)) for battery in site.battery]
     table, state = live(case.operator(site), days, length, services)
     bare = with_batteries(site, ())
     baseline = case.operator(bare) if bare.devices else Case("self_consumption").operator(bare)
     baseline_bills = _bills(baseline, days, length)
-    table["saving"] = baseline_bills - table[CASH].sum(axis=1)
-    investment = _investment(table["saving"].to_numpy(), services, state, settings)
+    savings = baseline_bills - table[CASH].sum(axis=1).to_numpy()
+    finance = Finance(settings, [service.holding(state) for service in services], savings)
+    investment = finance.investment()
+    table["saving"] = investment.savings
     daily = table[[*DAILY, *table.filter(regex="_soh$")]].assign(
         replacements=[sum(day in service.replaced_on for service in services) for day in table.index],
-        cash=np.cumsum(investment.savings - investment.expenses) - investment.purchase,
+        cash=investment.cash,
     )
     figures = {
         "strategy": case.strategy,
@@ -59,7 +60,10 @@ def run_case(microgrid: Microgrid, days: Sequence[Day], case: Case, settings: Li
         },
         "replacements": sum(len(service.replaced_on) for service in services),
         "bill_without_battery_per_year": baseline_bills.mean() * YEAR_DAYS,
-        **_money(investment, table, settings.discount_rate),
+        **finance.figures(),
+        "cost_per_discharged_kwh": investment.cost_per_kwh(
+            table["discharged_kwh"].to_numpy(), settings.discount_rate
+        ),
         "planned_wear": table["planned_wear"].sum(),
         "wear": table["wear"].sum(),
         **{name: table[name].sum() for name in COUNTS},
@@ -76,33 +80,6 @@ def _bills(operator: Operator, days: Sequence[Day], length: int) -> Floats:
     bills = live(operator, days, min(rounds, 2) * len(days) + rest, ())[0][CASH].sum(axis=1).to_numpy()
     first, second, last = np.split(bills, [len(days), 2 * len(days)])
     return np.concatenate([first, *[second] * max(rounds - 1, 1), last])
-
-
-def _investment(
-    savings: Floats, services: Sequence[Service], state: State, settings: LifeSettings
-) -> Investment:
-    capacity_kwh = sum(service.battery.capacity_kwh for service in services)
-    expenses = np.full(len(savings), settings.upkeep_per_kwh_year * capacity_kwh / YEAR_DAYS)
-    for service in services:
-        expenses[np.array(service.replaced_on, dtype=int) - 1] += (
-            service.battery.replacement_cost_per_kwh * service.battery.capacity_kwh
-        )
-    purchase = settings.installation_cost + sum(s.price(s.battery.new_ageing()) for s in services)
-    return Investment(purchase, savings, expenses, sum(s.price(s.battery.ageing_in(state)) for s in services))
-
-
-def _money(investment: Investment, table: pd.DataFrame, rate: float) -> dict[str, float | None]:
-    return {
-        "first_year_saving": investment.savings[:YEAR_DAYS].mean() * YEAR_DAYS,
-        "saving_per_year": investment.savings.mean() * YEAR_DAYS,
-        "purchase": investment.purchase,
-        "residual_value": investment.residual,
-        "npv": investment.npv(rate),
-        "annual_value": investment.annual_value(rate),
-        "irr": investment.irr(),
-        "payback_years": investment.payback_years(),
-        "cost_per_discharged_kwh": investment.cost_per_kwh(table["discharged_kwh"].to_numpy(), rate),
-    }
 
 
 def _earliest(days: Sequence[float | None]) -> int | None:

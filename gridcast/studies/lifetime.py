@@ -8,8 +8,9 @@ import pandas as pd
 
 from gridcast.life_settings import LifeSettings
 from gridcast.studies.accounts import Row, account, settle, soc_path, total
+from gridcast.studies.finance import Holding
 from gridcast.studies.operators import Day, Operator
-from gridcast_scheduler.ageing import Ageing
+from gridcast_scheduler.ageing import Ageing, Cell
 from gridcast_scheduler.ageing.stress import Stress
 from gridcast_scheduler.ageing.wear import growth_until
 from gridcast_scheduler.assets.battery import Battery
@@ -37,14 +38,16 @@ class Service:
     warranty_days: dict[str, int] = field(default_factory=dict)
     """When it reached each limit of its warranty."""
 
-    def price(self, ageing: Ageing) -> float:
-        """Return what the battery is worth: its price, times the share of its life that is left."""
-        cell = self.battery.cell_model
-        left = 1 - 1 / growth_until(cell, ageing.damage(cell), 1 - self.settings.replace_at_health)
-        return max(left, 0.0) * self.battery.replacement_cost_per_kwh * self.battery.capacity_kwh
+    def holding(self, state: State) -> Holding:
+        """Return what the owner has paid for, by the time of this state."""
+        at_start, at_end = (
+            life_left(self.battery.cell_model, ageing, self.settings)
+            for ageing in (self.battery.new_ageing(), self.battery.ageing_in(state))
+        )
+        return Holding(self.battery, self.replaced_on, at_start, at_end)
 
     def inspect(self, day: int, executions: Sequence[Execution], state: State) -> tuple[Row, State]:
-        """Take the day's figures, and replace the battery if it is worn out."""
+        """Take the day's figures, and replace the battery if it is worn out or too old."""
         battery, cell, settings = self.battery, self.battery.cell_model, self.settings
         paths = [soc_path(battery, execution) for execution in executions]
         for path, execution in zip(paths, executions, strict=True):
@@ -61,7 +64,8 @@ class Service:
             "full_cycles": sum(np.abs(np.diff(path)).sum() for path in paths) / 2,
             "mean_soc": np.concatenate([path[1:] for path in paths]).mean(),
         }
-        if health <= settings.replace_at_health:
+        is_old = max(self.replaced_on, default=0) + settings.service_days <= day < settings.days
+        if health <= settings.replace_at_health or is_old:
             self.replaced_on.append(day)
             fresh = BatteryState(soc=state.battery(battery.name).soc, ageing=Ageing())
             state = state.with_entry("batteries", battery.name, fresh)
@@ -81,6 +85,11 @@ class Service:
             "health": health <= settings.warranty_health,
         }
         self.warranty_days = {limit: day for limit, reached in limits.items() if reached} | self.warranty_days
+
+
+def life_left(cell: Cell, ageing: Ageing, settings: LifeSettings) -> float:
+    """Return the share of the time until its replacement that a cell's health still allows."""
+    return max(1 - 1 / growth_until(cell, ageing.damage(cell), 1 - settings.replace_at_health), 0.0)
 
 
 def live(

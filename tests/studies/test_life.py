@@ -50,6 +50,22 @@ def test_an_idle_battery_is_replaced_once_by_age_alone():
     assert life.figures["projected_days_to_80"] == approx(8077, abs=1)
 
 
+def test_a_healthy_battery_is_replaced_at_its_service_life_but_not_on_the_last_day():
+    site, days = microgrid({"import_price": 0.2}, cost_per_kw=100), steady_days(28, hours=12)
+    life = run_case(site, days, Case("self_consumption"), LifeSettings(years=2, service_life_years=1))
+    assert life.figures["batteries"]["battery"]["replaced_on_days"] == [365]
+    assert [year["net"] for year in life.figures["cash_flows"]] == approx([-3500, -3500, 0])
+
+
+def test_another_cell_is_bought_at_its_own_price():
+    settings = LifeSettings.parse({"years": 0.01, "cell_cost_per_kwh": {"NMC 50Ah": 400}}, "life")
+    lives = [
+        run_case(microgrid(), WEEK, Case("self_consumption", cell=cell), settings)
+        for cell in ("nmc_50ah", "lfp_250ah")
+    ]
+    assert [life.figures["purchase"] for life in lives] == [4000, 3000]
+
+
 def test_fading_capacity_shrinks_the_saving_until_a_replacement_restores_it():
     site = microgrid(cell="nmc_schmalstieg", cell_temp_c=45)
     life = run_case(site, WEEK, Case("wear_blind"), LifeSettings(years=0.2, replace_at_health=0.9))

@@ -50,6 +50,8 @@ class Battery(WearSettings, Asset):
     """The share of the charge above `soc_min` that it loses in a day."""
     max_cycles_per_day: float | None = Field(default=None, gt=0, le=1000)
     """The most that it discharges on one local day, in full cycles of its present capacity."""
+    cost_per_kw: float = Field(default=0, ge=0)
+    """What its inverter costs for each kW, beside `replacement_cost_per_kwh`. Only studies use it."""
 
     group: ClassVar[str] = "Batteries"
     sign: ClassVar[int] = -1
@@ -86,6 +88,11 @@ class Battery(WearSettings, Asset):
     @property
     def needs_columns(self) -> tuple[str, ...]:
         return (self.cell_temp_c,) if isinstance(self.cell_temp_c, str) else ()
+
+    @property
+    def power_kw(self) -> float:
+        """The inverter's rating."""
+        return max(self.charge_kw, self.discharge_kw)
 
     @property
     def floor_soc(self) -> float:
