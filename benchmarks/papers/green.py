@@ -11,7 +11,15 @@ import numpy as np
 import pandas as pd
 
 import gridcast
-from benchmarks.papers.common import AS_THE_PAPERS, kept, last_days, main, scoreboard, tested
+from benchmarks.papers.common import (
+    AS_THE_PAPERS,
+    SITE_TRAINED_BLEND,
+    kept,
+    last_days,
+    main,
+    scoreboard,
+    tested,
+)
 
 SITE, TARGET, LAST_DAY = "pjm_east_grid", "load_kw", "2018-07-31"
 MODELS = ("dtcn", "hedam", "lstm", "rnn", "ann")

@@ -11,7 +11,15 @@ from dataclasses import dataclass
 import pandas as pd
 
 import gridcast
-from benchmarks.papers.common import AS_THE_PAPERS, kept, last_days, main, scoreboard, tested
+from benchmarks.papers.common import (
+    AS_THE_PAPERS,
+    SITE_TRAINED_BLEND,
+    kept,
+    last_days,
+    main,
+    scoreboard,
+    tested,
+)
 
 SITE, TARGET, LAST_DAY = "honda_offenbach", "ghi_wm2", "2023-11-05"
 OPTIMIZERS = ("abc", "ga", "de", "pso")
