@@ -19,6 +19,7 @@ from .jobs.public_sites import fetch_dataset, list_datasets
 from .jobs.reading import init_site, read
 from .jobs.schedule import schedule
 from .jobs.simulate import simulate
+from .jobs.size import size
 from .jobs.tune import compare_optimizers, tune
 from .reexports import (
     Microgrid,
@@ -91,6 +92,7 @@ __all__ = [
     "schedule",
     "significance",
     "simulate",
+    "size",
     "train",
     "train_node",
     "tune",

@@ -4,15 +4,31 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from gridcast_core.settings import Settings
+from gridcast_core.settings import OneOrMore, Settings
 from gridcast_scheduler.ageing.cells import known_name
 
 YEAR_DAYS = 365
 CellName = Annotated[str, AfterValidator(known_name)]
+MOST_QUOTES = 50
+
+
+class Quote(Settings):
+    """A battery that `gridcast size` tries. In all else it is like the site file's."""
+
+    name: str = "Quote"
+    """Shown in the report."""
+    capacity_kwh: float = Field(gt=0, le=1e8)
+    """Its nameplate energy."""
+    power_kw: float = Field(gt=0, le=1e8)
+    """Its inverter's rating."""
+    cost: float | None = Field(default=None, ge=0)
+    """Its whole price, installed and before incentives. By default from the site file's prices."""
+    cell: CellName | None = None
+    """Its cell model, if that is another."""
 
 
 class LifeSettings(Settings):
-    """What `gridcast life` assumes. Money is in today's prices."""
+    """What `gridcast life` and `gridcast size` assume. Money is in today's prices."""
 
     years: float = Field(default=15, gt=0, le=50)
     """The length of the study."""
@@ -36,6 +52,8 @@ class LifeSettings(Settings):
     """An amount received at the purchase, up to its price."""
     tax_credit: float = Field(default=0, ge=0, lt=1)
     """The share of the purchase, less the grant, that comes back after a year: 0.3 is 30%."""
+    quote: Annotated[tuple[Quote, ...], OneOrMore] = Field(default=(), max_length=MOST_QUOTES)
+    """Batteries on offer, for `gridcast size`."""
     warranty_years: float = Field(default=10, gt=0)
     """The warranty's term."""
     warranty_cycles: float = Field(default=6000, gt=0)

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from gridcast.cli import data, forecasting, node, planning, pretraining, service, studies, tuning
+from gridcast.cli import data, forecasting, node, owner, planning, pretraining, service, studies, tuning
 from gridcast.cli.terminal import say
 from gridcast_core.errors import UserError
 
@@ -14,7 +14,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for group in (planning, service, data, forecasting, pretraining, studies, tuning, node):
+for group in (planning, service, data, forecasting, pretraining, studies, owner, tuning, node):
     app.add_typer(group.app)
 
 

@@ -10,7 +10,7 @@ import plotly.graph_objects as go
 from markupsafe import Markup
 
 from gridcast.life_settings import YEAR_DAYS, LifeSettings
-from gridcast.pages.prices import price_rows
+from gridcast.pages.purchase import price_rows
 from gridcast.pages.simulation import COLOURS, LABELS
 from gridcast.report.charts import BLUE, GREY, ORANGE, RED, SKY, chart, plain
 from gridcast.report.page import number, render

@@ -12,13 +12,11 @@ from gridcast.life_settings import LifeSettings
 from gridcast.results.versions import versions
 from gridcast.site import Site
 from gridcast.studies.cases import Case
-from gridcast.studies.life import Life
+from gridcast.studies.life import MOST_FAILED_SHARE, Life
 from gridcast_core.files import csv_text, json_text
 from gridcast_core.outputs import write_outputs
 
 FORMAT_VERSION = 1
-MOST_FAILED_SHARE = 0.02
-"""A week a year. On these days a case ran the self-consumption rule, and not its own strategy."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +44,18 @@ class LifeStudy:
             [life.figures for life in self.lives.values()], [case.name for case in self.lives]
         )
         return (
-            table.drop(columns=["strategy", "changes", "years", "batteries", "sensitivity", "cash_flows"])
+            table.drop(
+                columns=[
+                    "strategy",
+                    "changes",
+                    "years",
+                    "batteries",
+                    "sensitivity",
+                    "cash_flows",
+                    "bills",
+                    "monthly_peaks_kw",
+                ]
+            )
             .astype(float)
             .rename_axis("strategy")
         )

@@ -88,6 +88,8 @@ class Case:
     forecast_error: float | None = None
     year: int | None = None
     """Only the recorded year that begins in this calendar year is repeated."""
+    power: float | None = None
+    """The power as a multiple, where that is not `size`."""
 
     @property
     def changes(self) -> dict[str, Any]:
@@ -137,7 +139,7 @@ class Case:
         price = settings.cell_cost_per_kwh.get(self.cell or "", battery.replacement_cost_per_kwh)
         keys["replacement_cost_per_kwh"] = price
         if self.size is not None:
-            battery = battery.resized(self.size, self.size)
+            battery = battery.resized(self.size, self.power or self.size)
         if self.wear_price is not None:
             keys |= {
                 "wear_price_per_kwh": self.wear_price * price,

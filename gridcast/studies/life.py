@@ -1,6 +1,6 @@
 """One case of a life study, from its days to its figures."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,12 +13,13 @@ from gridcast.studies.finance import Finance
 from gridcast.studies.lifetime import MILESTONES, Service, live
 from gridcast.studies.operators import Day, Operator, with_batteries
 from gridcast_scheduler.ageing.stress import Stress
-from gridcast_scheduler.arrays import Floats
 from gridcast_scheduler.microgrid import Microgrid
 
 CASH = ["energy", "demand", "other"]
 DAILY = ["soh", "calendar_loss", "cycle_loss", "saving", "discharged_kwh", "full_cycles", "mean_soc"]
 COUNTS = ["failed_plans", "timed_out_plans", "shortfalls", "hours_over_limit"]
+MOST_FAILED_SHARE = 0.02
+"""A week a year. On these days a case ran the self-consumption rule, and not its own strategy."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,8 @@ def run_case(microgrid: Microgrid, days: Sequence[Day], case: Case, settings: Li
     table, state = live(case.operator(site), days, length, services)
     bare = with_batteries(site, ())
     baseline = case.operator(bare) if bare.devices else Case("self_consumption").operator(bare)
-    baseline_bills = _bills(baseline, days, length)
+    before = _without_battery(baseline, days, length)
+    baseline_bills = before[CASH].sum(axis=1).to_numpy()
     savings = baseline_bills - table[CASH].sum(axis=1).to_numpy()
     finance = Finance(settings, [service.holding(state) for service in services], savings)
     investment = finance.investment()
@@ -60,6 +62,7 @@ def run_case(microgrid: Microgrid, days: Sequence[Day], case: Case, settings: Li
         },
         "replacements": sum(len(service.replaced_on) for service in services),
         "bill_without_battery_per_year": baseline_bills.mean() * YEAR_DAYS,
+        **_before_and_after({"without_battery": before, "with_battery": table}, days[:length]),
         **finance.figures(),
         "cost_per_discharged_kwh": investment.cost_per_kwh(
             table["discharged_kwh"].to_numpy(), settings.discount_rate
@@ -74,12 +77,24 @@ def run_case(microgrid: Microgrid, days: Sequence[Day], case: Case, settings: Li
     return Life(daily, figures)
 
 
-def _bills(operator: Operator, days: Sequence[Day], length: int) -> Floats:
+def _without_battery(operator: Operator, days: Sequence[Day], length: int) -> pd.DataFrame:
     """With nothing to age, every round after the first costs the same."""
     rounds, rest = divmod(length, len(days))
-    bills = live(operator, days, min(rounds, 2) * len(days) + rest, ())[0][CASH].sum(axis=1).to_numpy()
-    first, second, last = np.split(bills, [len(days), 2 * len(days)])
-    return np.concatenate([first, *[second] * max(rounds - 1, 1), last])
+    table = live(operator, days, min(rounds, 2) * len(days) + rest, ())[0]
+    first, second, last = np.split(np.arange(len(table)), [len(days), 2 * len(days)])
+    return table.iloc[np.concatenate([first, *[second] * max(rounds - 1, 1), last])]
+
+
+def _before_and_after(tables: Mapping[str, pd.DataFrame], days: Sequence[Day]) -> dict[str, Any]:
+    """Return a year's bill and each month's highest import, in the first round of the recorded days."""
+    months = [f"{day[0].actual.index[0]:%Y-%m}" for day in days]
+    first = {name: table.iloc[: len(days)].set_axis(months) for name, table in tables.items()}
+    return {
+        "bills": {name: (table[CASH].mean() * YEAR_DAYS).to_dict() for name, table in first.items()},
+        "monthly_peaks_kw": {
+            name: table["peak_kw"].groupby(level=0).max().to_dict() for name, table in first.items()
+        },
+    }
 
 
 def _earliest(days: Sequence[float | None]) -> int | None:

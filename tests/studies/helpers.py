@@ -1,6 +1,8 @@
 import numpy as np
 import pandas as pd
+from typer.testing import CliRunner
 
+from gridcast.cli.app import app
 from gridcast.studies.operators import Stretch
 from gridcast_scheduler.microgrid import Microgrid
 from gridcast_scheduler.outlook import Outlook
@@ -72,6 +74,12 @@ charge_kw = 10
 discharge_kw = 10
 replacement_cost_per_kwh = 200
 """
+
+
+def command(*arguments):
+    result = CliRunner().invoke(app, [str(argument) for argument in arguments], catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.output
 
 
 def write_site(folder, history=None, extra=""):

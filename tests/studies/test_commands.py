@@ -5,19 +5,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from pytest import approx
-from typer.testing import CliRunner
 
 import gridcast
-from gridcast.cli.app import app
 from gridcast.runtime.model_store import ModelStore
 from gridcast_core.errors import UserError
-from tests.studies.helpers import office, write_site
-
-
-def command(*arguments):
-    result = CliRunner().invoke(app, [str(argument) for argument in arguments], catch_exceptions=False)
-    assert result.exit_code == 0, result.output
-    return result.output
+from tests.studies.helpers import command, office, write_site
 
 
 @pytest.fixture

@@ -1,6 +1,6 @@
 """Solving with HiGHS: the linear relaxation first, and a search only for the binaries that matter.
 
-Every solve starts cold, so a plan depends on its input and never on the plans before it.
+Every plan's solve starts cold, so a plan depends on its input and never on the plans before it.
 """
 
 from collections.abc import Callable
@@ -102,6 +102,19 @@ def solve(
     if best is None:
         raise OutOfTime
     return replace(best, gap=max(best.cost - bound, 0), timed_out=timed_out, rounding=rounding)
+
+
+class Relaxation:
+    """A problem's linear relaxation, for studies that solve it again and again from the last basis."""
+
+    def __init__(self, problem: MatrixProblem, unit: float) -> None:
+        self._search = _Search(problem, unit, np.inf)
+
+    def solve(self, changed: MatrixProblem | None = None) -> Solution:
+        """`changed` is the same problem with other bounds on its variables."""
+        if changed is not None:
+            self._search._bound(np.arange(len(changed.cost)), changed.lower, changed.upper)
+        return self._search.relax()
 
 
 class Move(NamedTuple):

@@ -1,0 +1,171 @@
+"""Choosing a battery: a linear program proposes sizes, and replays on forecasts judge them."""
+
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import ceil
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gridcast.life_settings import YEAR_DAYS, LifeSettings, Quote
+from gridcast.studies.cases import Case
+from gridcast.studies.finance import Finance, Holding
+from gridcast.studies.life import MOST_FAILED_SHARE, Life
+from gridcast.studies.operators import Day, with_batteries
+from gridcast.studies.projection import projected
+from gridcast.studies.sweep import run_cases
+from gridcast_core.days import step_of
+from gridcast_scheduler.assets.battery import Battery
+from gridcast_scheduler.horizon import Horizon
+from gridcast_scheduler.microgrid import Microgrid
+from gridcast_scheduler.model.sizing import Size, SizingModel
+from gridcast_scheduler.outlook import MOST_STEPS, Outlook
+from gridcast_scheduler.state import State
+
+NEIGHBOURS = {"Smaller": (0.6, 0.6), "Longer": (1.5, 1.0)}
+"""Factors on capacity and power. Forecast error makes a battery worth less, and spare energy worth more."""
+DISCOUNTS = (1.0, 0.5, 0.25, 0.1)
+"""Where no battery pays, the first of these shares of its price at which one would is tried."""
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """One battery, replayed and priced."""
+
+    name: str
+    battery: Battery
+    saving_bound: float
+    """A year's saving on the bill under perfect foresight, with no wear or fade."""
+    replay: Life
+    finance: Finance
+
+    @cached_property
+    def figures(self) -> dict[str, Any]:
+        """Plain data, as in summary.json."""
+        money, replaced_on = self.finance.figures(), self.finance.holdings[0].replaced_on
+        return {
+            "name": self.name,
+            "capacity_kwh": self.battery.capacity_kwh,
+            "power_kw": self.battery.power_kw,
+            "cell": self.battery.cell_model.name,
+            "cost": money.pop("purchase"),
+            "saving_bound": self.saving_bound,
+            "saving": self.replay.figures["saving_per_year"],
+            "years_to_replacement": replaced_on[0] / YEAR_DAYS if replaced_on else None,
+            **money,
+            **{key: self.replay.figures[key] for key in ("failed_plans", "bills", "monthly_peaks_kw")},
+        }
+
+    @property
+    def is_sound(self) -> bool:
+        """Whether its figures rest on plans, and not on the rule that stands in for failed ones."""
+        return bool(self.replay.figures["failed_plans"] <= MOST_FAILED_SHARE * len(self.replay.daily))
+
+
+class Sizing:
+    """The search for one site. Its only battery says what kind is sought, and at what prices."""
+
+    def __init__(self, microgrid: Microgrid, days: Sequence[Day], settings: LifeSettings) -> None:
+        self.microgrid, self.days, self.settings = microgrid, days, settings
+        self.battery, self.rounds_per_year = microgrid.battery[0], YEAR_DAYS / len(days)
+        outlook = _whole(days)
+        self.is_coarse = step_of(outlook.frame.index) > step_of(days[0][0].actual.index)
+        self.model = SizingModel(Horizon(with_batteries(microgrid, ()), outlook, State()), self.battery)
+        self.optimum = self._best_at(1.0)
+
+    def bound(self, size: Size) -> float:
+        return self.model.saving(size) * self.rounds_per_year
+
+    def candidates(self, quotes: Sequence[Quote], executor: Executor, store: Path | None) -> list[Candidate]:
+        """Replay the program's size, its neighbours and the quotes. A winning neighbour leads further."""
+        sizes = (self._best_at(discount) for discount in DISCOUNTS)
+        centre = next((size for size in sizes if size.capacity_kwh), None)
+        first = "Best with foresight" if self.optimum.capacity_kwh else "Best at a lower price"
+        steps = {first: (1.0, 1.0), **NEIGHBOURS} if centre else {}
+        proposed = [_scaled(name, centre, factors) for name, factors in steps.items() if centre]
+        found = self._replayed([*proposed, *quotes], executor, store)
+        best = max(found[: len(proposed)], key=lambda candidate: candidate.figures["npv"], default=None)
+        if centre and best and best.name in NEIGHBOURS and self.optimum.capacity_kwh:
+            further = _scaled(f"{best.name} still", centre, np.square(NEIGHBOURS[best.name]).tolist())
+            found[len(proposed) : len(proposed)] = self._replayed([further], executor, store)
+        return found
+
+    def _best_at(self, price_factor: float) -> Size:
+        """Price a kWh and a kW by what each costs over the study, in years of the first one's saving."""
+        settings, battery = (
+            self.settings.model_copy(update={"installation_cost": 0, "grant": 0}),
+            self.battery,
+        )
+        replaced_on = range(settings.service_days, settings.days, settings.service_days)
+        one_a_year = np.full(settings.days, 1 / YEAR_DAYS)
+        prices = []
+        for unit in (battery.resized(1 / battery.capacity_kwh, 0), battery.resized(0, 1 / battery.power_kw)):
+            money = Finance(settings, [Holding(unit, replaced_on)], one_a_year).investment(price_factor)
+            rate = settings.discount_rate
+            prices.append(
+                money.present_cost(rate) / money.present(money.savings, rate) / self.rounds_per_year
+            )
+        return self.model.best(*prices)
+
+    def _replayed(self, quotes: Sequence[Quote], executor: Executor, store: Path | None) -> list[Candidate]:
+        battery = self.battery
+        cases = [
+            Case(size=q.capacity_kwh / battery.capacity_kwh, power=q.power_kw / battery.power_kw, cell=q.cell)
+            for q in quotes
+        ]
+        # Only what bears on the operation, so that other finance finds these replays in the store.
+        once = LifeSettings(
+            years=len(self.days) / YEAR_DAYS,
+            replace_at_health=0.5,
+            cell_cost_per_kwh=self.settings.cell_cost_per_kwh,
+        )
+        lives = run_cases(self.microgrid, self.days, list(dict.fromkeys(cases)), once, executor, store)
+        return [self._priced(quote, case, lives) for quote, case in zip(quotes, cases, strict=True)]
+
+    def _priced(self, quote: Quote, case: Case, lives: Mapping[Case, Life | Exception]) -> Candidate:
+        if isinstance(life := lives[case], Exception):
+            raise life
+        exact = {"capacity_kwh": quote.capacity_kwh}
+        battery = case.site(self.microgrid, self.settings).battery[0].model_copy(update=exact)
+
+        def bound_at(health: float) -> float:
+            return self.bound(Size(health * quote.capacity_kwh, quote.power_kw))
+
+        finance = projected(battery, life.daily, self.settings, bound_at)
+        finance = finance if quote.cost is None else _as_quoted(finance, quote.cost)
+        return Candidate(quote.name, battery, bound_at(1.0), life, finance)
+
+
+def _as_quoted(finance: Finance, cost: float) -> Finance:
+    """What a quote asks above the equipment's price is installation. Below it, the equipment is cheaper."""
+    (holding,), battery = finance.holdings, finance.holdings[0].battery
+    usual = holding.cells_price + holding.inverter_price
+    factor = min(cost / usual, 1.0) if usual else 1.0
+    prices = {key: factor * getattr(battery, key) for key in ("replacement_cost_per_kwh", "cost_per_kw")}
+    return Finance(
+        finance.settings.model_copy(update={"installation_cost": cost - factor * usual}),
+        [replace(holding, battery=battery.model_copy(update=prices))],
+        finance.savings,
+    )
+
+
+def _scaled(name: str, size: Size, factors: Sequence[float]) -> Quote:
+    """Return a size near another, in two significant figures."""
+    capacity_kwh, power_kw = (float(f"{each:.2g}") for each in np.multiply(size, factors))
+    return Quote(name=name, capacity_kwh=capacity_kwh, power_kw=power_kw)
+
+
+def _whole(days: Sequence[Day]) -> Outlook:
+    """Return what really came as one outlook, on steps that are long enough for one model."""
+    actual, first = pd.concat([stretch.actual for day in days for stretch in day]), days[0][0]
+    step = step_of(first.actual.index)
+    joined = ceil(len(actual) / MOST_STEPS)
+    while pd.Timedelta(hours=1) % (joined * step) and joined * step < pd.Timedelta(hours=1):
+        joined += 1
+    frame = actual.groupby(np.arange(len(actual)) // joined).mean()
+    frame.index = pd.date_range(actual.index[0], periods=len(frame), freq=joined * step)
+    return Outlook(frame, data_step=first.outlook.data_step if joined == 1 else None)
