@@ -52,7 +52,7 @@ class SizingModel:
         highest_kw = float(np.abs(self.net_kw).max()) or 1.0
         self.largest = Size(MOST_HOURS * highest_kw, highest_kw)
         self.demand = DemandCharges(horizon, self.net_kw + highest_kw)
-        self._data = {**self._demand_numbers(), "capacity_kwh": 0.0, "power_kw": 0.0}
+        self._data = self._demand_numbers() | dict.fromkeys(Size._fields, np.array(0.0))
         with PauseGC():
             self._compiled = CompiledModel(self._build())
         self._relaxation = Relaxation(self._compiled.problem(self._named(Size(0, 0))), horizon.price_scale)
@@ -90,7 +90,7 @@ class SizingModel:
         found = linprog(
             [*prices, -1.0],
             [[*-cut.slopes, 1.0] for cut in self._cuts.values()],
-            [cut.saving - cut.slopes @ size for size, cut in self._cuts.items()],
+            [cut.saving - float(cut.slopes @ size) for size, cut in self._cuts.items()],
             bounds=[*zip(np.minimum(low, high), high, strict=True), (None, None)],
         )
         assert found.x is not None and found.fun is not None
