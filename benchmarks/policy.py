@@ -78,8 +78,8 @@ DESIGNS = {
 class Replays:
     """One case's costs."""
 
-    def __init__(self, make, number, out):
-        self.case, self.out = make(number), out
+    def __init__(self, make, number, options):
+        self.case, self.out = make(number, options.model), options.out / (options.model or "default")
         self.state, self._days = State().with_soc(self.case.site, self.case.site.battery[0].soc_min), None
 
     @property
@@ -115,7 +115,7 @@ class Replays:
 def designs(options):
     rows = []
     for number in range(options.cases):
-        replays = Replays(building, number, options.out)
+        replays = Replays(building, number, options)
         rows.append({name: replays.share(name, **design) for name, design in DESIGNS.items()})
         print(number, *(f"{share:.1f}" for share in rows[-1].values()), flush=True)
     shares = pd.DataFrame(rows)
@@ -132,7 +132,7 @@ def designs(options):
 def homes(options):
     ratios = []
     for number in range(options.cases):
-        replays = Replays(home, number, options.out)
+        replays = Replays(home, number, options)
         ratios.append(replays.cost("value_function") / replays.cost("self_consumption", Rule))
         print(number, f"{ratios[-1]:.1%}", flush=True)
     print(
@@ -141,7 +141,7 @@ def homes(options):
 
 
 def tune(options):
-    case = cache(partial(Replays, building, out=options.out))
+    case = cache(partial(Replays, building, options=options))
     numbers = np.arange(options.cases)
     searched, held_out = (numbers[numbers // 4 % 2 == half].tolist() for half in (0, 1))
 
@@ -172,6 +172,7 @@ if __name__ == "__main__":
     parser.add_argument("job", choices=("designs", "homes", "tune"))
     parser.add_argument("--cases", type=int)
     parser.add_argument("--trials", type=int, default=40)
+    parser.add_argument("--model", help="The forecasts' model, in place of the default.")
     parser.add_argument("--out", type=Path, default=Path("out/policy"))
     options = parser.parse_args()
     options.cases = options.cases or (17 if options.job == "homes" else 100)

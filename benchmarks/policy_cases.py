@@ -65,7 +65,8 @@ def season(source, random):
             return row, load[first:end].rename_axis("timestamp"), start
 
 
-def site_for(row, tariff, battery, **tables):
+def site_for(row, tariff, battery, model, **tables):
+    tables |= {"forecast": {"model": model}} if model else {}
     content = {"timezone": row["timezone"], "country": row["country"], "tariff": tariff, "battery": [battery]}
     return Site.parse(content | tables, row["building"])
 
@@ -76,7 +77,7 @@ def by_the_clock(hourly, index):
     return hourly.reindex(list(zip(index.day_of_year, index.hour, strict=True))).ffill().bfill().to_numpy()
 
 
-def building(number):
+def building(number, model=None):
     """Every third gets a Californian home's PV, scaled up."""
     random, source = np.random.default_rng(number), SOURCES[number % len(SOURCES)]
     row, load, start = season(source, random)
@@ -89,15 +90,15 @@ def building(number):
         prices.index = pd.to_datetime(prices.index, utc=True).tz_convert("Europe/Berlin")
         history["price_per_kwh"] = by_the_clock(prices["price_per_kwh"]["2024"], history.index)
     battery = battery_of(SIZES_KWH[number % len(SIZES_KWH)]) | FLAT_WEAR
-    site = site_for(row, tariff, battery, pv={"curtailable": False})
+    site = site_for(row, tariff, battery, model, pv={"curtailable": False})
     return Case(f"building-{number}", site, history, start)
 
 
-def home(number):
+def home(number, model=None):
     """A lossless battery for half a day's load, cheap nights, and no export."""
     row, load, start = season("citylearn2022", np.random.default_rng(number))
     history = load.to_frame("load_kw").assign(pv_kw=table("citylearn2022_pv")[row["building"]])
     lossless = {"charge_efficiency": 1, "discharge_efficiency": 1, "soc_min": 0, "soc_max": 1}
     battery = battery_of(12 * load.mean()) | lossless | {"wear_cost_per_kwh": 0}
-    site = site_for(row, CHEAP_NIGHTS, battery, pv={"curtailable": True}, grid={"export_limit_kw": 0})
+    site = site_for(row, CHEAP_NIGHTS, battery, model, pv={"curtailable": True}, grid={"export_limit_kw": 0})
     return Case(f"home-{number}", site, history, start)

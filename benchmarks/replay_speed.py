@@ -1,9 +1,9 @@
 """The CPU time of a replayed day beside EMHASS's for a plain one, and how a life's time grows with its years.
 
-    GRIDCAST_DATA=FOLDER python benchmarks/replay_speed.py emhass-env/bin/python
+    GRIDCAST_DATA=FOLDER python benchmarks/replay_speed.py emhass-env/bin/python [--life]
 
 A replayed day is the plan, the controller, the bill and the ageing, at 15 minutes with depth-priced wear.
-Forecasts are made beforehand. scheduler_emhass.py says how to set EMHASS up.
+Forecasts are naive, and made beforehand. scheduler_emhass.py says how to set EMHASS up.
 """
 
 import resource
@@ -30,6 +30,7 @@ CACHE = Path("out/replay/cache")
 
 
 def days_of(site):
+    site = site.model_copy(update={"forecast": site.forecast.model_copy(update={"model": "seasonal_naive"})})
     return recorded_days(load_inputs(site, history_of(SITE)), FIRST, DAYS, DAYS, cache=CACHE).days
 
 
@@ -56,6 +57,9 @@ def main(python):
         ms = day_ms(site)
         print(f"| {name} | {ms:.0f} | {ms / emhass_ms:.2f} |", flush=True)
 
+
+def life_times():
+    one_forecast = site_of(SITE, WEAR, planning={"scenarios": 0})
     print("\n| Years | CPU s | CPU s a year | Highest memory so far, MB |\n|---|---|---|---|")
     days = days_of(one_forecast)
     for years in (1, 3, 9):
@@ -70,3 +74,5 @@ def main(python):
 
 if __name__ == "__main__":
     main(sys.argv[1])
+    if "--life" in sys.argv:
+        life_times()

@@ -1,5 +1,6 @@
 """Names for the kinds of array that the scheduler passes around."""
 
+from bisect import bisect
 from collections.abc import Callable
 from typing import Any
 
@@ -36,6 +37,14 @@ def hat_weights(knots: Floats, at: Floats) -> Floats:
     """Return the weights [knot, point] of linear interpolation. Beyond the knots the outer ones hold."""
     position = np.interp(at, knots, places := np.arange(len(knots)))
     return np.asarray(np.maximum(1 - np.abs(position - places[:, None]), 0))
+
+
+def located(knots: Floats, at: float) -> tuple[int, float]:
+    """Return the knot below a number, and the share of the way to the next. Numpy is slow at one number."""
+    levels = knots.tolist()
+    upper = bisect(levels, at, 1, len(levels) - 1)
+    share = (at - levels[upper - 1]) / (levels[upper] - levels[upper - 1] or TINY_KW)
+    return upper - 1, min(max(share, 0.0), 1.0)
 
 
 def first_steps(table: Table, steps: int) -> Table:

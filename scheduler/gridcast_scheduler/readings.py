@@ -43,6 +43,9 @@ class Progress:
         return self.step_kw + self.step_left * net_kw
 
 
+NO_PROGRESS = Progress()
+
+
 @dataclass(frozen=True, slots=True)
 class Readings:
     """What is measured at the moment of a call."""

@@ -6,7 +6,7 @@ import pytest
 from pytest import approx
 
 from gridcast_core.errors import UserError
-from gridcast_scheduler.controller import Readings, control
+from gridcast_scheduler.controller import OrderController, Readings, control
 from gridcast_scheduler.simulation.execution import execute
 from tests.scheduler.helpers import frame, ideal_battery, plan, site, state
 
@@ -90,6 +90,20 @@ def test_a_car_that_has_no_slack_left_passes_the_cap_and_is_filled():
     microgrid = site({"demand_charge_per_kw": 12}, ev=[CAR])
     ran = run(microgrid, frame(steps=3, load_kw=5), state(peak_kw=15), load_kw=15)
     assert list(ran.table["car_kw"]) == approx([0, 0, 10])
+
+
+def test_a_car_does_not_wait_in_a_quiet_hour_for_busier_ones_on_a_day_that_runs_high():
+    """The forecast leaves room under 20 kW in each hour, but the first shows that there will be none."""
+    microgrid, outlook = (
+        site({"demand_charge_per_kw": 12}, ev=[CAR | {"min_kw": 0}]),
+        frame(load_kw=[10, 15, 15]),
+    )
+    scenarios = {"load_kw": outlook["load_kw"].to_numpy() + np.array([[-6], [0], [6]])}
+    made = plan(microgrid, outlook, state(peak_kw=20), scenarios=scenarios)
+    ran = execute(microgrid, made, outlook.assign(load_kw=[18, 23, 23]))
+    by_rows = execute(microgrid, replace(made, controller=OrderController(made.orders)), ran.horizon.frame)
+    assert ran.table["car_kw"].sum() == approx(10)
+    assert ran.table["grid_kw"].max() < by_rows.table["grid_kw"].max() - 0.5
 
 
 def test_heat_gives_way_to_the_cap_within_its_comfort_band():

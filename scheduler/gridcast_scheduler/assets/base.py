@@ -46,6 +46,8 @@ class Offer(NamedTuple):
     """What it has to draw even above the cap, since it could not make that up later."""
     slack_hours: float = 0.0
     """The running time that it could still lose."""
+    due_kw: float = 0.0
+    """What would bring a device that can wait back to its plan within the step."""
 
 
 class Violation(NamedTuple):

@@ -96,7 +96,14 @@ class Ev(Load):
             wanted_kw = max(behind_kw * self.round_trip_efficiency, min(order.power_kw, 0), least_kw)
         urgent_kw = max(behind_kw - order.slack / hours, 0.0)
         slack_hours = (order.level + order.slack - level) / self.max_kw
-        return Offer(wanted_kw, least_kw, self.min_kw * present, urgent_kw, slack_hours)
+        return Offer(
+            wanted_kw,
+            least_kw,
+            self.min_kw * present,
+            urgent_kw,
+            slack_hours,
+            max(behind_kw, 0.0) * (present > 0),
+        )
 
     def check(self, record: Record) -> Iterator[Violation]:
         power, hours = record.table[self.column], record.timeline.hours

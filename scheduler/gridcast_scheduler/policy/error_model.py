@@ -13,7 +13,7 @@ from typing import Self
 
 import numpy as np
 
-from gridcast_scheduler.arrays import Floats, hat_weights
+from gridcast_scheduler.arrays import TINY_KW, Floats, hat_weights, located
 from gridcast_scheduler.horizon import Horizon
 
 HOURLY_PERSISTENCE = 0.88
@@ -63,8 +63,12 @@ class ErrorFilter:
         scores, after = ((ESTIMATES[:, None] + share * surprise).ravel() for share in (1, gain))
         return cls(kept, gain, hat_weights(SCORES, scores), hat_weights(ESTIMATES, kept * after))
 
-    def updated(self, estimate: float, score: float) -> float:
-        """Return the next step's expected score, once this step's is known."""
+    def updated(self, estimate: float, quantiles_kw: Floats, net_kw: float) -> float:
+        """Return the next step's expected score, once this step's net load is known."""
+        if quantiles_kw.item(-1) < quantiles_kw.item(0) + TINY_KW:
+            return self.kept * estimate
+        lower, share = located(quantiles_kw, net_kw)
+        score = (1 - share) * SCORES.item(lower) + share * SCORES.item(lower + 1)
         return self.kept * (estimate + self.gain * (score - estimate))
 
 

@@ -25,6 +25,7 @@ from gridcast_scheduler.policy.peak_ladder import PeakLadder
 from gridcast_scheduler.policy.stages import Stages
 from gridcast_scheduler.policy.value_controller import Choice, ValueController
 from gridcast_scheduler.policy.value_function import battery_shares, value_function
+from gridcast_scheduler.policy.waiting import Waiting, WaitingController
 from gridcast_scheduler.readings import Readings
 from gridcast_scheduler.simulation.execution import rollout
 
@@ -33,15 +34,20 @@ CYCLE_PRICE_SHARE = 0.9
 
 
 class ValuePolicy:
-    """With no battery, or no doubt about the forecast, the linear program's own orders are the best."""
+    """With no doubt about the forecast, the linear program's own orders are the best."""
 
     def needs_scenarios(self, horizon: Horizon) -> bool:
-        return bool(horizon.microgrid.devices) or not _has_a_choice(horizon)
+        return bool(horizon.microgrid.devices) or not (horizon.microgrid.battery and _is_uncertain(horizon))
 
     def decide(self, solved: SolvedModel) -> Decision:
         builder, horizon, planned = solved.builder, solved.builder.horizon, LpOrderPolicy().decide(solved)
-        if not _has_a_choice(horizon):
+        if not _is_uncertain(horizon) or not (builder.batteries or horizon.rates.demand):
             return planned
+        if not builder.batteries:
+            waiting = Waiting.of(horizon, builder.assets, planned.table)
+            return planned._replace(
+                controller=WaitingController.of(horizon, planned.controller.orders, waiting)
+            )
         recorder = _Recorder(_controller(solved, planned))
         table = rollout(horizon, builder.assets, recorder)
         if not _keeps_what_the_program_does(horizon, table, planned.table):
@@ -56,12 +62,9 @@ class ValuePolicy:
         return Decision("value_function", table, cost_of(horizon, table), prices, controller)
 
 
-def _has_a_choice(horizon: Horizon) -> bool:
+def _is_uncertain(horizon: Horizon) -> bool:
     scenarios = horizon.outlook.scenarios.items()
-    is_uncertain = any(
-        np.abs(kw - horizon.flows.get(name, 0.0)).max(initial=0) > TINY_KW for name, kw in scenarios
-    )
-    return is_uncertain and bool(horizon.microgrid.battery)
+    return any(np.abs(kw - horizon.flows.get(name, 0.0)).max(initial=0) > TINY_KW for name, kw in scenarios)
 
 
 def _controller(solved: SolvedModel, planned: Decision) -> ValueController:
@@ -82,7 +85,9 @@ def _controller(solved: SolvedModel, planned: Decision) -> ValueController:
     kept = {
         block.asset.name: _later_cycles(block, table) for block in blocks if block.asset.max_cycles_per_day
     }
-    return ValueController(orders, stages, ladder, values, (horizon.net_kw + devices_kw).tolist(), kept)
+    return ValueController(
+        orders, stages, ladder, values, Waiting.of(horizon, solved.builder.assets, table), kept
+    )
 
 
 def _later_cycles(block: BatteryBlock, table: Table) -> Floats:

@@ -1,28 +1,25 @@
 """The value function in real time: each call picks the cap and the thresholds that cost least from now on."""
 
-from bisect import bisect
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import inf
 
 import numpy as np
 
-from gridcast_scheduler.arrays import TINY_KW, Floats, Numbers, hat_weights
-from gridcast_scheduler.assets.base import Offer
+from gridcast_scheduler.arrays import TINY_KW, Floats, Numbers, hat_weights, located
 from gridcast_scheduler.battery_rule import Thresholds
 from gridcast_scheduler.controller import SetPoints, dispatch, net_load_kw
 from gridcast_scheduler.microgrid import Microgrid
-from gridcast_scheduler.offers import device_offers
 from gridcast_scheduler.order import BatteryOrder, Mode, Order
-from gridcast_scheduler.policy.error_model import ESTIMATES, SCORES
+from gridcast_scheduler.policy.error_model import ESTIMATES
 from gridcast_scheduler.policy.peak_ladder import PeakLadder
 from gridcast_scheduler.policy.stages import Stages
 from gridcast_scheduler.policy.value_function import ValueFunction
-from gridcast_scheduler.readings import Progress, Readings
+from gridcast_scheduler.policy.waiting import Waiting
+from gridcast_scheduler.readings import NO_PROGRESS, Readings
 
 TRIED_CAPS = np.linspace(0, 1, 20) ** 2
 """Places between the lowest cap that can be held and the one that would let the batteries charge freely."""
-NO_PROGRESS = Progress()
 
 
 @dataclass(frozen=True)
@@ -32,8 +29,7 @@ class ValueController:
     stages: Stages
     ladder: PeakLadder | None
     values: Mapping[str, ValueFunction]
-    planned_kw: list[float]
-    """The net load with the devices, as planned. Devices wait only for what comes on top of it."""
+    waiting: Waiting
     cycles_kept: Mapping[str, Floats]
     """For a battery with a daily limit, the cycles that the rest of each step's day is planned to use."""
 
@@ -42,13 +38,7 @@ class ValueController:
         return dispatch(microgrid, choice.order, readings, choice.offers, peak_kw=0.0)
 
     def error_after(self, step: int, error: float, net_kw: float) -> float:
-        quantiles_kw = self.stages.quantiles_kw[step]
-        if quantiles_kw.item(-1) < quantiles_kw.item(0) + TINY_KW:
-            return self.stages.filters[step].updated(error, error)
-        lower, share = _located(quantiles_kw, net_kw)
-        return self.stages.filters[step].updated(
-            error, (1 - share) * SCORES.item(lower) + share * SCORES.item(lower + 1)
-        )
+        return self.stages.filters[step].updated(error, self.stages.quantiles_kw[step], net_kw)
 
 
 class Choice:
@@ -72,11 +62,8 @@ class Choice:
             place = ladder.place(step, self.peaks_kw)
         self.net_kw = net_load_kw(microgrid, readings)
         error = controller.error_after(step, progress.error, progress.step_mean_kw(self.net_kw))
-        wait_above_kw = max(
-            min(progress.allowed_kw(level_kw), self.stage.cap_kw), controller.planned_kw[step]
-        )
-        self.offers: Mapping[str, Offer] = device_offers(
-            microgrid, planned, readings, wait_above_kw - self.net_kw
+        self.offers = controller.waiting.offers(
+            microgrid, planned, readings, step, error, progress.allowed_kw(level_kw)
         )
         self.net_kw += sum(offer.wanted_kw for offer in self.offers.values())
         self.to_go = {name: _interpolated(v.to_go[step], ESTIMATES, error) for name, v in self.values.items()}
@@ -231,15 +218,7 @@ class Choice:
         return float((below - above) / max(around[1] - around[0], reach) / values.capacity_kwh)
 
 
-def _located(knots: Floats, at: float) -> tuple[int, float]:
-    """Return the knot below a number, and the share of the way to the next. Numpy is slow at one number."""
-    levels = knots.tolist()
-    upper = bisect(levels, at, 1, len(levels) - 1)
-    share = (at - levels[upper - 1]) / (levels[upper] - levels[upper - 1] or TINY_KW)
-    return upper - 1, min(max(share, 0.0), 1.0)
-
-
 def _interpolated(values: Floats, knots: Floats, at: float) -> Floats:
     """Interpolate along the last axis."""
-    lower, share = _located(knots, at)
+    lower, share = located(knots, at)
     return values[..., lower : lower + 2].dot((1 - share, share))  # type: ignore[no-any-return]
