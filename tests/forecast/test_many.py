@@ -16,7 +16,7 @@ def long(**tables):
     return rows.rename(columns={"load_kw": "y"}).drop(columns=["pv_kw", "ghi_wm2"])
 
 
-METERS = long(office=building(31), annex=building(31, 15, seed=1) / 10)
+METERS = long(office=building(31), annex=building(31, 15, seed=1).eval("load_kw = load_kw / 10"))
 IS_PAST = METERS["ds"] < pd.Timestamp("2023-07-05", tz=ZONE)
 HISTORY, TOMORROW = METERS[IS_PAST], METERS[~IS_PAST]
 
