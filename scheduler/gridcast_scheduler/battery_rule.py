@@ -134,8 +134,9 @@ def battery_step(
     if bounds.charge_cap_kw is not None:
         buy_to = lesser(buy_to, greater(soc, soc_for(bounds.charge_cap_kw)))
     after = greater(lesser(after, to.sell_to), buy_to)
-    optional_kw = room.clipped_kw * (bounds.floor_kw < net_kw + TINY_KW) if bounds.may_clip else 0.0
-    after = greater(after, soc_for(bounds.floor_kw) - optional_kw * filled)
+    if battery.dc_coupled or not (isinstance(bounds.floor_kw, float) and bounds.floor_kw == -inf):
+        optional_kw = room.clipped_kw * (bounds.floor_kw < net_kw + TINY_KW) if bounds.may_clip else 0.0
+        after = greater(after, soc_for(bounds.floor_kw) - optional_kw * filled)
     after = lesser(after, soc_for(bounds.cap_kw))
     if battery.backup_soc:
         after = greater(after, lesser(soc, battery.backup_soc))

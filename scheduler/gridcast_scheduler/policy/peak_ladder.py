@@ -18,7 +18,7 @@ from gridcast_scheduler.policy.stages import Stages
 from gridcast_scheduler.tariff.fee_curve import STEP_MARGIN
 from gridcast_scheduler.valuation.peaks import PeakPrices, lowest_peaks, peak_prices
 
-RUNGS = np.linspace(0, 1, 9) ** 1.3
+RUNGS = np.linspace(0, 1, 8) ** 1.3
 NARROWEST_RANGE = 0.3
 """As a share of the batteries' power."""
 MOST_EDGES = 3

@@ -20,6 +20,7 @@ from gridcast_scheduler.model.solved import SolvedModel
 from gridcast_scheduler.model.tables import with_orders
 from gridcast_scheduler.order import Order, orders_in
 from gridcast_scheduler.policy.base import Decision
+from gridcast_scheduler.policy.error_model import net_quantiles
 from gridcast_scheduler.policy.lp_orders import LpOrderPolicy
 from gridcast_scheduler.policy.peak_ladder import PeakLadder
 from gridcast_scheduler.policy.stages import Stages
@@ -44,7 +45,7 @@ class ValuePolicy:
         if not _is_uncertain(horizon) or not (builder.batteries or horizon.rates.demand):
             return planned
         if not builder.batteries:
-            waiting = Waiting.of(horizon, builder.assets, planned.table)
+            waiting = Waiting.of(horizon, builder.assets, planned.table, net_quantiles(horizon))
             return planned._replace(
                 controller=WaitingController.of(horizon, planned.controller.orders, waiting)
             )
@@ -86,7 +87,12 @@ def _controller(solved: SolvedModel, planned: Decision) -> ValueController:
         block.asset.name: _later_cycles(block, table) for block in blocks if block.asset.max_cycles_per_day
     }
     return ValueController(
-        orders, stages, ladder, values, Waiting.of(horizon, solved.builder.assets, table), kept
+        orders,
+        stages,
+        ladder,
+        values,
+        Waiting.of(horizon, solved.builder.assets, table, stages.quantiles_kw),
+        kept,
     )
 
 

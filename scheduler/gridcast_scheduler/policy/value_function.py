@@ -23,7 +23,7 @@ from gridcast_scheduler.policy.peak_ladder import PeakLadder
 from gridcast_scheduler.policy.stages import Stages
 from gridcast_scheduler.valuation.end_value import last_value
 
-POINTS, POINTS_WITHOUT_PEAKS = 13, 41
+POINTS, POINTS_WITHOUT_PEAKS = 12, 41
 """The size of the grid of charges. Time grows in proportion, and thresholds are as fine as its steps."""
 SURE_POWER_SHARE = 0.8
 """A battery heads for its `soc_end` while this share of its power still gets it there."""
@@ -163,7 +163,8 @@ def _a_stage_earlier(
 
     to_go = _times(after_stage, errors.following)
     point, share = values.locate(after)
-    below = point * to_go[0].size + np.arange(to_go[0].size).reshape(to_go[0].shape)
+    below = point * to_go[0].size
+    below += np.arange(to_go[0].size).reshape(to_go[0].shape)
     own_cost = stage.cost(grid_kw, net_kw) + values.wear_to(
         number, values.wear[number, :, None, None], point, share
     )

@@ -19,7 +19,7 @@ from gridcast_scheduler.microgrid import Microgrid
 from gridcast_scheduler.model.assets.base import AssetBlock
 from gridcast_scheduler.offers import device_offers, waiting
 from gridcast_scheduler.order import Order
-from gridcast_scheduler.policy.error_model import SCORES, ErrorFilter, net_quantiles
+from gridcast_scheduler.policy.error_model import SCORES, ErrorFilter
 from gridcast_scheduler.readings import NO_PROGRESS, Readings
 from gridcast_scheduler.valuation.peaks import peak_prices
 
@@ -44,7 +44,7 @@ class Waiting:
     shaved_kw: float
 
     @classmethod
-    def of(cls, horizon: Horizon, blocks: Sequence[AssetBlock], table: Table) -> Self:
+    def of(cls, horizon: Horizon, blocks: Sequence[AssetBlock], table: Table, quantiles_kw: Floats) -> Self:
         nothing, patient = np.zeros(horizon.steps), [block for block in blocks if block.asset.slack_suffix]
         devices_kw = sum((d.sign * table[d.column] for d in horizon.microgrid.devices), nothing)
         patient_kw = sum((table[block.asset.column].clip(0) for block in patient), nothing)
@@ -52,7 +52,7 @@ class Waiting:
         due = np.append(np.flatnonzero(slack == 0), horizon.steps - 1)
         return cls(
             horizon.hours,
-            net_quantiles(horizon)[: horizon.steps],
+            quantiles_kw[: horizon.steps],
             ErrorFilter.for_steps_of(horizon.hours),
             np.reshape([charge.covers for charge in horizon.rates.demand], (-1, horizon.steps)).T,
             horizon.net_kw + devices_kw,
