@@ -99,7 +99,7 @@ class SiteRuntime:
         """Return what each device should do now. The runtime keeps the time, and counts energy and peaks.
 
         An `order` overrules the plan, as for a cap from outside. The readings then give time and peak.
-        `exact` readings, as a replay's, are neither checked nor steadied.
+        `exact` readings, as a replay's, have the right `hours`, and are neither checked nor steadied.
         """
         if (readings := self._readings) is None:
             raise UserError("There is nothing to control by yet. Observe some readings first.")
@@ -109,9 +109,9 @@ class SiteRuntime:
         )
         if order is None and running and (step := running.step_at(now)) is not None:
             running.meter.advance(now - running.start, self._grid_kw, self._net_kw)
-            order, readings = running.plan.controller.orders[step], running.timed(readings, now)
+            order = running.plan.controller.orders[step]
             if not exact:
-                readings = self._steadied(order, readings, now, step != running.step)
+                readings = self._steadied(order, running.timed(readings, now), now, step != running.step)
             readings = running.counted(readings, step, 0.0 if exact else self._steadying.margin_kws)
             set_points = running.plan.controller.set_points(microgrid, step, readings)
         else:
@@ -120,7 +120,8 @@ class SiteRuntime:
             readings = self._steadied(order, readings, now, is_new_step=True)
             set_points = dispatch(microgrid, order, readings)
         self._grid_kw, self._net_kw = set_points.grid_kw, net_load_kw(microgrid, readings)
-        self._steadying.ordered(microgrid, set_points.power_kw)
+        if not exact:
+            self._steadying.ordered(microgrid, set_points.power_kw)
         self._cycles.ordered(readings, set_points.power_kw, now, order.outage)
         return set_points
 

@@ -49,7 +49,9 @@ class ValueFunction:
     def thresholds(self, stage: int, to_go: Floats) -> Thresholds:
         """Return where each action stops paying, given costs as [..., point]."""
         best = self.soc[(to_go[..., None, :] + self.action_costs[stage]).argmin(axis=-1)]
-        buy_to, serve_to, store_to, sell_to = best.tolist() if best.ndim == 1 else np.moveaxis(best, -1, 0)
+        buy_to, serve_to, store_to, sell_to = (
+            best.tolist() if best.ndim == 1 else [best[..., k] for k in range(4)]
+        )
         (lesser, greater), (lowest, highest) = extremes(buy_to), self.corridor[stage]
         buy_to = greater(buy_to, lowest)  # and it never discharges below what it buys up to
         levels = buy_to, greater(serve_to, buy_to), greater(store_to, lowest), greater(sell_to, buy_to)

@@ -57,8 +57,9 @@ class ProgressMeter:
             self.seconds = reached_s
             if reached_s == interval_end_s:
                 middle = max(int((reached_s - self.interval_s / 2) // self.step_s), 0)
-                for key in (key for key, covers in self._covers.items() if covers[middle]):
-                    self.peaks_kw[key] = max(self.peaks_kw[key], self._interval.kws / self.interval_s)
+                for key, covers in self._covers.items():
+                    if covers[middle]:
+                        self.peaks_kw[key] = max(self.peaks_kw[key], self._interval.kws / self.interval_s)
                 self._interval = _Sum()
             if reached_s == step_end_s:
                 self.error = self.controller.error_after(
@@ -68,7 +69,7 @@ class ProgressMeter:
 
     def peak_kw(self, step: int) -> float:
         """Return the lowest peak so far among the charges that count a step."""
-        return min((kw for key, kw in self.peaks_kw.items() if self._covers[key][step]), default=0.0)
+        return min([kw for key, kw in self.peaks_kw.items() if self._covers[key][step]], default=0.0)
 
     def progress(self) -> Progress:
         """An interval or a step that began before the count did is averaged over what there is of it."""
