@@ -39,6 +39,7 @@ from .reexports.node import emulate
 from .reexports.solving import Scheduler
 from .results.day_plan import DayPlan
 from .runtime.site_runtime import SiteRuntime
+from .service.month import savings
 from .site import Site, load_site
 from .tuning import Choice, Float, Integer, minimize
 from .tuning.statistics import significance
@@ -89,6 +90,7 @@ __all__ = [
     "pretrain",
     "push_node",
     "read",
+    "savings",
     "schedule",
     "significance",
     "simulate",

@@ -43,6 +43,39 @@ def size(
     say(*(f"Note: {note}" for note in study.notes), f"Wrote {out / 'report.html'}")
 
 
+@app.command()
+def savings(
+    site_file: SiteFile,
+    month: Annotated[
+        str | None, Option(help="The billing month, as 2026-12.", show_default="the last that has ended")
+    ] = None,
+    archive: Annotated[
+        Path | None, Option(metavar="DIR", help="Also read the archive in this folder of `gridcast serve`.")
+    ] = None,
+    out: Out = Path("out/savings"),
+) -> None:
+    """Tell what the battery took off a month's bill, as it was metered, and what it might have."""
+    import gridcast
+    from gridcast.pages.savings import STRATEGIES
+    from gridcast.report.page import money
+
+    result = gridcast.savings(gridcast.load_site(site_file), month, archive=archive, cache=out / "cache")
+    result.save(out)
+    summary = result.summary()
+    saving, bill, without = (
+        money(summary[key], summary["currency"]) for key in ("saving", "bill", "bill_without_battery")
+    )
+    say(f"In {result.month} the battery saved {saving}: the bill was {bill}, and would have been {without}.")
+    say(f"The peak was set on {summary['peak_day']}.", f"{'':24}{'Energy':>12}{'Demand':>12}{'Wear':>12}")
+    for name, parts in summary["strategies"].items():
+        say(
+            f"{STRATEGIES[name]:24}{parts['energy']:z12,.2f}{parts['demand']:z12,.2f}{-parts['wear']:z12,.2f}"
+        )
+    if result.lapses:
+        say(f"Times that a device did not follow: {len(result.lapses):,}")
+    say(*(f"Note: {note}" for note in result.notes), f"Wrote {out / 'report.html'}")
+
+
 def _quote(text: str) -> dict[str, str]:
     if len(parts := text.split(":")) not in (2, 3):
         raise UserError(f"'{text}' is not a quote. Give kWh, kW and the installed price, as 200:100:95000.")

@@ -1,0 +1,46 @@
+"""The page of a month's savings."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+import plotly.graph_objects as go
+from markupsafe import Markup
+
+from gridcast.report.charts import BLUE, GREY, chart, local_clock
+from gridcast.report.labels import label
+from gridcast.report.page import render
+
+STRATEGIES = {
+    "as_metered": "As it ran",
+    "wear_aware": "On gridcast's plans",
+    "perfect_foresight": "With perfect foresight",
+}
+MOST_LAPSES = 50
+
+
+def savings_page(
+    summary: Mapping[str, Any], with_kw: "pd.Series[float]", without_kw: "pd.Series[float]"
+) -> str:
+    table = pd.DataFrame({"No battery": without_kw, "As metered": with_kw})
+    table = table.set_axis(local_clock(table.index))
+    days = pd.DatetimeIndex(table.index).normalize()
+    return render(
+        "savings.html.j2",
+        title=f"{summary['site']}: what the battery saved in {pd.Timestamp(summary['month']):%B %Y}",
+        summary=summary,
+        currency=summary["currency"],
+        strategies=STRATEGIES,
+        label=label,
+        most_lapses=MOST_LAPSES,
+        daily=_imports(table.groupby(days).max(), "hvh"),
+        peak_day=_imports(table[days == pd.Timestamp(summary["peak_day"])], "hv"),
+    )
+
+
+def _imports(table: pd.DataFrame, shape: str) -> Markup:
+    figure = go.Figure()
+    for (name, grid_kw), colour in zip(table.items(), (GREY, BLUE), strict=True):
+        line = {"color": colour, "shape": shape}
+        figure.add_scatter(x=table.index, y=grid_kw.round(2), name=name, mode="lines", line=line)
+    return chart(figure.update_layout(yaxis={"title": "kW", "rangemode": "tozero"}, hovermode="x unified"))
