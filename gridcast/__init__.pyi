@@ -6,6 +6,7 @@ from .forecast.models.base import Model
 from .forecast.place import Place
 from .forecast.settings import ForecastSettings
 from .jobs.backtest import backtest
+from .jobs.compare_tariffs import compare_tariffs
 from .jobs.demo import demo
 from .jobs.explain import explain
 from .jobs.forecasting import forecast_day, train
@@ -71,6 +72,7 @@ __all__ = [
     "backtest",
     "check_node",
     "compare_optimizers",
+    "compare_tariffs",
     "control",
     "demo",
     "emulate",

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from typer import Option
+from typer import Argument, Option
 
 from gridcast.cli.options import Cluster, Out, SiteFile, Workers
 from gridcast.cli.terminal import say
@@ -73,6 +73,32 @@ def savings(
         )
     if result.lapses:
         say(f"Times that a device did not follow: {len(result.lapses):,}")
+    say(*(f"Note: {note}" for note in result.notes), f"Wrote {out / 'report.html'}")
+
+
+@app.command()
+def compare_tariffs(
+    site_file: SiteFile,
+    files: Annotated[
+        list[Path],
+        Argument(metavar="FILE...", help="URDB records, or TOML files with a tariff.", show_default=False),
+    ],
+    start: Annotated[
+        str | None, Option(metavar="DATE", help="The first local day.", show_default="the latest whole year")
+    ] = None,
+    days: Annotated[int | None, Option(min=1, help="How many days from --start.")] = None,
+    out: Out = Path("out/tariffs"),
+) -> None:
+    """Bill the same history under several tariffs, with the battery and without it."""
+    import gridcast
+    from gridcast.report.page import number
+
+    result = gridcast.compare_tariffs(gridcast.load_site(site_file), files, start, days, cache=out / "cache")
+    result.save(out)
+    heads = {"bill_without_battery": "No battery", "bill": "Bill", "wear": "Wear", "total": "Total"}
+    say(result.recommendation, "".join(f"{head:>14}" for head in heads.values()))
+    for name, row in result.tariffs.iterrows():
+        say("".join(f"{number(row[key]):>14}" for key in heads) + f"  {name}")
     say(*(f"Note: {note}" for note in result.notes), f"Wrote {out / 'report.html'}")
 
 

@@ -11,7 +11,7 @@ from gridcast.life_settings import YEAR_DAYS, LifeSettings
 from gridcast.studies.cases import Case
 from gridcast.studies.finance import Finance
 from gridcast.studies.lifetime import MILESTONES, Service, live
-from gridcast.studies.operators import Day, Operator, with_batteries
+from gridcast.studies.operators import Day, Operator, Rule, with_batteries
 from gridcast_scheduler.ageing.stress import Stress
 from gridcast_scheduler.microgrid import Microgrid
 
@@ -35,9 +35,7 @@ def run_case(microgrid: Microgrid, days: Sequence[Day], case: Case, settings: Li
     site, days, length = case.site(microgrid, settings), case.days(days), settings.days
     services = [Service(battery, settings, Stress(battery.cell_model)) for battery in site.battery]
     table, state = live(case.operator(site), days, length, services)
-    bare = with_batteries(site, ())
-    baseline = case.operator(bare) if bare.devices else Case("self_consumption").operator(bare)
-    before = _without_battery(baseline, days, length)
+    before = _repeated(without_battery(site, case), days, length)
     baseline_bills = before[CASH].sum(axis=1).to_numpy()
     savings = baseline_bills - table[CASH].sum(axis=1).to_numpy()
     finance = Finance(settings, [service.holding(state) for service in services], savings)
@@ -77,7 +75,13 @@ def run_case(microgrid: Microgrid, days: Sequence[Day], case: Case, settings: Li
     return Life(daily, figures)
 
 
-def _without_battery(operator: Operator, days: Sequence[Day], length: int) -> pd.DataFrame:
+def without_battery(site: Microgrid, case: Case | None = None) -> Operator:
+    """Return what a battery's saving is measured against: any devices are still run in the case's way."""
+    bare = with_batteries(site, ())
+    return (case or Case()).operator(bare) if bare.devices else Rule(bare)
+
+
+def _repeated(operator: Operator, days: Sequence[Day], length: int) -> pd.DataFrame:
     """With nothing to age, every round after the first costs the same."""
     rounds, rest = divmod(length, len(days))
     table = live(operator, days, min(rounds, 2) * len(days) + rest, ())[0]
