@@ -5,6 +5,7 @@ from .forecast.many import forecast_many
 from .forecast.models.base import Model
 from .forecast.place import Place
 from .forecast.settings import ForecastSettings
+from .jobs.age import age
 from .jobs.backtest import backtest
 from .jobs.compare_tariffs import compare_tariffs
 from .jobs.demo import demo
@@ -68,6 +69,7 @@ __all__ = [
     "State",
     "Task",
     "UserError",
+    "age",
     "age_log",
     "backtest",
     "check_node",

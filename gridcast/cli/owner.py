@@ -1,12 +1,13 @@
 """The commands that answer an owner's questions."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 from gridcast.cli.options import Cluster, Out, SiteFile, Workers
+from gridcast.cli.read_options import with_read_options
 from gridcast.cli.terminal import say
 from gridcast_core.errors import UserError
 
@@ -99,6 +100,38 @@ def compare_tariffs(
     say(result.recommendation, "".join(f"{head:>14}" for head in heads.values()))
     for name, row in result.tariffs.iterrows():
         say("".join(f"{number(row[key]):>14}" for key in heads) + f"  {name}")
+    say(*(f"Note: {note}" for note in result.notes), f"Wrote {out / 'report.html'}")
+
+
+@app.command()
+@with_read_options
+def age(
+    logs: Annotated[
+        list[Path], Argument(metavar="LOG...", help="A log of charge or of power.", show_default=False)
+    ],
+    timezone: Annotated[str, Option(metavar="ZONE", help="The zone of the log's clock.")] = "UTC",
+    capacity_kwh: Annotated[float | None, Option(help="The capacity, for a log of power.")] = None,
+    temp_c: Annotated[str, Option(help="The cells' temperature, or the column that holds it.")] = "25",
+    end_health: Annotated[float, Option(help="The share of the capacity at which life ends.")] = 0.8,
+    out: Out = Path("out/age"),
+    **options: Any,
+) -> None:
+    """Tell a real battery's cycles, health and end of life from its log."""
+    from pydantic import TypeAdapter
+
+    import gridcast
+    from gridcast_scheduler.tariff.settings import NumberOrColumn
+
+    temperature: float | str = TypeAdapter(NumberOrColumn).validate_python(temp_c.strip() or "25")
+    result = gridcast.age(
+        logs, timezone, capacity_kwh=capacity_kwh, temp_c=temperature, end_health=end_health, **options
+    )
+    result.save(out)
+    summary = result.summary()
+    say(f"{summary['full_cycles']:,.0f} full cycles in {summary['days']:,.0f} days.")
+    say(f"{'':18}{'Health':>8}{'Life, years':>14}  End of life")
+    for name, cell in summary["cells"].items():
+        say(f"{name:18}{cell['soh']:8.1%}{cell['life_years']:14.1f}  {cell['end_of_life'] or ''}")
     say(*(f"Note: {note}" for note in result.notes), f"Wrote {out / 'report.html'}")
 
 

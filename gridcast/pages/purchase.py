@@ -7,6 +7,7 @@ import plotly.graph_objects as go
 from markupsafe import Markup
 
 from gridcast.report.charts import BLUE, GREY, chart
+from gridcast.report.labels import cell_label
 from gridcast.report.page import money
 from gridcast_scheduler.assets.battery import Battery
 
@@ -14,7 +15,7 @@ from gridcast_scheduler.assets.battery import Battery
 def price_rows(batteries: Iterable[Battery], currency: str) -> list[tuple[str, str]]:
     rows = []
     for battery in batteries:
-        cells = f"Cells ({battery.cell_model.name}), for each kWh"
+        cells = f"Cells ({cell_label(battery.cell_model.name)}), for each kWh"
         rows.append((cells, money(battery.replacement_cost_per_kwh, currency, 0)))
         rows.append(("Inverter, for each kW", money(battery.cost_per_kw, currency, 0)))
     return list(dict.fromkeys(rows))

@@ -39,6 +39,12 @@ UNITS = {
     "v": "V",
     "pct": "%",
 }
+CELL_LABELS = {
+    "lfp_naumann": "LFP, 3 Ah",
+    "lfp_250ah": "LFP, prismatic",
+    "nmc_50ah": "NMC, large format",
+    "nmc_schmalstieg": "NMC, 2 Ah",
+}
 
 
 def label(name: str) -> str:
@@ -52,3 +58,7 @@ def label(name: str) -> str:
 def unit(column: str) -> str:
     stem, _, ending = column.rpartition("_")
     return UNITS.get(ending, "") if stem and not stem.endswith("_per") else ""
+
+
+def cell_label(name: str) -> str:
+    return CELL_LABELS.get(name, name)
