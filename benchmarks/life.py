@@ -12,7 +12,6 @@ from pathlib import Path
 from replay_sites import history_of, site_of
 
 import gridcast
-from gridcast.pages.life import life_words
 
 SITE = "honda_offenbach"
 WEAR = {"cell": "lfp_naumann", "replacement_cost_per_kwh": 300}
@@ -36,7 +35,7 @@ def main(options):
         money = " | ".join(
             f"{figures[key]:,.0f}" for key in ("first_year_saving", "saving_per_year", "replacements", "npv")
         )
-        print(f"| {case.name} | {life_words(figures, 80)} | {money} | {planned:.3f} |")
+        print(f"| {case.name} | {figures['days_to_80'] or 'not reached'} | {money} | {planned:.3f} |")
     print(f"\nRepeated days: {study.recorded[0]} to {study.recorded[1]}. {study.recommendation}")
     used = [resource.getrusage(scope) for scope in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)]
     own_s, worker_s = (each.ru_utime + each.ru_stime for each in used)

@@ -137,10 +137,10 @@ def life(
     study.save(out)
     say(study.recommendation)
     currency, width = site.required_tariff().currency, max(len(case.name) for case in study.lives) + 2
-    say(f"{'':{width}}{'Days to 80%':>26}{'Saving a year':>16}{'NPV':>16}")
+    say(f"{'':{width}}{'Years to 80%':>14}{'Saving a year':>16}{'NPV':>16}")
     for case, lived in study.lives.items():
         saving, npv = (money(lived.figures[key], currency, 0) for key in ("saving_per_year", "npv"))
-        say(f"{case.name:{width}}{life_words(lived.figures, 80):>26}{saving:>16}{npv:>16}")
+        say(f"{case.name:{width}}{life_words(lived.figures, 80):>14}{saving:>16}{npv:>16}")
     say(*(f"Note: {note}" for note in study.notes), f"Wrote {out / 'report.html'}")
     for name, error in study.failures.items():
         say(f"{name}: {error}", error=True)

@@ -10,23 +10,15 @@ import plotly.graph_objects as go
 from markupsafe import Markup
 
 from gridcast.life_settings import YEAR_DAYS, LifeSettings
-from gridcast.pages.purchase import price_rows
-from gridcast.pages.simulation import COLOURS, LABELS
+from gridcast.pages.purchase import monthly_peaks, price_rows
+from gridcast.pages.simulation import COLOURS
 from gridcast.report.charts import BLUE, GREY, ORANGE, RED, SKY, chart, plain
+from gridcast.report.labels import cell_label
 from gridcast.report.page import number, render
 from gridcast.site import Site
 from gridcast.studies.cases import Case
 from gridcast.studies.life import Life
 
-CHANGES = {
-    "wear_price": "wear price × {:g}",
-    "size": "size × {:g}",
-    "cell": "{}",
-    "temp_c": "cells at {:g} °C",
-    "planning_cell": "planned as if {}",
-    "forecast_error": "forecast error × {:g}",
-    "year": "only the year from {}",
-}
 HISTOGRAMS = {
     "depth": ("Depth of cycles", "Full cycles", ".0%"),
     "c_rate": ("C-rate", "Full cycles", ""),
@@ -47,13 +39,13 @@ def life_page(
     strategies = {case: life for case, life in lives.items() if not case.changes} or {main: lives[main]}
     return render(
         "life.html.j2",
-        title=f"{site.name}: battery life over {settings.years:g} years",
+        title=f"{site.name}: the battery's worth over {settings.years:g} years",
         settings=settings,
         recorded=recorded,
         summary=summary,
         currency=site.required_tariff().currency,
         prices=price_rows(main.site(site, settings).battery, site.required_tariff().currency),
-        label=label,
+        cell_label=cell_label,
         life_words=life_words,
         main=main,
         own=lives[main].figures,
@@ -62,6 +54,7 @@ def life_page(
         conditions={case: life.figures for case, life in lives.items() if not case.is_choice},
         capacity=_curves(strategies, "soh", {"tickformat": ".0%"}, settings.replace_at_health),
         cash=_curves(strategies, "cash", {}),
+        peaks=monthly_peaks(lives[main].figures["monthly_peaks_kw"]),
         losses=_losses(lives[main]),
         wear_prices=_wear_prices(site, lives),
         histograms=[
@@ -71,21 +64,12 @@ def life_page(
     )
 
 
-def label(case: Case) -> str:
-    changes = ", ".join(CHANGES[key].format(value) for key, value in case.changes.items())
-    return (
-        changes[0].upper() + changes[1:]
-        if changes and not changes.startswith(("lfp", "nmc"))
-        else changes or LABELS[case.strategy]
-    )
-
-
 def life_words(figures: Mapping[str, Any], percent: int) -> str:
-    """Say when the first battery reached a health, or else when it is projected to."""
+    """Say in how many years the first battery reached a health, or else is projected to."""
     reached, projected = figures[f"days_to_{percent}"], figures[f"projected_days_to_{percent}"]
     if reached is not None:
-        return number(reached)
-    return "not reached" + (f" (~{number(round(projected, -1))})" if projected else "")
+        return number(reached / YEAR_DAYS, 1)
+    return f"about {number(projected / YEAR_DAYS)}" if projected else "not reached"
 
 
 def _thinned(daily: pd.DataFrame) -> pd.DataFrame:
@@ -105,7 +89,7 @@ def _curves(
         figure.add_scatter(
             x=np.round(daily.index / YEAR_DAYS, 3),
             y=daily[column].round(4),
-            name=label(case),
+            name=case.label,
             mode="lines",
             line=line,
         )
@@ -143,7 +127,7 @@ def _wear_prices(site: Site, lives: Mapping[Case, Life]) -> Markup | None:
     figure.add_scatter(
         x=prices,
         y=[round(points[price].figures["npv"]) for price in prices],
-        text=[plain(f"{life_words(points[price].figures, 80)} days to 80%") for price in prices],
+        text=[plain(f"{life_words(points[price].figures, 80)} years to 80%") for price in prices],
         mode="lines+markers",
         line={"color": BLUE},
     )
@@ -162,6 +146,6 @@ def _histogram(main: Case, lives: Mapping[Case, Life], key: str, unit: str, tick
             used = slice(max(int((counts > 0).argmax()) - 2, 0), np.flatnonzero(counts).max(initial=0) + 2)
             middles = (edges[1:] + edges[:-1]) / 2
             figure.add_bar(
-                x=middles[used].round(3), y=counts[used].round(1), name=label(case), marker_color=colour
+                x=middles[used].round(3), y=counts[used].round(1), name=case.label, marker_color=colour
             )
     return chart(figure.update_layout(xaxis_tickformat=ticks, yaxis_title=unit), 280)

@@ -86,12 +86,12 @@ class LifeStudy:
             return f"This study makes no recommendation. {why}"
         npv = self.lives[self.best].figures["npv"]
         worth = f"{npv:,.0f} {self.site.required_tariff().currency}".strip()
+        choice = f"with this choice: {self.best.label}."
         if npv > 0:
-            return f"The best value is {self.best.name}, with a net present value of {worth}."
+            return f"The battery pays. Its best net present value is {worth}, {choice}"
         return (
-            f"No case earns the discount rate of {self.settings.discount_rate:.1%}, so having no battery is "
-            f"the best value. The best of those tried is {self.best.name}, with a net present value "
-            f"of {worth}."
+            f"No choice earns the discount rate of {self.settings.discount_rate:.1%}, so having no battery "
+            f"is the best value. The best net present value of those tried is {worth}, {choice}"
         )
 
     def summary(self) -> dict[str, Any]:

@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import BeforeValidator, Field
 
 from gridcast.life_settings import CellName, LifeSettings
+from gridcast.report.labels import cell_label
 from gridcast.studies.operators import (
     Day,
     Operator,
@@ -33,6 +34,23 @@ from gridcast_scheduler.policy.peak_shaver import peak_shaver_orders
 
 STRATEGIES = (DEFAULT, "wear_blind", "flat_wear", "self_consumption", "peak_shaver")
 MOST_CASES = 500
+STRATEGY_LABELS = {
+    DEFAULT: "gridcast's plans",
+    "wear_blind": "Plans that ignore wear",
+    "flat_wear": "Plans with a flat price on wear",
+    "self_consumption": "A self-consumption rule",
+    "peak_shaver": "A peak-shaving rule",
+}
+CHANGE_LABELS = {
+    "wear_price": "wear priced at {:.0%}",
+    "size": "{:.0%} of the size",
+    "cell": "other cells ({})",
+    "temp_c": "cells at {:g} °C",
+    "planning_cell": "planned for the wrong cells ({})",
+    "forecast_error": "forecast errors at {:.0%}",
+    "year": "only the year from {}",
+    "power": "{:.0%} of the power",
+}
 
 Several = BeforeValidator(
     lambda given: (
@@ -103,6 +121,15 @@ class Case:
             for key, value in self.changes.items()
         )
         return " ".join([self.strategy, *changes])
+
+    @property
+    def label(self) -> str:
+        """Its name in a client's words."""
+        changes = ", ".join(
+            CHANGE_LABELS[key].format(cell_label(value) if isinstance(value, str) else value)
+            for key, value in self.changes.items()
+        )
+        return changes[:1].upper() + changes[1:] or STRATEGY_LABELS[self.strategy]
 
     @property
     def is_choice(self) -> bool:

@@ -110,8 +110,12 @@ def test_life_reports_every_case_and_recommends_by_value(tmp_path):
     choices = [name for name in cases if "temp_c" not in name]
     assert len(choices) == 3 and summary["best"] == max(choices, key=lambda name: cases[name]["npv"])
     assert summary["best"] != max(choices, key=lambda name: cases[name]["projected_days_to_80"])
-    assert cases["wear_aware"]["days_to_80"] is None and "not reached" in printed
-    assert "Cells at 5 °C" in (out / "report.html").read_text()
+    assert cases["wear_aware"]["days_to_80"] is None and "about " in printed
+    page, own = (out / "report.html").read_text(), cases["wear_aware"]
+    assert all(words in page for words in ("Cells at 5 °C", "Plans that ignore wear", "Monthly peaks"))
+    before, after = (sum(own["bills"][name].values()) for name in ("without_battery", "with_battery"))
+    assert before - after == approx(own["saving_per_year"]) and f"<td>{before:,.0f}</td>" in page
+    assert "wear_" not in summary["recommendation"]
 
 
 @pytest.mark.parametrize(
@@ -139,7 +143,7 @@ def test_a_study_with_a_dead_case_says_so_first_and_recommends_nothing(site, tmp
     )
     broken.save(tmp_path / "out")
     page = (tmp_path / "out/report.html").read_text()
-    assert "The worker died" in page and "wear-blind: " not in page and "is the best value" not in page
+    assert "The worker died" in page and "if wear is ignored" not in page and "The battery pays" not in page
 
 
 def test_results_of_plans_that_failed_say_so_first(tmp_path):

@@ -88,6 +88,8 @@ def test_a_few_recorded_days_do_not_pay_a_months_demand_charge_each_round():
     site = microgrid({"import_price": 0, "demand_charge_per_kw": 30})
     figures = run_case(site, WEEK, Case("self_consumption"), LifeSettings(years=0.1)).figures
     assert figures["bill_without_battery_per_year"] == approx(5 * 365)
+    assert figures["bills"]["without_battery"] == approx({"energy": 0, "demand": 5 * 365, "other": 0})
+    assert figures["monthly_peaks_kw"]["without_battery"] == {"2025-06": 5}
 
 
 def test_several_batteries_age_apart():
