@@ -33,14 +33,21 @@ def savings_page(
         strategies=STRATEGIES,
         label=label,
         most_lapses=MOST_LAPSES,
-        daily=_imports(table.groupby(days).max(), "hvh"),
-        peak_day=_imports(table[days == pd.Timestamp(summary["peak_day"])], "hv"),
+        daily=_daily_peaks(table.groupby(days).max()),
+        peak_day=_imports(table[days == pd.Timestamp(summary["peak_day"])]),
     )
 
 
-def _imports(table: pd.DataFrame, shape: str) -> Markup:
+def _daily_peaks(table: pd.DataFrame) -> Markup:
+    figure, days = go.Figure(), [f"{day:%d %b}" for day in table.index]
+    for (name, peak_kw), colour in zip(table.items(), (GREY, BLUE), strict=True):
+        figure.add_bar(x=days, y=peak_kw.clip(lower=0).round(1), name=name, marker_color=colour)
+    return chart(figure.update_layout(yaxis_title="kW", xaxis={"type": "category", "nticks": 6}))
+
+
+def _imports(table: pd.DataFrame) -> Markup:
     figure = go.Figure()
     for (name, grid_kw), colour in zip(table.items(), (GREY, BLUE), strict=True):
-        line = {"color": colour, "shape": shape}
+        line = {"color": colour, "shape": "hv"}
         figure.add_scatter(x=table.index, y=grid_kw.round(2), name=name, mode="lines", line=line)
     return chart(figure.update_layout(yaxis={"title": "kW", "rangemode": "tozero"}, hovermode="x unified"))
