@@ -97,7 +97,7 @@ def peaks_of(tariff: Tariff, grid_kw: "pd.Series[float]") -> dict[str, dict[str,
         highest = np.bincount(charge.window, charge.weight * import_kw[charge.step]).argmax()
         at = index[charge.step[charge.window == highest][0]]
         peaks[charge.name] = {"kw": charge.peak_kw(import_kw), "at": at}
-    return peaks or {"all_hours": {"kw": import_kw.max(), "at": index[import_kw.argmax()]}}
+    return peaks or {"all_hours": {"kw": import_kw.max(), "at": index[int(import_kw.argmax())]}}
 
 
 def _whole_days(meter: pd.DataFrame, month: BillingPeriod) -> tuple[date, date]:
