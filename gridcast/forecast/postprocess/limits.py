@@ -18,7 +18,7 @@ def ceiling(line: SeriesTimeline, readings: pd.Series, days: float, median: Arra
     """
     record = float(np.fmax.reduce(np.append(line.measured, readings)))
     is_bounded = record > 0 and line.spec.target not in WEATHER
-    return np.maximum(record * (1.05 + 1.5 / days**0.5) if is_bounded else np.inf, 1.15 * median)
+    return (1.15 * median).clip(record * (1.05 + 1.5 / days**0.5) if is_bounded else np.inf)
 
 
 def within_limits(quantiles: Array, line: SeriesTimeline, rows: Rows, origins: Rows) -> Array:
