@@ -43,6 +43,8 @@ class PeakLadder:
     caps_kw: Floats
     costs: Floats
     """What the charges that are still open would add to the bill at each rung."""
+    ranges_kw: Floats
+    """Their ranges, with zero for the others."""
 
     @classmethod
     def of(cls, horizon: Horizon, stages: Stages) -> Self | None:
@@ -76,12 +78,22 @@ class PeakLadder:
             (weights / weights.sum(axis=1, keepdims=True) / range_kw)[kind].tolist(),
             np.where(covers[:, None], low_kw + rises_kw, np.inf).min(axis=2),
             cost(rises_kw * kinds[:, None])[kind],
+            (range_kw * kinds)[kind],
         )
 
     def place(self, stage: int, peaks_kw: Sequence[Numbers]) -> Numbers:
         """Return where on the ladder each charge's peak puts the site, as a fraction of the ranges."""
         charges = zip(peaks_kw, self.low_kw, self.slopes[stage], strict=True)
         return sum([slope * (peak_kw - low_kw) for peak_kw, low_kw, slope in charges])
+
+    def cost(self, stage: int, peaks_kw: Floats, places: Floats) -> Floats:
+        """Return what peaks [candidate, charge] cost, but for a constant.
+
+        Along the ladder it is interpolated as the cost to go is. Otherwise their sum would dip between rungs.
+        """
+        alike_kw = self.low_kw + np.outer(np.minimum(places, self.rungs[-1]), self.ranges_kw[stage])
+        own, on_ladder = self.prices.guarded(np.array([peaks_kw, alike_kw]))
+        return np.asarray(own - on_ladder + np.interp(places, self.rungs, self.costs[stage]))
 
 
 def _ranges(horizon: Horizon, stages: Stages, covers: Flags) -> tuple[Floats, Floats]:

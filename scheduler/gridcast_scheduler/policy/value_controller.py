@@ -151,7 +151,7 @@ class Choice:
         caps_kw = self._own_cap_kw(self.progress.allowed_kw(levels_kw))
         weights, tried = hat_weights(ladder.rungs, places), np.arange(len(places))
 
-        cost = ladder.prices.guarded(peaks_kw)
+        cost = ladder.cost(self.step, peaks_kw, places)
         for name, values in self.values.items():
             to_go, soc = self.to_go[name] @ weights, self.readings.levels[name]
             to = self._steadied(name, values.thresholds(self.step, to_go.T))
