@@ -68,7 +68,7 @@ class ErrorFilter:
         if quantiles_kw.item(-1) < quantiles_kw.item(0) + TINY_KW:
             return self.kept * estimate
         lower, share = located(quantiles_kw, net_kw)
-        score = (1 - share) * SCORES.item(lower) + share * SCORES.item(lower + 1)
+        score: float = (1 - share) * SCORES.item(lower) + share * SCORES.item(lower + 1)
         return self.kept * (estimate + self.gain * (score - estimate))
 
 
