@@ -13,7 +13,7 @@ def local_seconds(readings: pd.Series) -> Array:
 
 def limited(readings: pd.Series) -> Array:
     """Return readings as a node holds them."""
-    return np.clip(readings.to_numpy(float), -MAX_PHYSICAL, MAX_PHYSICAL).astype(np.float32)
+    return np.asarray(np.clip(readings.to_numpy(float), -MAX_PHYSICAL, MAX_PHYSICAL).astype(np.float32))
 
 
 def forward_filled(readings: pd.Series, max_gap: int) -> pd.Series:
