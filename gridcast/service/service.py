@@ -20,7 +20,16 @@ from gridcast.service.control import SiteControl
 from gridcast.service.links.base import Link
 from gridcast.service.links.runner import LinkRunner
 from gridcast.service.means import MEAN_S, Report
-from gridcast.service.messages import Command, Event, EvSession, ImportCap, Pause, Replan, Status
+from gridcast.service.messages import (
+    LONGEST_MINUTES,
+    Command,
+    Event,
+    EvSession,
+    ImportCap,
+    Pause,
+    Replan,
+    Status,
+)
 from gridcast.service.overrides import Overrides
 from gridcast.service.plan_request import Planned, PlanRequest
 from gridcast.service.planning import Planning
@@ -163,7 +172,7 @@ class Service:
             plan_issued_at=plan and plan["issued_at"],
             peak_kw=self.planned.peak_kw if self.planned else None,
             import_cap_kw=cap_kw if isfinite(cap_kw) else None,
-            cap=overrides.cap and ImportCap(cap_kw=overrides.cap.cap_kw, until=overrides.cap_until),
+            cap=self._cap_in_force(now),
             paused_until=overrides.paused_until,
             sessions=[
                 EvSession(name=name, needed_kwh=max(ev.needed_kwh or 0.0, 0.0), depart=ev.depart)
@@ -207,6 +216,7 @@ class Service:
     def adopt(self, planned: Planned) -> None:
         recorder, self.planned, self._plan_content = self.recorder, planned, json.loads(planned.text)
         self.control.follow(planned.plan)
+        self.signals.learn_size(planned.plan)
         self.control.peak_kw = planned.peak_kw or 0.0
         self.alarms.set("prices", planned.late_prices)
         self.tick()
@@ -244,6 +254,17 @@ class Service:
         instead = "The last one goes on." if self.control.orders.at(now) else "The fallback orders apply."
         self.alarms.set("plan", failure and f"There is no new plan. {failure} {instead}")
         self.alarms.set("archive", self.recorder.failure)
+        cap_kw, grid_kw = self.overrides.cap.cap_kw if self.overrides.cap else None, fresh.get("grid_kw", 0.0)
+        is_over = cap_kw is not None and grid_kw > 1.05 * cap_kw + 0.1  # a meter's noise is no breach
+        breach = f"Import is {grid_kw:g} kW, above the cap of {cap_kw:g} kW." if is_over else None
+        self.alarms.set("cap", breach, SETTLING_S)
+
+    def _cap_in_force(self, now: float) -> ImportCap | None:
+        cap, until = self.overrides.cap, self.overrides.cap_until
+        if cap is None or until is None:
+            return None
+        minutes = min(max(until.timestamp() - now, 0) / 60, LONGEST_MINUTES)
+        return ImportCap(cap_kw=cap.cap_kw, until=until, minutes=minutes)
 
     def _upkeep(self, now: float) -> None:
         recorder, then, self._upkept_at = self.recorder, self._upkept_at, now

@@ -7,8 +7,11 @@ from gridcast_core.errors import UserError
 from gridcast_core.names import GENERATION
 from gridcast_scheduler.controller import SOC_TOLERANCE
 from gridcast_scheduler.microgrid import Microgrid
+from gridcast_scheduler.plan import Plan
 
 LARGEST_KW = 1e6
+FAR_BEYOND = 50
+"""No load grows by this factor, and a reading in watts is a thousand times too large."""
 SLOW = 5
 """A signal that is not a power changes slowly, and may be this many times as old."""
 CLOCK_SKEW_S = 60
@@ -31,6 +34,7 @@ def signal_ranges(site: Microgrid) -> dict[str, Range]:
     temperature, grid = Range(-90, 400, "Give it in °C."), site.grid
     connection_kw = max(grid.import_limit_kw or LARGEST_KW, grid.export_limit_kw or 0)
     ranges = {name: power(10 * connection_kw) for name in ("grid_kw", *GENERATION)}
+    ranges["grid_kw"] = ranges["grid_kw"]._replace(most=power(grid.import_limit_kw or LARGEST_KW).most)
     ranges |= {"temp_c": temperature, "ghi_wm2": Range(-50, 2500, "Give it in W/m².")}
     ranges |= {device.column: power(LARGEST_KW) for device in site.devices}
     for battery in site.battery:
@@ -62,6 +66,14 @@ class Signals:
     def __init__(self, site: Microgrid) -> None:
         self.ranges = signal_ranges(site)
         self.latest: dict[str, Sample] = {}
+
+    def learn_size(self, plan: Plan) -> None:
+        """Refuse an import far beyond the site's record. One such reading would become the month's peak."""
+        site, past = plan.microgrid, plan.horizon.outlook.past
+        record_kw = max(plan.columns["load_kw"].max(), 0.0 if past is None else past["load_kw"].max())
+        most_kw = FAR_BEYOND * (record_kw + sum(battery.charge_kw for battery in site.battery) + 1)
+        rated = signal_ranges(site)["grid_kw"]
+        self.ranges["grid_kw"] = rated._replace(most=min(rated.most, most_kw))
 
     def check(self, name: str, value: float) -> None:
         if name not in self.ranges:

@@ -199,3 +199,23 @@ async def test_a_sound_site_with_a_jumping_load_and_a_lagging_meter_raises_no_al
         assert [event.text[:20] for event in live.service.archive.events() if event.kind == "alarm"] == [
             "There is no new plan"
         ]
+
+
+async def test_a_cap_that_cannot_be_kept_raises_an_alarm_and_shows_its_time_left(tmp_path):
+    async with running(write_site(tmp_path), tmp_path) as live:
+        await live.call("PUT", "import-cap", {"cap_kw": 10, "minutes": 30})
+        for _ in range(15):
+            await live.post(60, power_kw=50)
+            await live.run_for(20)
+        assert live.alarms["cap"] == "Import is 60 kW, above the cap of 10 kW."
+        assert (await live.call("GET", "status"))["cap"]["minutes"] == pytest.approx(25)
+
+
+@pytest.mark.parametrize(("limit", "grid_kw"), [("import_limit_kw = 120", 400), ("", 30_000)])
+async def test_an_import_far_beyond_the_sites_size_is_refused(tmp_path, limit, grid_kw):
+    file = write_site(tmp_path).file
+    file.write_text(file.read_text().replace("import_limit_kw = 120", limit))
+    async with running(load_site(file), tmp_path) as live:
+        await live.post(150)
+        await live.call("POST", "replan")
+        await live.call("POST", "readings", {"grid_kw": grid_kw}, status=422)
