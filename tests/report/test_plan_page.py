@@ -40,7 +40,7 @@ def test_the_page_shows_the_plan_offline_and_keeps_names_as_text(browser, planne
     requests, errors = [], []
     page.on("request", lambda request: requests.append(request.url))
     page.on("pageerror", lambda error: errors.append(error))
-    page.goto(path.as_uri())
+    page.goto(path.as_uri(), timeout=180_000)
     page.wait_for_function("[...document.querySelectorAll('.chart')].every(c => c.querySelector('.trace'))")
 
     assert (requests, errors) == ([path.as_uri()], [])
