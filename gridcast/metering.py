@@ -11,6 +11,7 @@ from gridcast.times import METER_LAG
 from gridcast_core.days import DAY, HOUR, step_of
 from gridcast_core.errors import UserError
 from gridcast_core.names import column_name
+from gridcast_datasets import flows
 from gridcast_scheduler.assets.battery import Battery
 from gridcast_scheduler.assets.thermal import Thermal
 
@@ -20,7 +21,7 @@ FEW_STEPS = 24
 """With no more steps of running than this, a slope between the two is put down to chance."""
 USUAL_WITHIN = 28 * DAY
 """The weeks before a battery starts show the building's own habits for as long after."""
-POWER_COLUMNS = ["battery_kw", "battery_discharge_kw", "battery_charge_kw"]
+POWER_COLUMNS = ["battery_kw", *flows.BATTERY]
 ADD_BATTERY = (
     "Add the battery's power to the history as battery_kw, or its charge as soc (NAME_soc for each of "
     "several), so that it can be taken out of the load."
@@ -139,31 +140,25 @@ def load_is_grid_meters(frame: pd.DataFrame) -> bool:
 
 
 def _exchange_kw(frame: pd.DataFrame) -> "pd.Series[float] | None":
-    if "grid_kw" in frame:
-        return frame["grid_kw"]
-    return (
-        frame["import_kw"] - frame.filter(items=["export_kw"]).sum(axis=1) if "import_kw" in frame else None
-    )
+    signs = flows.directions(frame, "grid_kw", flows.GRID)
+    return flows.signed_kw(frame, signs) if 1 in signs.values() else None
 
 
 def less_usual(net_kw: "pd.Series[float]", start: pd.Timestamp) -> "pd.Series[float]":
     """Take the earlier daily profile out of a load, since charging tends to end just as the load rises."""
     near_kw = net_kw.loc[start - USUAL_WITHIN : start + USUAL_WITHIN]
     times = pd.DatetimeIndex(near_kw.index)
-    slots = (times.weekday > 4) * 1440 + times.hour * 60 + times.minute
+    slots = (times.day_of_week > 4) * 1440 + times.hour * 60 + times.minute
     usual_kw = near_kw.where(times < start).groupby(slots).transform("mean")
     return net_kw.sub(usual_kw.fillna(0).reindex(net_kw.index, fill_value=0))
 
 
 def _logged_power(frame: pd.DataFrame) -> "pd.Series[float] | None":
-    logged = frame.filter(items=POWER_COLUMNS)
-    if not logged.notna().any(axis=None):
-        return None
-    if "battery_kw" in logged:
-        return logged["battery_kw"]
-    if len(logged.columns) < 2:
-        return None
-    return logged["battery_discharge_kw"].sub(logged["battery_charge_kw"], fill_value=0)
+    """A lone column of charging or of discharging will do if its sign gives the other direction."""
+    power_kw = flows.battery_kw(frame)
+    if power_kw is None or "battery_kw" in frame or set(flows.BATTERY) <= set(frame):
+        return power_kw
+    return power_kw if min(power_kw.max(), -power_kw.min()) > 0.1 * power_kw.abs().max() else None
 
 
 def _battery_kw(site: Site, frame: pd.DataFrame, net_kw: "pd.Series[float]") -> "pd.Series[float] | None":

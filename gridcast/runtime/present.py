@@ -10,30 +10,22 @@ import pandas as pd
 
 from gridcast.inputs import Inputs
 from gridcast.metering import (
-    ADD_BATTERY,
-    WITHIN,
-    charging_slope,
-    less_usual,
-    load_is_grid_meters,
     own_charge,
     temperature_columns,
-    unmetered,
 )
 from gridcast.runtime.charge import (
-    LOGGED,
     UNPLANNED_HOURS,
     Reckoning,
     charge_from_power,
     charge_log,
-    has_run,
-    planned_soc,
     reckon,
 )
 from gridcast.runtime.cycles import cycles_today
+from gridcast.runtime.hidden_battery import require_load_without_battery
 from gridcast.runtime.identity import former_name, identity_of
 from gridcast.runtime.peaks import PeaksSoFar, peaks_so_far
 from gridcast.runtime.state_file import saved_state
-from gridcast.site import FLOWS, Site
+from gridcast.site import Site
 from gridcast.times import METER_LAG
 from gridcast_core.days import HOUR
 from gridcast_core.errors import UserError
@@ -45,7 +37,6 @@ from gridcast_scheduler.measured import Measured
 from gridcast_scheduler.state import Charges, State, charges_by_name
 
 USUAL_CELL_C = 25.0
-ADD_OR_DENY = f"{ADD_BATTERY} If it is no part of the load, set load_includes_battery = false under [data]."
 
 
 @dataclass
@@ -91,7 +82,7 @@ def present_state(
             used = cycles_today(site, battery, saved, time, inputs)
             present.state = present.state.with_entry("cycles", battery.name, used)
     if inputs and site.data.load_includes_battery is None:
-        _require_load_without_battery(site, present.state, time, inputs)
+        require_load_without_battery(site, present.state, time, inputs)
     _add_temperatures(present, site, saved, time, inputs)
     if peak_kw is not None and not 0 <= peak_kw < math.inf:
         raise UserError(f"The peak so far is {peak_kw:g} kW. Give the month's highest import, 0 or more.")
@@ -154,31 +145,6 @@ def _add_charge(
         {"batteries": batteries | {battery.name: found.battery}},
         {"charges": charges | {battery.name: found.log}},
     )
-
-
-def _require_load_without_battery(site: Site, state: State, time: pd.Timestamp, inputs: Inputs) -> None:
-    """Ask once the load plainly includes a battery, and nothing says by how much."""
-    if not (batteries := unmetered(site, inputs.reading.frame)):
-        return
-    past = inputs.history.loc[: time - inputs.step].filter(items=FLOWS)
-    if "load_kw" not in past or (flows := past.loc[time - LOGGED :]).empty:
-        return
-    has_any_run = any(has_run(state.measured.charges[battery.name]) for battery in batteries)
-    if has_any_run and load_is_grid_meters(inputs.reading.frame.loc[flows.index]):
-        raise UserError(f"The battery is running, and the load comes from the grid's meter. {ADD_OR_DENY}")
-    step_hours = inputs.step / HOUR
-    edges = (flows.index[0] - time) / HOUR + step_hours * np.arange(len(flows) + 1)
-    stored_kwh = sum(
-        b.capacity_kwh * planned_soc(state.measured.charges[b.name], time, edges) for b in batteries
-    )
-    net_kw = past["load_kw"] - past.drop(columns="load_kw").sum(axis=1)
-    planned_kw = pd.Series(-np.diff(stored_kwh) / step_hours, flows.index)
-    # Plans charge from a surplus, and where the load is low. Neither makes the net load rise with them.
-    slopes = [charging_slope(kw, planned_kw) for kw in (net_kw, less_usual(net_kw, flows.index[0]))]
-    if any(slope.value - 3 * slope.standard_error > WITHIN for slope in slopes):
-        raise UserError(
-            f"The metered load rises whenever the plans charge, so it includes the battery. {ADD_OR_DENY}"
-        )
 
 
 def _add_temperatures(

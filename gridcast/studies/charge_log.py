@@ -5,6 +5,7 @@ import pandas as pd
 
 from gridcast_core.days import DAY, HOUR, step_of
 from gridcast_core.errors import UserError
+from gridcast_datasets.flows import battery_kw
 
 USUAL_ROUND_TRIP = 0.9
 ENOUGH_CYCLES = 20
@@ -18,13 +19,7 @@ def charge_in(log: pd.DataFrame, capacity_kwh: float | None) -> tuple["pd.Series
     """Return the state of charge, and what was assumed to find it. A logged charge outranks the power."""
     if "soc" in log and log["soc"].count() > 1:
         return log["soc"], []
-    flows = log.filter(items=["battery_discharge_kw", "battery_charge_kw"])
-    if "battery_kw" in log:
-        power_kw = log["battery_kw"]
-    elif not flows.empty:
-        signs = [1 if name == "battery_discharge_kw" else -1 for name in flows]
-        power_kw = (flows * signs).sum(axis=1, skipna=False)
-    else:
+    if (power_kw := battery_kw(log)) is None:
         raise UserError(
             "The log has no battery. Name its charge with --soc COLUMN, or its power with --battery COLUMN."
         )

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from pytest import approx
 
-from gridcast import UserError
+from gridcast import Outlook, Scheduler, UserError
 from gridcast.inputs import load_inputs
 from gridcast.runtime.present import present_state
 from tests.jobs.office import at, history, office, settings
@@ -23,6 +23,11 @@ def after_go_live():
     return frame.assign(battery_kw=battery_kw, soc=soc.where(frame.index >= at("2025-05-31")))
 
 
+def one_way(frame):
+    kw = frame.battery_kw
+    return frame[["pv_kw"]].assign(battery_discharge_kw=kw.where(kw > 0), battery_charge_kw=-kw.where(kw < 0))
+
+
 EXPORTS = {
     "a load and a charge": lambda f: f[["pv_kw", "soc"]].assign(load_kw=f.load_kw - f.battery_kw),
     "a charge at each step's start": lambda f: f[["pv_kw"]].assign(
@@ -37,6 +42,15 @@ EXPORTS = {
     ),
     "a grid meter, a charge, and later a power too": lambda f: f[["pv_kw", "soc"]].assign(
         grid_kw=f.load_kw - f.pv_kw - f.battery_kw, battery_kw=f.battery_kw["2025-06-12":]
+    ),
+    "a load and a lone signed column of charging": lambda f: f[["pv_kw"]].assign(
+        load_kw=f.load_kw - f.battery_kw, battery_charge_kw=-f.battery_kw
+    ),
+    "a load, and two directions that are empty at rest": lambda f: one_way(f).assign(
+        load_kw=f.load_kw - f.battery_kw
+    ),
+    "a grid meter, and two directions that are empty at rest": lambda f: one_way(f).assign(
+        grid_kw=f.load_kw - f.pv_kw - f.battery_kw
     ),
     "the true load and a charge": lambda f: f[["load_kw", "pv_kw", "soc"]],
     "the true load and a power": lambda f: f[["load_kw", "pv_kw", "battery_kw"]],
@@ -93,6 +107,19 @@ def test_a_meter_that_shows_the_plans_and_nothing_of_the_battery_is_asked_about(
     site, frame = office(tmp_path, tariff={"import_price": "price_per_kwh"}), history()[["load_kw"]]
     state = planned(site, frame, price=np.resize(np.repeat([0.1, 0.5], [4, 20]), 48), soc=0.1)
     assert present_state(site, at("2025-06-20"), load_inputs(site, frame), state).warnings == []
-    frame.loc["2025-06-18":"2025-06-19", "load_kw"] -= state.plan.columns["store_kw"]
+    frame.loc["2025-06-18":"2025-06-19", "load_kw"] -= np.array(state.plan.columns["store_kw"])
+    with pytest.raises(UserError, match="includes the battery"):
+        present_state(site, at("2025-06-20"), load_inputs(site, frame), state)
+
+
+def test_a_meter_that_a_battery_holds_at_zero_is_asked_about(tmp_path):
+    """The plans store a surplus, so the metered net load does not rise as they charge."""
+    site, frame = office(tmp_path, tariff={"import_price": 0.3}), history()[["load_kw"]].assign(load_kw=10.0)
+    frame["pv_kw"] = 30.0 * ((frame.index.hour >= 9) & (frame.index.hour < 15))
+    index = frame.loc["2025-06-18":"2025-06-19"].index
+    start = present_state(site, index[0], load_inputs(site, frame), soc=0.1).state
+    state = Scheduler(site).plan(Outlook(frame.loc[index]), start).next_state
+    assert present_state(site, at("2025-06-20"), load_inputs(site, frame), state).warnings == []
+    frame.loc[index, "load_kw"] -= np.array(state.plan.columns["store_kw"])
     with pytest.raises(UserError, match="includes the battery"):
         present_state(site, at("2025-06-20"), load_inputs(site, frame), state)

@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import Counter
-from itertools import islice
+from itertools import islice, zip_longest
 from typing import Any
 
 import pandas as pd
@@ -132,7 +132,7 @@ def _body(content: bytes, skipped: int, separator: str, width: int, context: Con
     lines = pd.RangeIndex(skipped + 1, last + 1).difference(list(ragged))
     cells = table.to_pandas().set_axis(lines).set_axis(range(width), axis=1)
     if ragged:
-        others = pd.DataFrame(ragged.values(), index=list(ragged), dtype="str")
+        others = pd.DataFrame(zip_longest(*ragged.values()), columns=list(ragged), dtype="str").T
         cells = pd.concat([cells, others]).sort_index().fillna("")
     if b" " in content or b"\t" in content:
         cells = pd.DataFrame({position: column.str.strip() for position, column in cells.items()})

@@ -7,6 +7,7 @@ import pandas as pd
 from gridcast_core.days import DAY
 from gridcast_core.errors import UserError
 from gridcast_core.names import GENERATION
+from gridcast_datasets.flows import BATTERY, GRID, battery_kw, directions, signed_kw
 from gridcast_datasets.reader.context import listed, option
 from gridcast_datasets.settings import ReadOptions
 
@@ -53,14 +54,15 @@ def with_load(
         )
     terms, formula = _terms(frame)
     load = terms.sum(axis=1, skipna=False)
-    logged = frame.filter(items=terms.columns).filter(like="battery").dropna(how="all").index
+    logged = frame[list(directions(frame, "battery_kw", BATTERY))].dropna(how="all").index
     if len(logged) and load.loc[: logged[0] - DAY].notna().any():
         notes.append(f"The battery's readings begin on {logged[0]:%Y-%m-%d}, so it is taken as idle before.")
     if set(GENERATION) & set(frame):
-        _check_signs(load, terms, formula, source)
+        _check_signs(load, frame.filter(items=["grid_kw", "battery_kw"]), formula, source)
         return frame.assign(load_kw=load), [*notes, f"load_kw is derived as {formula}."]
-    if set(terms) == {"import_kw", "export_kw"}:  # a step can hold both
-        load, surplus = terms["import_kw"], 0.0 - terms["export_kw"].fillna(0 * terms["import_kw"])
+    if list(terms) == ["grid_kw"] and directions(frame, "grid_kw", GRID) == GRID:  # a step can hold both
+        load = frame["import_kw"].fillna(0 * load)
+        surplus = frame["export_kw"].fillna(0 * load)
     else:
         load, surplus = load.clip(lower=0), (0.0 - load).clip(lower=0)
     if (surplus > 0).any():
@@ -91,28 +93,22 @@ def _rests_during(frame: pd.DataFrame, other: str, least_rows: int = 24) -> bool
 
 def _terms(frame: pd.DataFrame) -> tuple[pd.DataFrame, str]:
     """Return the flows, signed so that they add up to the load, and that sum in words."""
-    grid = {"grid_kw": 1} if "grid_kw" in frame else {"import_kw": 1, "export_kw": -1}
-    one_way = {"battery_discharge_kw": 1, "battery_charge_kw": -1}
-    battery = {"battery_kw": 1} if "battery_kw" in frame else one_way
-    flows = grid | dict.fromkeys(GENERATION, 1) | battery
-    signs = {name: sign for name, sign in flows.items() if name in frame}
-    terms = frame[list(signs)] * pd.Series(signs)
-    for pair in (list(grid), list(battery)):
-        if len(pair) == 2 and set(pair) <= set(terms):  # a meter may leave the idle direction empty
-            terms.loc[terms[pair].abs().sum(axis=1) > 0, pair] = terms[pair].fillna(0)
-    for name in set(battery) & set(terms):  # before its first reading there was no battery
-        terms[name] = terms[name].mask(terms[name].ffill().isna(), 0.0)
+    grid, battery = directions(frame, "grid_kw", GRID), directions(frame, "battery_kw", BATTERY)
+    terms = frame.filter(items=GENERATION).assign(grid_kw=signed_kw(frame, grid))
+    signs = grid | dict.fromkeys(frame.filter(items=GENERATION), 1) | battery
+    if (power_kw := battery_kw(frame)) is not None:  # before its first reading there was no battery
+        terms["battery_kw"] = power_kw.mask(power_kw.ffill().isna(), 0.0)
     formula = " ".join(f"{'+' if sign > 0 else '-'} {name}" for name, sign in signs.items())
     return terms, formula.removeprefix("+ ")
 
 
-def _check_signs(load: "pd.Series[float]", terms: pd.DataFrame, formula: str, source: str) -> None:
+def _check_signs(load: "pd.Series[float]", signed: pd.DataFrame, formula: str, source: str) -> None:
     """A flow counted the wrong way round makes the load negative, or far more restless than it is."""
     if load.count() < 48:
         return
     negative = _share_negative(load)
-    for name in {"grid_kw", "battery_kw"} & set(terms):
-        if_reversed = load - 2 * terms[name]
+    for name, flow_kw in signed.items():
+        if_reversed = load - 2 * flow_kw.fillna(0)
         is_smoother = if_reversed.diff().abs().mean() < 0.6 * load.diff().abs().mean()
         if _share_negative(if_reversed) < 0.01 and (negative > 0.05 or is_smoother):
             role, way = ("grid", "import") if name == "grid_kw" else ("battery", "discharge")
