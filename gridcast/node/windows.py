@@ -11,6 +11,7 @@ from gridcast_core.days import step_of
 from gridcast_core.errors import UserError
 from gridcast_mcu.inputs import Clock, ScaledWindows, scaled_windows
 from gridcast_mcu.model import Array, SeriesSpec
+from gridcast_mcu.plausible import without_codes
 from gridcast_mcu.window import fills_window, forward_filled
 
 TRAINING_SHARE, VALIDATION_SHARE = 0.7, 0.1
@@ -56,7 +57,7 @@ class WindowSplit:
 def split_windows(readings: pd.Series, settings: NodeSettings) -> WindowSplit:
     """Split a regular, named series 70/10/20. The scale comes from the training period alone."""
     target, horizon = str(readings.name), settings.horizon
-    readings = readings.where(np.isfinite(readings)).astype(float)
+    readings = without_codes(readings.where(np.isfinite(readings)).astype(float))
     readings = readings.loc[: readings.last_valid_index()].iloc[-MOST_READINGS:]
     held = forward_filled(readings, settings.max_gap)
     ahead = sliding_window_view(np.append(readings, np.full(horizon + 1, np.nan))[1:], horizon)[:-1]

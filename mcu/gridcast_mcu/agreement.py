@@ -7,7 +7,7 @@ import pandas as pd
 
 from gridcast_mcu.client import Node
 from gridcast_mcu.model import HEADROOM, NodeModel
-from gridcast_mcu.reference import answers
+from gridcast_mcu.reference import answers, believed
 
 FLOAT_TOLERANCE = 1e-5
 """How far two float implementations may differ, as a share of the training range."""
@@ -53,7 +53,7 @@ def tolerance(model: NodeModel, readings: pd.Series) -> float:
     """Return how far two implementations of a model may differ on these readings, in physical units."""
     if model.kernel == "integer":
         return 0.0
-    signal = model.signal
+    signal, readings = model.signal, believed(model, readings)
     # Recent scaling follows readings beyond the training range, and its rounding grows with them.
     span = np.fmax(signal.range, readings.max() - readings.min()) if model.shape.recent else signal.range
     # A narrow range far from zero, such as mains frequency, is coarser than that as a 32-bit float.

@@ -14,6 +14,7 @@ from gridcast_core.errors import UserError
 from gridcast_core.progress import track
 from gridcast_mcu.blob import checksum, format_version, unpack
 from gridcast_mcu.model import Array
+from gridcast_mcu.plausible import as_float32
 from gridcast_mcu.status import NodeStatus, parse_status, reply_fields
 
 PROTOCOL_VERSION = 1
@@ -156,9 +157,8 @@ class Node:
             raise UserError(f"{self} took the model but is not running it. Push it again.")
 
     def _reading_line(self, value: float, start: pd.Timestamp | None) -> str:
-        largest = float(np.finfo(np.float32).max)
         stamp = "" if start is None else start.isoformat(timespec="seconds")
-        number = np.float32(np.clip(value, -largest, largest))
+        number = as_float32(np.asarray(value, float))
         return f"reading {number:.9g} {stamp if self.can_warn else stamp.partition('T')[2]}"
 
     def _demand_of_warner(self, line: str, expected: str) -> str:

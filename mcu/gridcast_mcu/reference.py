@@ -8,6 +8,7 @@ import pandas as pd
 
 from gridcast_mcu.inputs import Clock, ScaledWindows, scaled_windows
 from gridcast_mcu.model import INPUT_ONE, Affine, Array, Cell, NodeModel
+from gridcast_mcu.plausible import plausible
 from gridcast_mcu.window import fills_window
 
 TANH_TABLE = np.clip(np.rint(32768 * np.tanh(np.arange(513) / 32 - 8)), -32767, 32767).astype(np.int64)
@@ -116,12 +117,18 @@ def predict(model: NodeModel, windows: ScaledWindows) -> Array:
     return windows.physical(np.stack(outputs[-model.shape.answering :], axis=1))
 
 
+def believed(model: NodeModel, readings: pd.Series) -> pd.Series:
+    """Blank the readings that a cleared node takes for missing. Fixed scaling saturates a mere extreme."""
+    signal = model.signal
+    return plausible(readings, signal.centre, signal.half_range, codes_only=not model.shape.recent)
+
+
 def answers(model: NodeModel, readings: pd.Series, clock: Clock = Clock.DATE) -> Array:
     """Return a cleared node's answer to each reading, [reading, step, quantile], with NaN while it waits.
 
     A model with fixed scaling has one forecast, which stands for both quantiles.
     """
-    shape = model.shape
+    shape, readings = model.shape, believed(model, readings)
     rows = np.flatnonzero(fills_window(readings, shape.lags, model.signal.max_gap))
     forecasts = np.full((len(readings), shape.horizon, 2), np.nan, np.float32)
     if len(rows):

@@ -25,6 +25,8 @@ class NodeStatus:
     cap_kw: float | None
     interval_minutes: int | None
     pulses_per_kwh: int
+    ignored_readings: int
+    """How many were implausible, such as a meter's "no value" code, and so counted as missing."""
     clock: pd.Timestamp | None
     newest: pd.Timestamp | None
     """The start of the newest reading's interval. The forecasts begin one step later."""
@@ -61,6 +63,7 @@ def parse_status(reply: str) -> NodeStatus:
         cap_kw=optional("cap", float),
         interval_minutes=optional("minutes", int),
         pulses_per_kwh=int(fields["pulses"]),
+        ignored_readings=optional("ignored", int) or 0,
         clock=optional("clock", time_of),
         newest=optional("newest", time_of),
         source=fields.get("source"),

@@ -40,7 +40,7 @@ def test_lines_as_people_type_them(board):
         ("reading 12,5", "decimal point"),
         ("reading", "decimal point"),
         ("reading 1e", "decimal point"),
-        ("reading inf", "decimal point"),
+        ("reading -missing", "decimal point"),
         ("reading 1 24:00", "14:15"),
         ("reading 1 2026-02-29T10:00", "14:15"),
         ("time 14:15", "date and time"),

@@ -59,10 +59,17 @@ static bool is_saturated(const gc_header *header)
     return false;
 }
 
+/* The word missing, or what a program prints for a float that is no number. */
+static bool is_missing(const char *word)
+{
+    const char *bare = word + (*word == '-' || *word == '+');
+    return gc_same(word, "missing") || gc_same(bare, "nan") || gc_same(bare, "inf") || gc_same(bare, "infinity");
+}
+
 static const char *on_reading(const char *value, const char *time)
 {
     const gc_header *header = store.model.header;
-    const bool missing = gc_same(value, "missing") || gc_same(value, "nan");
+    const bool missing = is_missing(value);
     float reading;
     gc_time start = {0, 0, GC_NO_TIME};
     if (!missing && !gc_parse_real(value, &reading))
@@ -100,6 +107,7 @@ static const char *on_status(const char *first, const char *second)
         put_field(" minutes=", monitor.settings.cap.interval_seconds / 60);
     }
     put_field(" pulses=", monitor.settings.pulses_per_kwh);
+    put_field(" ignored=", monitor.window.ignored);
     put_time(" clock=", monitor.meter.clock);
     put_time(" newest=", monitor.window.newest);
     if (monitor.window.count)

@@ -1,8 +1,11 @@
 #include "window.h"
 
+#include "plausible.h"
+
 void gc_window_clear(gc_window *window)
 {
-    window->count = window->gap = 0;
+    window->count = window->gap = window->ignored = 0;
+    window->previous = 0.0f;
     window->newest.known = GC_NO_TIME;
 }
 
@@ -10,6 +13,10 @@ void gc_window_add(gc_window *window, const gc_model *model, const float *readin
 {
     const gc_header *header = model->header;
     float *newest = &window->readings[GC_MAX_LAGS - 1];
+    if (reading && !gc_is_plausible(model, *reading, &window->previous)) {
+        window->ignored++;
+        reading = NULL;
+    }
     if (model->recent && window->count >= header->lags) {
         gc_time oldest = window->newest;
         oldest.second -= (header->lags - 1u) * header->step_seconds;
