@@ -20,7 +20,7 @@ from benchmarks.node_buildings import buildings, sites
 from benchmarks.node_cost import DEFAULT, blob_of
 from gridcast.jobs.node import train_node
 from gridcast.jobs.node_link import site_readings
-from gridcast.node.scoring import lead_scores
+from gridcast.node.scoring import as_issued, lead_scores
 from gridcast.node.training import rmse
 from gridcast.site import Site
 from gridcast_core.files import write_files
@@ -30,7 +30,7 @@ from gridcast_mcu.emulator import build, powered
 from gridcast_mcu.inputs import Clock, scaled_windows
 from gridcast_mcu.project import firmware_files
 from gridcast_mcu.quantise import quantise
-from gridcast_mcu.reference import predict
+from gridcast_mcu.reference import believed, predict
 
 CAP_SHARE = 0.9
 """Each month's cap is this share of its own peak, as a battery might hold it to."""
@@ -45,11 +45,15 @@ def measure(series, firmware):
     fit = train_node(readings)
     seconds = time.process_time() - started
     model, split, test = quantise(fit.model), fit.split, fit.split.test
-    forecasts = predict(model, test.scaled)
+    uncalibrated = predict(model, test.scaled)
+    forecasts = as_issued(uncalibrated, split)
     untimed = scaled_windows(split.readings, test.rows, model.shape, model.signal, clock=Clock.NONE)
     return {
         "leads": lead_scores(forecasts, split).to_dict("list"),
-        "above_upper_when_on": (test.actual > forecasts[..., 1])[test.actual > 0].mean(),
+        "above_upper_with_zeros": (test.actual > forecasts[..., 1]).mean(),
+        "above_uncalibrated": lead_scores(uncalibrated, split)["above_upper"].mean(),
+        "ignored": int(series.count() - believed(model, series).count()),
+        "readings": int(series.count()),
         "untimed_rmse": rmse(predict(model, untimed)[:, 0, 0], test.actual[:, 0]),
         "torch_rmse": rmse(fit.forecasts["torch"].to_numpy(), test.actual[:, 0]),
         "seconds": seconds,
@@ -125,13 +129,15 @@ def report(results):
         rows[name] = {heading: f"{error:.4g}" for heading, error in zip(headings, errors, strict=True)}
         rows[name]["No clock, 1"] = f"{result['untimed_rmse']:.4g}"
         rows[name]["Above 90%"] = f"{leads['above_upper'].mean():.1%}"
-        if "pv_kw" in name:
-            rows[name]["Above 90%"] += f" ({result['above_upper_when_on']:.1%} by day)"
+        rows[name]["With zeros"] = f"{result['above_upper_with_zeros']:.1%}"
+        rows[name]["Uncalibrated"] = f"{result['above_uncalibrated']:.1%}"
     markdown(rows)
     gap = max(abs(result["leads"]["rmse"][0] / result["torch_rmse"] - 1) for result in results.values())
     print(f"\nOf {len(results)}, it beats both baselines at every lead on: {wins}.")
-    above = np.mean([result["leads"]["above_upper"] for result in results.values()])
-    print(f"Mean share above the 90% quantile: {above:.1%}")
+    above = np.array([result["leads"]["above_upper"] for result in results.values()])
+    print(f"Above the 90% quantile: {above.mean():.1%}, and {above.min():.1%} to {above.max():.1%} by lead.")
+    ignored, readings = (sum(result[key] for result in results.values()) for key in ("ignored", "readings"))
+    print(f"It ignores {ignored:,} of the {readings:,} readings as published.")
     print(f"The integer kernel's RMSE is within {gap:.3%} of torch's.")
     print(f"Training took up to {max(result['seconds'] for result in results.values()):.1f} CPU seconds.")
 

@@ -43,7 +43,7 @@ include Makefile
 RUNTIME = src/model.c src/forecast.c $(wildcard src/kernel_*.c) src/tanh_table.c
 count:
 	@$(CROSS)gcc $(FLAGS) $(FLOATS) $(RV32) \\
-		$(RUNTIME) src/text.c src/builtin.c count.c -lgcc -o count.elf
+		$(RUNTIME) src/plausible.c src/calibration.c src/text.c src/builtin.c count.c -lgcc -o count.elf
 	@$(QEMU) -icount shift=0 -device loader,file=count.elf,cpu-num=0
 runtime_size:
 	@$(CROSS)gcc $(FLAGS) $(FLOATS) $(RV32) -Wl,--no-gc-sections,--defsym=main=_start \

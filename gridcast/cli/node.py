@@ -162,6 +162,8 @@ def _summary(result: "NodeExport") -> str:
             f"  {lead['lead_minutes']:<16g}{lead['rmse']:12.5g}{lead['persistence_rmse']:14.5g}"
             f"{lead['usual_day_rmse']:12.5g}{above:>12}".rstrip()
         )
+    if shape.recent and (result.forecasts["actual"] == manifest["lowest"]).any():
+        lines.append("  Readings of zero can pass no quantile, and are left out of the last column.")
     if ran := [port for port, outcome in manifest["firmware_checks"].items() if outcome["ran"]]:
         lines.append(f"The compiled firmware gives these same answers on: {', '.join(ran)}.")
     return "\n".join([*lines, *(f"Note: {note}" for note in result.notes)])

@@ -10,7 +10,7 @@ import pandas as pd
 
 from gridcast.jobs.node_link import site_readings
 from gridcast.node.forms import check_firmware, export_forms, scores
-from gridcast.node.scoring import lead_scores
+from gridcast.node.scoring import as_issued, lead_scores
 from gridcast.node.search import search
 from gridcast.node.settings import NodeSettings
 from gridcast.node.training import Fit, train
@@ -71,7 +71,8 @@ def export_node(
     forms = export_forms(fit, lite)
     firmware = check_firmware(model, split, settings.ram_bytes)
     table = scores(forms, split)
-    leads = lead_scores(forms["c_integer"].forecasts, split)
+    issued = as_issued(forms["c_integer"].forecasts, split)
+    leads = lead_scores(issued, split)
     notes = _notes(table, leads, firmware, lite_wanted=with_tflite is None)
 
     files = {name: content for form in forms.values() for name, content in form.files.items()}
@@ -96,7 +97,7 @@ def export_node(
     }
     first_steps = {name: form.forecasts[:, 0, 0] for name, form in forms.items()}
     if model.shape.recent:
-        first_steps["upper"] = forms["c_integer"].forecasts[:, 0, 1]
+        first_steps["upper"] = issued[:, 0, 1]
     forecasts, tried = fit.forecasts.assign(**first_steps), found.trials if found else None
     return NodeExport(
         fit.settings,

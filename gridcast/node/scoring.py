@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from gridcast.node.windows import WindowSplit
+from gridcast_mcu.calibration import calibrated
 from gridcast_mcu.model import DAY_SECONDS, Array
 from gridcast_mcu.window import local_seconds
 
@@ -36,8 +37,20 @@ def usual_day_plus_error(split: WindowSplit) -> Array:
     return np.asarray(np.maximum(test.persistence + np.nan_to_num(change), signal.lowest))
 
 
+def as_issued(forecasts: Array, split: WindowSplit) -> Array:
+    """Calibrate the test period's forecasts, [window, step, quantile], as a node installed at its start."""
+    if not split.test.scaled.shape.recent:
+        return forecasts
+    by_reading = np.full((len(split.readings), *forecasts.shape[1:]), np.nan, np.float32)
+    by_reading[split.test.rows] = forecasts
+    return calibrated(by_reading, split.readings, split.signal)[split.test.rows]
+
+
 def lead_scores(forecasts: Array, split: WindowSplit) -> pd.DataFrame:
-    """Score forecasts of the test period, [window, step, quantile], with a row for each lead time."""
+    """Score forecasts of the test period, [window, step, quantile], with a row for each lead time.
+
+    `above_upper` leaves out readings that no quantile could be passed by: zeros, as of PV at night.
+    """
     actual, columns = split.test.actual, {}
     rivals = {"": forecasts[..., 0], "persistence_": split.test.persistence}
     rivals["usual_day_"] = usual_day_plus_error(split)
@@ -45,6 +58,7 @@ def lead_scores(forecasts: Array, split: WindowSplit) -> pd.DataFrame:
         columns[f"{prefix}rmse"] = np.sqrt(np.mean((forecast - actual) ** 2, axis=0))
         columns[f"{prefix}mae"] = np.abs(forecast - actual).mean(axis=0)
     if forecasts.shape[-1] > 1:
-        columns["above_upper"] = (actual > forecasts[..., -1]).mean(axis=0)
+        could_pass = (actual > split.signal.lowest).sum(axis=0)
+        columns["above_upper"] = (actual > forecasts[..., -1]).sum(axis=0) / np.maximum(could_pass, 1)
     minutes = np.arange(1, actual.shape[1] + 1) * split.signal.step_seconds / 60
     return pd.DataFrame(columns, pd.Index(minutes, name="lead_minutes"))

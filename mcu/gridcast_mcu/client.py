@@ -58,7 +58,7 @@ class Node:
         return reply_fields(fields) | {"target": target}
 
     def clear(self) -> None:
-        """Make the node forget its readings, and what they taught it of the usual day."""
+        """Make the node forget its readings, and what it has learnt from them."""
         self._demand("clear", "ok")
 
     @property

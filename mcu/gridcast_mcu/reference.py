@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gridcast_mcu.calibration import calibrated
 from gridcast_mcu.inputs import Clock, ScaledWindows, scaled_windows
 from gridcast_mcu.model import INPUT_ONE, Affine, Array, Cell, NodeModel
 from gridcast_mcu.plausible import plausible
@@ -123,10 +124,13 @@ def believed(model: NodeModel, readings: pd.Series) -> pd.Series:
     return plausible(readings, signal.centre, signal.half_range, codes_only=not model.shape.recent)
 
 
-def answers(model: NodeModel, readings: pd.Series, clock: Clock = Clock.DATE) -> Array:
+def answers(
+    model: NodeModel, readings: pd.Series, clock: Clock = Clock.DATE, issued: Array | None = None
+) -> Array:
     """Return a cleared node's answer to each reading, [reading, step, quantile], with NaN while it waits.
 
-    A model with fixed scaling has one forecast, which stands for both quantiles.
+    A model with fixed scaling has one forecast, which stands for both quantiles. `issued` goes to
+    `calibrated`.
     """
     shape, readings = model.shape, believed(model, readings)
     rows = np.flatnonzero(fills_window(readings, shape.lags, model.signal.max_gap))
@@ -135,4 +139,4 @@ def answers(model: NodeModel, readings: pd.Series, clock: Clock = Clock.DATE) ->
         forecasts[rows] = predict(
             model, scaled_windows(readings, rows, shape, model.signal, model.usual_days, clock)
         )
-    return forecasts
+    return calibrated(forecasts, readings, model.signal, issued) if shape.recent else forecasts

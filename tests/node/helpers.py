@@ -81,6 +81,18 @@ def update_lines(blob):
     return [f"begin {len(blob)}", *data, "commit"]
 
 
+def fixed_band(band_kw, lags=1, **signal):
+    """Return the update to a model whose median is the last reading, with a band above it of this width.
+
+    With one lag, and a usual day that is flat or unknown, the scale is the least scale.
+    """
+    shape = Shape("rnn", (1,), lags, horizon=4, scaling="recent")
+    maps = [Affine(np.zeros(size), np.zeros(size[0])) for size in shape.maps]
+    maps[-1].bias[1] = 1
+    signal = replace(RECENT_SIGNAL, least_scale=band_kw, **signal)
+    return update_lines(pack(NodeModel(shape, signal, tuple(maps))))
+
+
 def fields(info):
     return dict(field.split("=") for field in info.split()[1:])
 

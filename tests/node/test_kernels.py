@@ -15,6 +15,7 @@ from gridcast_core.errors import UserError
 from gridcast_mcu import reference
 from gridcast_mcu.agreement import compare
 from gridcast_mcu.blob import pack
+from gridcast_mcu.calibration import calibrated
 from gridcast_mcu.client import connect
 from gridcast_mcu.emulator import powered
 from gridcast_mcu.inputs import Clock
@@ -61,14 +62,15 @@ def random_network(shape):
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
 def test_both_kernels_answer_as_torch_does(node, shape):
     network, readings = random_network(shape), simulated_load(32)
-    expected = network.predict(full_windows(readings, shape))
-    assert expected.std() > 1
+    expected = np.full((len(readings), shape.horizon, 2), np.nan, np.float32)
+    expected[shape.lags - 1 :] = network.predict(full_windows(readings, shape))
+    assert np.nanstd(expected) > 1
+    expected = calibrated(expected, readings, signal_for(shape))
     real = network.to_model(signal_for(shape), usual_days_for(shape))
     for model, share_of_range in (real, 1e-5), (quantise(real), 1e-3):
         node.push(pack(model))
-        answers = node.stream_quantiles(readings, upper=shape.recent)[..., : expected.shape[-1]]
-        assert np.isnan(answers[: shape.lags - 1]).all()
-        np.testing.assert_allclose(answers[shape.lags - 1 :], expected, rtol=0, atol=share_of_range * 100)
+        answers = node.stream_quantiles(readings, upper=shape.recent)
+        np.testing.assert_allclose(answers, expected, rtol=0, atol=share_of_range * 100)
 
 
 @pytest.mark.parametrize("shape", SHAPES, ids=str)

@@ -15,7 +15,7 @@
 /* An S0 pulse lasts 30 ms or more, and so does the pause after it. */
 #define SHORTEST_PULSE_US 10000
 
-static const char *const record_names[] = {"settings", "usual_days"};
+static const char *const record_names[] = {"settings", "learnt"};
 static nvs_handle_t records;
 static volatile uint32_t pulses;
 

@@ -4,15 +4,25 @@
 #define WEEK_SECONDS (7u * GC_DAY_SECONDS)
 #define EPOCH_WEEKDAY 3 /* 1970-01-01 was a Thursday */
 #define ONE 8192
+#define INFINITY_BITS 0x7F800000
 #define LEVEL_LIMIT 8.0f /* the most that a usual day is stretched or shrunk by */
 
 enum { READINGS, ANY_DAY, THIS_KIND };
 
+/* Magnitudes are in the same order as their bits. Where floats are emulated, comparing those spares a call. */
+static int32_t magnitude_bits(float value)
+{
+    return (gc_word){.real = value}.integer & INT32_MAX;
+}
+
 static float magnitude(float value)
 {
-    gc_word word = {.real = value};
-    word.integer &= INT32_MAX; /* a comparison would be a call, where floats are emulated */
-    return word.real;
+    return (gc_word){.integer = magnitude_bits(value)}.real;
+}
+
+static bool is_nan(float value)
+{
+    return magnitude_bits(value) > INFINITY_BITS;
 }
 
 /* Volatile, so that no compiler fuses the multiply and the add and changes the last bit. */
@@ -29,7 +39,8 @@ static float clamp(float value, float lowest, float highest)
 
 static float limited(float reading)
 {
-    return magnitude(reading) <= GC_MAX_PHYSICAL ? reading : clamp(reading, -GC_MAX_PHYSICAL, GC_MAX_PHYSICAL);
+    const bool within = magnitude_bits(reading) <= magnitude_bits(GC_MAX_PHYSICAL);
+    return within ? reading : clamp(reading, -GC_MAX_PHYSICAL, GC_MAX_PHYSICAL);
 }
 
 float gc_scaled(const gc_header *header, float reading)
@@ -76,7 +87,7 @@ void gc_learn(const gc_model *model, gc_time start, float reading, float *usual_
         /* The limit keeps one wild reading from lingering for months, and still lets a new level in. */
         const float limit = magnitude(*usual) + 2.0f * model->header->half_range;
         const float change = clamp(reading - *usual, -limit, limit);
-        *usual = *usual != *usual ? reading : plus_product(*usual, model->recent->usual_rate, change);
+        *usual = is_nan(*usual) ? reading : plus_product(*usual, model->recent->usual_rate, change);
     }
 }
 
@@ -98,7 +109,7 @@ static bool measure(const gc_scaler *scaler, unsigned curve, float *span, float 
     float low = FLT_MAX, high = -FLT_MAX, sum = 0.0f;
     for (unsigned position = 0; position < positions; position++) {
         const float value = curve_at(scaler, curve, position);
-        if (value != value)
+        if (is_nan(value))
             return false;
         low = value < low ? value : low;
         high = value > high ? value : high;
@@ -199,7 +210,7 @@ gc_status gc_forecast_quantiles(const gc_model *model, const gc_past *past, gc_w
     if (workspace_words < gc_workspace_words(model))
         return GC_SMALL_WORKSPACE;
     for (unsigned lag = 0; lag < header->lags; lag++)
-        if (past->readings[lag] != past->readings[lag])
+        if (is_nan(past->readings[lag]))
             return GC_BAD_READING;
 
     gc_word *outputs = workspace + model->state_words, inputs[GC_MAX_INPUTS];

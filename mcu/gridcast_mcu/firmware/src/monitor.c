@@ -6,7 +6,7 @@
 /* How long after a step's end the UART's reading is waited for: this, or a quarter of a short step. */
 #define GRACE_SECONDS 30u
 
-enum { SETTINGS, USUAL_DAYS };
+enum { SETTINGS, LEARNT };
 
 static uint32_t record_checksum(const gc_seal *seal, size_t bytes)
 {
@@ -69,29 +69,39 @@ static void forecast(gc_monitor *monitor)
     const gc_window *window = &monitor->window;
     const gc_past past = {window->readings + GC_MAX_LAGS - header->lags, window->newest, window->usual_days};
     const bool ready = window->count >= header->lags && (window->newest.known || !header->time_of_day);
+    const float newest = window->readings[GC_MAX_LAGS - 1];
     if (!ready || gc_forecast_quantiles(monitor->model, &past, gc_workspace, gc_workspace_length, monitor->medians,
-                                        monitor->uppers) != GC_OK)
+                                        monitor->uppers) != GC_OK) {
         for (unsigned step = 0; step < header->horizon; step++)
-            monitor->medians[step] = monitor->uppers[step] = window->readings[GC_MAX_LAGS - 1];
+            monitor->medians[step] = monitor->uppers[step] = newest;
+    } else if (monitor->model->recent) {
+        if (window->gap)
+            monitor->calibration.run = 0;
+        gc_calibrate(&monitor->calibration, header, newest, monitor->medians, monitor->uppers);
+    }
     judge(monitor);
 }
 
 static void take_reading(gc_monitor *monitor, const float *reading, bool from_meter)
 {
     const gc_header *header = monitor->model->header;
+    if (monitor->window.gap || monitor->window.count < header->lags) /* the step before had no reading or forecast */
+        monitor->calibration.run = 0;
     gc_window_add(&monitor->window, monitor->model, reading);
     const gc_time newest = monitor->window.newest;
     if (monitor->model->recent && newest.known && newest.second % GC_DAY_SECONDS < header->step_seconds)
-        save(USUAL_DAYS, &monitor->usual_days.seal, sizeof monitor->usual_days); /* daily, to spare the flash */
+        save(LEARNT, &monitor->learnt.seal, sizeof monitor->learnt); /* daily, to spare the flash */
     monitor->from_meter = from_meter;
     monitor->age = 0;
     forecast(monitor);
 }
 
-static void reset_usual_days(gc_monitor *monitor)
+static void unlearn(gc_monitor *monitor)
 {
     for (unsigned cell = 0; monitor->model->recent && cell < GC_USUAL_CELLS; cell++)
-        monitor->usual_days.cells[cell] = monitor->model->recent->usual_days[cell];
+        monitor->learnt.usual_days[cell] = monitor->model->recent->usual_days[cell];
+    for (unsigned lead = 0; lead < GC_TRACKED_LEADS; lead++)
+        monitor->learnt.notches[lead] = 0;
 }
 
 void gc_monitor_adopt(gc_monitor *monitor, const gc_model *model)
@@ -105,16 +115,18 @@ void gc_monitor_adopt(gc_monitor *monitor, const gc_model *model)
             monitor->settings.cap.interval_seconds = monitor->settings.pulses_per_kwh = 0;
     }
     monitor->model = model;
-    monitor->window.usual_days = monitor->usual_days.cells;
-    if (!restore(USUAL_DAYS, &monitor->usual_days.seal, sizeof monitor->usual_days, model->checksum))
-        reset_usual_days(monitor);
+    monitor->window.usual_days = monitor->learnt.usual_days;
+    monitor->calibration.notches = monitor->learnt.notches;
+    monitor->calibration.run = 0;
+    if (!restore(LEARNT, &monitor->learnt.seal, sizeof monitor->learnt, model->checksum))
+        unlearn(monitor);
     forecast(monitor);
 }
 
 void gc_monitor_clear(gc_monitor *monitor)
 {
     gc_window_clear(&monitor->window);
-    reset_usual_days(monitor);
+    unlearn(monitor);
     judge(monitor);
 }
 

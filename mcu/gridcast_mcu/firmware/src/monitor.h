@@ -2,6 +2,7 @@
 #ifndef GC_MONITOR_H
 #define GC_MONITOR_H
 
+#include "calibration.h"
 #include "meter.h"
 #include "peak.h"
 
@@ -21,10 +22,12 @@ typedef struct {
     } settings;
     struct {
         gc_seal seal;
-        float cells[GC_USUAL_CELLS];
-    } usual_days;
+        float usual_days[GC_USUAL_CELLS];
+        int16_t notches[GC_TRACKED_LEADS];
+    } learnt;
     bool unsaved; /* the settings, after a failure of the flash */
     gc_window window;
+    gc_calibration calibration;
     gc_meter meter;
     bool from_meter;                  /* the newest reading */
     uint32_t age, uart_age;           /* seconds since the newest reading came, and since the UART's last */
@@ -38,7 +41,7 @@ typedef struct {
  * the same column and step. The monitor must start as zeros. */
 void gc_monitor_adopt(gc_monitor *monitor, const gc_model *model);
 
-/* Forget the readings, and what they taught the usual days. */
+/* Forget the readings, and what was learnt from them. */
 void gc_monitor_clear(gc_monitor *monitor);
 
 void gc_monitor_set_clock(gc_monitor *monitor, gc_time now);
