@@ -58,7 +58,7 @@ def lead_scores(forecasts: Array, split: WindowSplit) -> pd.DataFrame:
         columns[f"{prefix}rmse"] = np.sqrt(np.mean((forecast - actual) ** 2, axis=0))
         columns[f"{prefix}mae"] = np.abs(forecast - actual).mean(axis=0)
     if forecasts.shape[-1] > 1:
-        could_pass = (actual > split.signal.lowest).sum(axis=0)
-        columns["above_upper"] = (actual > forecasts[..., -1]).sum(axis=0) / np.maximum(could_pass, 1)
+        passed = pd.DataFrame(actual > forecasts[..., -1], dtype=float).where(actual > split.signal.lowest)
+        columns["above_upper"] = passed.mean().to_numpy()
     minutes = np.arange(1, actual.shape[1] + 1) * split.signal.step_seconds / 60
     return pd.DataFrame(columns, pd.Index(minutes, name="lead_minutes"))
