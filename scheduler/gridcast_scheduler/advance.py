@@ -24,9 +24,9 @@ def advance(microgrid: Microgrid, table: Table, timeline: StepTimeline, state: S
     """Return the state after some steps. A device that their table does not have keeps its entry."""
     record = Record(table, timeline, state)
     for asset in microgrid.assets:
-        if asset.column in record.table:
+        if asset.column in table:
             state = asset.advance(record, state)
-    return state.model_copy(update={"at": record.timeline.time(record.timeline.length), "peaks": peaks})
+    return state.model_copy(update={"at": timeline.time(timeline.length), "peaks": peaks})
 
 
 def in_force(microgrid: Microgrid, before: State, index: pd.DatetimeIndex, table: Table) -> PlanInForce:
@@ -85,10 +85,8 @@ def _within(microgrid: Microgrid, plan: PlanInForce, steps: int, measured: Measu
 
 
 def _peaks(microgrid: Microgrid, plan: PlanInForce, steps: int) -> Peaks:
-    tariff, peaks = (
-        microgrid.required_tariff(),
-        {name: dict(months) for name, months in plan.before.peaks.items()},
-    )
+    tariff = microgrid.required_tariff()
+    peaks = {name: dict(months) for name, months in plan.before.peaks.items()}
     if not tariff.has_demand_charge or "grid_kw" not in plan.columns:
         return peaks
     planned = pd.Series(plan.columns["grid_kw"][:steps], _index(microgrid, plan, steps))

@@ -38,9 +38,7 @@ def _site_violations(microgrid: Microgrid, record: Record) -> Iterator[Violation
     table, grid, nothing = record.table, microgrid.grid, np.zeros(record.timeline.steps)
     grid_kw, curtailed_kw = table["grid_kw"], table["curtailed_kw"]
     load_kw = table["load_kw"] + microgrid.standby_kw
-    pv_kw, wind_kw, other_kw = (
-        table.get(name, nothing) for name in ("pv_kw", "wind_kw", "other_generation_kw")
-    )
+    pv_kw, wind_kw, other_kw = (table.get(name, nothing) for name in GENERATION)
     unserved_kw = table.get("unserved_kw", nothing)
     drawn_kw = sum((asset.sign * table[asset.column] for asset in microgrid.assets), nothing)
     needed_kw = load_kw - unserved_kw + drawn_kw - pv_kw - wind_kw - other_kw + curtailed_kw
@@ -86,9 +84,8 @@ def _grid_charging_violations(microgrid: Microgrid, record: Record) -> Iterator[
     coupled_kw = _consumed_kw(table, [battery for battery in banned if battery.dc_coupled])
     from_ac_side = _consumed_kw(table, banned) > np.minimum(excess_kw, coupled_kw) + SLACK
     left_kw = _surplus_kw(microgrid, table, microgrid.assets) - table.get("pv_clipped_kw", 0.0)
-    yield Violation(
-        "the ban on grid charging", from_ac_side & ((left_kw < -SLACK) | (table["grid_kw"] > SLACK))
-    )
+    lacks_surplus = (left_kw < -SLACK) | (table["grid_kw"] > SLACK)
+    yield Violation("the ban on grid charging", from_ac_side & lacks_surplus)
 
 
 def _circuit_violations(microgrid: Microgrid, record: Record) -> Iterator[Violation]:
@@ -97,14 +94,12 @@ def _circuit_violations(microgrid: Microgrid, record: Record) -> Iterator[Violat
 
 
 def _consumed_kw(table: Table, assets: Sequence[Asset]) -> Floats:
-    return sum(
-        ((asset.sign * table[asset.column]).clip(0) for asset in assets), np.zeros(len(table["load_kw"]))
-    )
+    draws_kw = (asset.sign * table[asset.column] for asset in assets)
+    return sum((draw_kw.clip(0) for draw_kw in draws_kw), np.zeros(len(table["load_kw"])))
 
 
 def _surplus_kw(microgrid: Microgrid, table: Table, assets: Sequence[Asset]) -> Floats:
     """Return the generation, less the load that is served and what these assets consume."""
     served_kw = table["load_kw"] + microgrid.standby_kw - table.get("unserved_kw", 0.0)
-    return np.asarray(
-        sum(table.get(name, 0.0) for name in GENERATION) - served_kw - _consumed_kw(table, assets)
-    )
+    made_kw = sum(table.get(name, 0.0) for name in GENERATION)
+    return np.asarray(made_kw - served_kw - _consumed_kw(table, assets))

@@ -32,20 +32,16 @@ class Cost:
 
 def cost_of(horizon: Horizon, table: Table, with_batteries: bool = True) -> Cost:
     """Return the cost of a table that covers the horizon, from its powers alone."""
-    microgrid, grid_kw = horizon.microgrid, table["grid_kw"]
+    microgrid, hours, grid_kw = horizon.microgrid, horizon.hours, table["grid_kw"]
     record = Record(table, horizon.timeline, horizon.state)
     paid = bill(horizon.rates, grid_kw, horizon.state.peaks)
     spent = [asset.spending(record) for asset in (microgrid.assets if with_batteries else microgrid.devices)]
     other = paid.fixed + sum(spending.other for spending in spent)
     other += response_cost(horizon, grid_kw)
     if microgrid.carbon:
-        burnt_kg = (
-            sum(g.carbon_kg_per_kwh * table[g.column].sum() for g in microgrid.generator) * horizon.hours
-        )
-        other += (
-            horizon.hours * float(horizon.carbon_price @ np.maximum(grid_kw, 0))
-            + microgrid.carbon.price_per_kg * burnt_kg
-        )
+        burnt_kg = sum(g.carbon_kg_per_kwh * table[g.column].sum() for g in microgrid.generator) * hours
+        imported = hours * float(horizon.carbon_price @ np.maximum(grid_kw, 0))
+        other += imported + microgrid.carbon.price_per_kg * burnt_kg
     return Cost(paid.energy, paid.demand, float(sum(spending.wear for spending in spent)), float(other))
 
 
@@ -62,7 +58,6 @@ def response_cost(horizon: Horizon, grid_kw: Floats) -> float:
         hours = window.share(horizon.timeline) * ~horizon.outage * horizon.hours
         over_kw = np.maximum(import_kw - (window.cap_kw or 0), 0)
         cut_kw = np.maximum(response_baseline_kw(window, horizon) - import_kw, 0)
-        cost += float(
-            hours @ ((window.penalty_per_kwh or 0) * over_kw - (window.reward_per_kwh or 0) * cut_kw)
-        )
+        cost_per_hour = (window.penalty_per_kwh or 0) * over_kw - (window.reward_per_kwh or 0) * cut_kw
+        cost += float(hours @ cost_per_hour)
     return cost

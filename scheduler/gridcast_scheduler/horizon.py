@@ -62,9 +62,8 @@ class Horizon:
         grid = microgrid.grid
         self.connection_kw = np.inf if grid.import_limit_kw is None else grid.import_limit_kw
         self.import_limit_kw = np.where(self.outage, 0, self.connection_kw)
-        self.export_limit_kw = np.where(
-            self.outage, 0, np.inf if grid.export_limit_kw is None else grid.export_limit_kw
-        )
+        export_limit_kw = np.inf if grid.export_limit_kw is None else grid.export_limit_kw
+        self.export_limit_kw = np.where(self.outage, 0, export_limit_kw)
 
         self.carbon_price = np.zeros(self.steps)
         if carbon := microgrid.carbon:
@@ -74,9 +73,8 @@ class Horizon:
         self.tie_price = 1e-6 * self.price_scale
         """Too small to change a plan's cost, and large enough to choose between plans of equal cost."""
         dearest = max(np.abs(self.buy_price).max(), np.abs(self.rates.export_price).max(), self.price_scale)
-        peak_price = sum(
-            curve.steepest for curve in (*(fee.curve for fee in self.rates.fees), *self.ratchets.curves)
-        )
+        curves = [*(fee.curve for fee in self.rates.fees), *self.ratchets.curves]
+        peak_price = sum(curve.steepest for curve in curves)
         self.violation_penalty = float(200 * dearest + 2 * peak_price / self.hours)
         """More than any kWh can cost, even at a new peak: a soft constraint yields only to limits."""
 
@@ -94,9 +92,8 @@ class Horizon:
         """Return the load that is to be served: all of it, or in an outage its critical part."""
         served = load_kw
         for outage in self.microgrid.outage:
-            served = np.where(
-                outage.touches(self.timeline), np.minimum(served, outage.critical(load_kw)), served
-            )
+            critical_kw = np.minimum(served, outage.critical(load_kw))
+            served = np.where(outage.touches(self.timeline), critical_kw, served)
         return served
 
     def net_of(self, flows: dict[str, Floats]) -> Floats:
@@ -188,29 +185,25 @@ class Horizon:
         count = max(round(24 / self.hours), 1)
         like = np.arange(self.steps - count, self.steps) % self.steps  # a horizon under a day repeats
         buy, sell = self.rates.import_price[like], self.rates.export_price[like]
+        is_known = not self.tariff.columns
         if self.tariff.period or self.tariff.columns:
             step = step_of(self.frame.index)
             index = pd.date_range(self.frame.index[-1] + step, periods=count, freq=step)
-            if (
-                columns := repeating_columns(self.tariff.columns, self.outlook.past, self.frame, index)
-            ) is not None:
+            columns = repeating_columns(self.tariff.columns, self.outlook.past, self.frame, index)
+            if columns is not None:
                 try:
                     rates = self._at_margin(self.tariff.rates(columns), self.net_kw[like])
-                    return NextDay(
-                        like, rates.import_price + self.carbon_price[like], rates.export_price, True
-                    )
+                    buy, sell, is_known = rates.import_price, rates.export_price, True
                 except UserError:
                     pass  # The periods leave part of that day unpriced, which is no fault of this plan.
-        return NextDay(like, buy + self.carbon_price[like], sell, not self.tariff.columns)
+        return NextDay(like, buy + self.carbon_price[like], sell, is_known)
 
     def later_price(self, after_steps: int, until_hours: float, running_hours: float) -> float:
         """Return the likely price of work left for the cheapest hours between a step and a deadline."""
         count = min(ceil(until_hours / self.hours - 1e-6) - after_steps, self.steps + len(self.next_day.like))
         if count <= 0:
             return 0.0
-        prices = np.concatenate([self.buy_price[after_steps:], np.resize(self.next_day.buy_price, count)])[
-            :count
-        ]
+        prices = np.append(self.buy_price[after_steps:], np.resize(self.next_day.buy_price, count))[:count]
         # A little dearer than it looks, so that at equal prices the work is done now.
         cheapest = np.sort(prices)[: max(ceil(running_hours / self.hours), 1)]
         return float(cheapest.mean()) + 1e-3 * self.price_scale

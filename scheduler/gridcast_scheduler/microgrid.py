@@ -64,9 +64,6 @@ class Planning(Settings):
         worst = max(ceil(costs.shape[-1] * (1 - self.cvar_level) - 1e-9), 1)
         return np.asarray(np.sort(costs)[..., -worst:].mean(axis=-1))
 
-    def risk_adjusted(self, costs: Floats) -> Floats:
-        return np.asarray((1 - self.cvar_weight) * costs.mean(axis=-1) + self.cvar_weight * self.cvar(costs))
-
 
 class Microgrid(Settings):
     """The tables of a site file that a plan needs. A `Site` is one, and has its data too."""
@@ -119,11 +116,8 @@ class Microgrid(Settings):
             raise ValueError(f"there are {len(self.assets):,} devices. One site takes {MOST_ASSETS:,}.")
         names = [asset.name.lower() for asset in self.assets]
         taken = set(TAKEN_NAMES) - ({"battery"} if [b.name for b in self.battery] == ["battery"] else set())
-        taken |= {
-            f"{name}_{suffix}"
-            for name in names
-            for suffix in ("free_heat", "start", "slack", "reserve", "ceiling", "refill")
-        }
+        suffixes = ("free_heat", "start", "slack", "reserve", "ceiling", "refill")
+        taken |= {f"{name}_{suffix}" for name in names for suffix in suffixes}
         for asset, name in zip(self.assets, names, strict=True):
             if names.count(name) > 1:
                 raise ValueError(f"two devices are named '{asset.name}'. Give each its own name.")

@@ -47,9 +47,8 @@ def _drawing_within(
 ) -> dict[str, Offer]:
     """Lower the draws in turn until the circuit holds: first what is above the plan, and then the rest."""
     offers, present = dict(offers), _presence(offers, readings)
-    over_kw = (
-        sum(max(offer.wanted_kw, 0.0) / present[name] for name, offer in offers.items()) - circuit.limit_kw
-    )
+    drawn_kw = sum(max(offer.wanted_kw, 0.0) / present[name] for name, offer in offers.items())
+    over_kw = drawn_kw - circuit.limit_kw
     for planned_share in (1.0, 0.0):
         for name, offer in offers.items():
             kept_kw = max(planned_share * order.devices[name].power_kw, 0.0)

@@ -133,8 +133,7 @@ def as_frame(table: Table, index: pd.Index, microgrid: Microgrid) -> pd.DataFram
     """Return the table for users. A site's only battery needs no columns under its own name."""
     repeated: set[str] = set()
     if len(microgrid.battery) == 1:
-        repeated = {f"{microgrid.battery[0].name}_{column}" for column in ("soc", *BATTERY_COLUMNS)} - {
-            "battery_kw"
-        }
+        name = microgrid.battery[0].name
+        repeated = {f"{name}_{column}" for column in ("soc", *BATTERY_COLUMNS)} - {"battery_kw"}
     columns = {name: column for name, column in table.items() if name not in repeated}
     return pd.DataFrame(columns, index=index.rename("timestamp"))

@@ -105,10 +105,9 @@ class State(DeviceStates):
     @property
     def is_first(self) -> bool:
         """Whether it comes from a plan that carried on from no earlier state, and so holds no past."""
-        before = self.plan.before if self.plan else None
-        return (
-            before is not None and before.at is None and not any(b.ageing for b in before.batteries.values())
-        )
+        if self.plan is None or self.plan.before.at is not None:
+            return False
+        return not any(battery.ageing for battery in self.plan.before.batteries.values())
 
     def text(self) -> str:
         return json_text(self.model_dump(mode="json", exclude_none=True) | {"format_version": FORMAT_VERSION})

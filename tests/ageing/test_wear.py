@@ -6,11 +6,16 @@ from pytest import approx
 from gridcast_scheduler.ageing import CELLS, Ageing, WearSettings
 from gridcast_scheduler.ageing.damage import Damage
 from gridcast_scheduler.ageing.wear import DepthStores, contents_after, life_weights
+from gridcast_scheduler.assets.battery import Battery
+from gridcast_scheduler.assets.states import BatteryState, DeviceStates
 
 
 def prices(battery, ageing, soc):
-    limits = {"soc_min": 0.1, "soc_max": 0.9, "c_rate": 0.5, "discharge_efficiency": 0.9}
-    return battery.wear_prices(ageing, capacity_kwh=100, soc=soc, temp_c=25, **limits)
+    """Return the prices of a battery of 100 kWh and 50 kW that wears like this."""
+    size = {"capacity_kwh": 100, "charge_kw": 50, "discharge_kw": 50, "discharge_efficiency": 0.9}
+    sized = Battery(**dict(battery), **size)
+    state = DeviceStates(batteries={"battery": BatteryState(soc=soc, ageing=ageing)})
+    return sized.prices(state, np.array([25.0]))
 
 
 @pytest.mark.parametrize("seed", range(5))

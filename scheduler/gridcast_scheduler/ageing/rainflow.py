@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gridcast_scheduler.ageing.cells.cell import Floats
+from gridcast_scheduler.arrays import Floats
 
 GATE = 1e-4
 """A turn in the state of charge that is smaller than this is noise, not a reversal."""

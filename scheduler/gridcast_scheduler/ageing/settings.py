@@ -8,15 +8,12 @@ from pydantic import Field, field_validator
 from gridcast_core.errors import UserError
 from gridcast_core.settings import Settings
 from gridcast_scheduler.ageing.cells import Cell, CellSetting, cell_model
-from gridcast_scheduler.ageing.cells.cell import Floats
 from gridcast_scheduler.ageing.damage import Ageing
-from gridcast_scheduler.ageing.wear import WearPrices, cell_prices, flat_prices
+from gridcast_scheduler.arrays import Floats
 from gridcast_scheduler.tariff.settings import NumberOrColumn, column_named
 
 DEFAULT_CELL = "lfp_naumann"
 COLDEST_C, HOTTEST_C = -40, 80
-USUAL_POWER_SHARE = 0.7
-"""A battery that has not run yet is taken to cycle at this share of its rated power."""
 
 
 def require_plausible(temp_c: ArrayLike) -> None:
@@ -90,30 +87,3 @@ class WearSettings(Settings):
         except ValueError as error:
             raise UserError(f"Column '{self.cell_temp_c}' on {frame.index[0]:%Y-%m-%d}: {error}") from None
         return np.interp(np.arange(len(column)), known, column[known])
-
-    def wear_prices(
-        self,
-        ageing: Ageing,
-        *,
-        capacity_kwh: float,
-        soc: float,
-        soc_min: float,
-        soc_max: float,
-        c_rate: float,
-        discharge_efficiency: float,
-        temp_c: float,
-    ) -> WearPrices:
-        """Return the prices for a plan that starts at `soc`. Capacity and C-rate are the nameplate's."""
-        if self.wear_cost_per_kwh is not None or not self.life_price_per_kwh:
-            flat = (self.wear_cost_per_kwh or 0.0) * discharge_efficiency
-            return flat_prices(capacity_kwh * self.health(ageing), soc, flat)
-        return cell_prices(
-            self.cell_model,
-            ageing,
-            capacity_kwh=capacity_kwh,
-            life_price_per_kwh=self.life_price_per_kwh,
-            soc=soc,
-            soc_range=(soc_min, soc_max),
-            c_rate=ageing.usual_c_rate(prior=USUAL_POWER_SHARE * min(c_rate, 1.0)),
-            temp_c=temp_c,
-        )

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gridcast_scheduler.ageing.cells.cell import Cell, Floats
+from gridcast_scheduler.ageing.cells.cell import Cell
 from gridcast_scheduler.ageing.rainflow import Cycle, Reversal, follow, points_of, unclosed
+from gridcast_scheduler.arrays import Floats
 
 EDGES = {"depth": np.arange(11) / 10, "c_rate": np.arange(21) / 10, "temp_c": np.arange(-20.0, 65, 5)}
 WORTH_A_WARNING = 0.05
@@ -29,15 +30,13 @@ class Stress:
     def add(self, soc: Floats, hours: ArrayLike, temp_c: Floats) -> None:
         """Count some steps. `soc` begins with the charge before the first of them."""
         moved = np.abs(np.diff(soc))
+        spans = np.broadcast_to(np.asarray(hours), moved.shape)
         self._reversals = self._reversals or [Reversal(float(soc[0]), 0.0, float(temp_c[0]))]
-        closed = [
-            cycle for point in points_of(soc, hours, temp_c) for cycle in follow(self._reversals, point)
-        ]
+        points = points_of(soc, hours, temp_c)
+        closed = [cycle for point in points for cycle in follow(self._reversals, point)]
         self._counts["depth"] += self._count_depths(closed)
-        self._counts["c_rate"] += self._count("c_rate", moved / np.asarray(hours), moved / 2)
-        self._counts["temp_c"] += self._count(
-            "temp_c", temp_c, np.broadcast_to(np.asarray(hours), moved.shape)
-        )
+        self._counts["c_rate"] += self._count("c_rate", moved / spans, moved / 2)
+        self._counts["temp_c"] += self._count("temp_c", temp_c, spans)
 
     def histograms(self) -> dict[str, dict[str, list[float]]]:
         """Return each histogram's `edges` and `counts`. The outer bins take what lies beyond them."""

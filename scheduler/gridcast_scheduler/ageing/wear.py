@@ -14,9 +14,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gridcast_scheduler.ageing.cells.cell import Cell, Floats
+from gridcast_scheduler.ageing.cells.cell import Cell
 from gridcast_scheduler.ageing.damage import Ageing, Damage
-from gridcast_scheduler.arrays import Numbers, extremes
+from gridcast_scheduler.arrays import Floats
 
 LIFE_LOSS = 0.2
 """The capacity that a battery has lost when its price is used up."""
@@ -104,24 +104,23 @@ class WearPrices:
 
 
 class DepthStores:
-    """The stores as a path goes by, or a batch of paths if `like` is an array.
+    """The stores as a path goes by.
 
     The cheapest `k` stores together act as one buffer, which fills and drains until it is full or empty.
     What it cannot supply pays the rise to the next store's price.
     """
 
-    def __init__(self, sizes: Floats, contents: Floats, prices: Floats, like: Numbers = 0.0) -> None:
-        self.lesser, self.greater = extremes(like)
+    def __init__(self, sizes: Floats, contents: Floats, prices: Floats) -> None:
         self.first_price, *self.rises = np.diff(prices, prepend=0.0).tolist()
         self.sizes, self.levels = sizes.cumsum().tolist(), contents.cumsum().tolist()
 
-    def move(self, gain_kwh: Numbers) -> Numbers:
+    def move(self, gain_kwh: float) -> float:
         """Take one step, and return its wear."""
-        cost = -self.first_price * self.lesser(gain_kwh, 0.0)
+        cost: float = -self.first_price * min(gain_kwh, 0.0)
         for k, rise in enumerate(self.rises):
             reached = self.levels[k] + gain_kwh
-            cost -= rise * self.lesser(reached, 0.0)
-            self.levels[k] = self.lesser(self.greater(reached, 0.0), self.sizes[k])
+            cost -= rise * min(reached, 0.0)
+            self.levels[k] = min(max(reached, 0.0), self.sizes[k])
         return cost
 
 
@@ -194,9 +193,8 @@ def _hold_slopes(cell: Cell, soc_range: tuple[float, float], temp_c: float) -> F
 def _cycle_curve(
     cell: Cell, depths: Floats, soc_range: tuple[float, float], c_rate: float, temp_c: float, health: float
 ) -> Floats:
-    return np.array(
-        [cell.cycle_damage(depth, sum(soc_range) / 2, c_rate, temp_c, health) for depth in depths]
-    )
+    mean_soc = sum(soc_range) / 2
+    return np.array([cell.cycle_damage(depth, mean_soc, c_rate, temp_c, health) for depth in depths])
 
 
 @lru_cache(maxsize=64)

@@ -9,10 +9,14 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from gridcast_scheduler.ageing import Ageing, WearPrices, WearSettings
+from gridcast_scheduler.ageing.wear import cell_prices, flat_prices
 from gridcast_scheduler.arrays import Floats, Numbers, extremes
 from gridcast_scheduler.assets.base import SLACK, Asset, Name, Record, Spending, Violation
 from gridcast_scheduler.assets.states import BatteryState, DayCycles, DeviceStates, Fraction, States
 from gridcast_scheduler.assets.taper import Taper, time_from_empty
+
+USUAL_POWER_SHARE = 0.7
+"""A battery that has not run yet is taken to cycle at this share of its rated power."""
 
 
 class Battery(WearSettings, Asset):
@@ -74,10 +78,6 @@ class Battery(WearSettings, Asset):
             )
         if self.soc_end is not None and self.end_value_per_kwh:
             raise ValueError("soc_end fixes the end state, so end_value_per_kwh has no effect. Keep one.")
-        return self
-
-    @model_validator(mode="after")
-    def _taper_lowers_the_power(self) -> Self:
         if self.charge_taper and (first_kw := self.charge_taper[0].kw) > self.charge_kw:
             raise ValueError(
                 f"charge_taper allows {first_kw:g} kW, above charge_kw ({self.charge_kw:g}). "
@@ -124,10 +124,10 @@ class Battery(WearSettings, Asset):
         return greater(power_kw, 0.0) * soc_per_kw / self.discharge_efficiency
 
     def cycles_left(self, cycles_today: Numbers) -> Numbers:
+        if self.max_cycles_per_day is None:
+            return inf
         _, greater = extremes(cycles_today)
-        return (
-            inf if self.max_cycles_per_day is None else greater(self.max_cycles_per_day - cycles_today, 0.0)
-        )
+        return greater(self.max_cycles_per_day - cycles_today, 0.0)
 
     def resized(self, energy: float, power: float) -> Self:
         """Return the battery with its capacity, and all its powers, times these factors."""
@@ -144,14 +144,20 @@ class Battery(WearSettings, Asset):
         return self.capacity_kwh * self.health(self.ageing_in(state))
 
     def prices(self, state: DeviceStates, temp_c: Floats) -> WearPrices:
-        return self.wear_prices(
-            self.ageing_in(state),
+        """Return the prices of wear for a plan that starts from this state."""
+        ageing, soc = self.ageing_in(state), state.battery(self.name).soc
+        if self.wear_cost_per_kwh is not None or not self.life_price_per_kwh:
+            flat = (self.wear_cost_per_kwh or 0.0) * self.discharge_efficiency
+            return flat_prices(self.present_kwh(state), soc, flat)
+        rated_c_rate = self.discharge_kw / self.capacity_kwh
+        return cell_prices(
+            self.cell_model,
+            ageing,
             capacity_kwh=self.capacity_kwh,
-            soc=state.battery(self.name).soc,
-            soc_min=self.soc_min,
-            soc_max=self.soc_max,
-            c_rate=self.discharge_kw / self.capacity_kwh,
-            discharge_efficiency=self.discharge_efficiency,
+            life_price_per_kwh=self.life_price_per_kwh,
+            soc=soc,
+            soc_range=(self.soc_min, self.soc_max),
+            c_rate=ageing.usual_c_rate(prior=USUAL_POWER_SHARE * min(rated_c_rate, 1.0)),
             temp_c=float(temp_c.mean()),
         )
 

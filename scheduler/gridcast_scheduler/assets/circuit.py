@@ -46,12 +46,8 @@ class Circuit(Settings):
                 )
 
     def check(self, assets: Sequence[Asset], record: Record) -> Iterator[Violation]:
-        powers_kw = np.array(
-            [
-                record.table[load.column] / np.maximum(load.presence(record), LEAST_PRESENT)
-                for load in assets
-                if isinstance(load, Load) and self.feeds(load)
-            ]
-        )
+        loads = [load for load in assets if isinstance(load, Load) and self.feeds(load)]
+        shares = np.maximum([load.presence(record) for load in loads], LEAST_PRESENT)
+        powers_kw = np.array([record.table[load.column] for load in loads]) / shares
         either_way_kw = np.maximum(powers_kw.clip(min=0).sum(axis=0), -powers_kw.clip(max=0).sum(axis=0))
         yield Violation(f"the limit_kw of {self.title}", either_way_kw > self.limit_kw + SLACK)

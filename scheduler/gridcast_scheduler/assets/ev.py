@@ -96,14 +96,8 @@ class Ev(Load):
             wanted_kw = max(behind_kw * self.round_trip_efficiency, min(order.power_kw, 0), least_kw)
         urgent_kw = max(behind_kw - order.slack / hours, 0.0)
         slack_hours = (order.level + order.slack - level) / self.max_kw
-        return Offer(
-            wanted_kw,
-            least_kw,
-            self.min_kw * present,
-            urgent_kw,
-            slack_hours,
-            max(behind_kw, 0.0) * (present > 0),
-        )
+        due_kw = max(behind_kw, 0.0) * (present > 0)
+        return Offer(wanted_kw, least_kw, self.min_kw * present, urgent_kw, slack_hours, due_kw)
 
     def check(self, record: Record) -> Iterator[Violation]:
         power, hours = record.table[self.column], record.timeline.hours
@@ -116,9 +110,8 @@ class Ev(Load):
             needed = visit.needed_kwh - np.cumsum(taken * (visit.share > 0))
             fullest = min(visit.needed_kwh, 0) - self.room_kwh - self.min_kw * hours
             yield Violation("its battery's size", needed < fullest - SLACK)
-            yield Violation(
-                "spare_kwh", needed > max(visit.needed_kwh, self.energy_kwh + self.spare_kwh) + SLACK
-            )
+            emptiest = max(visit.needed_kwh, self.energy_kwh + self.spare_kwh)
+            yield Violation("spare_kwh", needed > emptiest + SLACK)
 
     def spending(self, record: Record) -> Spending:
         lent_kwh = np.maximum(-record.table[self.column], 0).sum() * record.timeline.hours

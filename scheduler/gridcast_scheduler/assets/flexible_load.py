@@ -10,6 +10,7 @@ from gridcast_scheduler.arrays import runs, span_of
 from gridcast_scheduler.assets.base import SLACK, DeviceOrder, Load, Offer, Record, Violation
 from gridcast_scheduler.assets.states import DeviceStates, JobState, States
 from gridcast_scheduler.assets.timeline import EVERY_DAY, Days, Moment, Span, StepTimeline, require_order
+from gridcast_scheduler.tariff.hours import clock_seconds
 
 
 class Job(NamedTuple):
@@ -43,7 +44,7 @@ class FlexibleLoad(Load):
         end = self.end or "24:00"
         require_order(self.start, end, ("start", "end"))
         if isinstance(self.start, str) and isinstance(end, str):
-            first, last = (int(clock[:2]) + int(clock[3:]) / 60 for clock in (self.start, end))
+            first, last = clock_seconds(self.start) / 3600, clock_seconds(end) / 3600
             if self.hours > ((last - first) % 24 or 24) + 1e-9:
                 raise ValueError(
                     f"hours is {self.hours:g}, more than there are from {self.start} to {end}. "
@@ -86,7 +87,6 @@ class FlexibleLoad(Load):
         for job in self.jobs(timeline, record.state):
             if job.span.end > timeline.length:
                 ran = record.table[self.column][job.window].sum() * timeline.hours / self.power_kw
-                entry = JobState(
-                    hours_done=self.hours - job.hours_left + ran, due=timeline.time(job.span.end)
-                )
+                done = self.hours - job.hours_left + ran
+                entry = JobState(hours_done=done, due=timeline.time(job.span.end))
         return state.with_entry("jobs", self.name, entry)

@@ -50,9 +50,8 @@ class Generator(Asset):
         output = record.table[self.column]
         yield Violation("max_kw", (output < -SLACK) | (output > self.max_kw + SLACK))
         yield Violation("min_kw", (output > SLACK) & (output < self.min_kw - SLACK))
-        yield Violation(
-            "outage_only", (output > SLACK) & (record.table.get("outage", 0) == 0) & self.outage_only
-        )
+        has_grid = record.table.get("outage", 0) == 0
+        yield Violation("outage_only", (output > SLACK) & has_grid & self.outage_only)
 
     def spending(self, record: Record) -> Spending:
         output, hours = record.table[self.column], record.timeline.hours

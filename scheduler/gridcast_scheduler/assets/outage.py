@@ -39,6 +39,5 @@ class Outage(GridEvent):
     """The share of the load that is served. By default all of it."""
 
     def critical(self, load_kw: Floats) -> Floats:
-        return np.minimum(
-            load_kw * self.critical_share, np.inf if self.critical_kw is None else self.critical_kw
-        )
+        most_kw = np.inf if self.critical_kw is None else self.critical_kw
+        return np.minimum(load_kw * self.critical_share, most_kw)

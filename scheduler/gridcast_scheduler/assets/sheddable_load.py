@@ -79,6 +79,5 @@ class SheddableLoad(Load):
     def _hours_shed(self, record: Record, span: Span) -> Floats:
         timeline = record.timeline
         counts = (timeline.share(span) > 0) & (record.table.get("outage", 0) == 0)
-        return np.asarray((self.usual_kw(timeline) - record.table[self.column]) * counts) * (
-            timeline.hours / self.power_kw
-        )
+        shed_kw = (self.usual_kw(timeline) - record.table[self.column]) * counts
+        return np.asarray(shed_kw * (timeline.hours / self.power_kw))

@@ -87,9 +87,8 @@ class DeviceStates(Settings):
     def with_entry(self, table: str, name: str, entry: Any) -> Self:
         """Return the state with one device's entry replaced, or removed if it is None."""
         entries = {**getattr(self, table), name: entry}
-        return self.model_copy(
-            update={table: {key: kept for key, kept in entries.items() if kept is not None}}
-        )
+        kept = {key: value for key, value in entries.items() if value is not None}
+        return self.model_copy(update={table: kept})
 
 
 States = TypeVar("States", bound=DeviceStates)

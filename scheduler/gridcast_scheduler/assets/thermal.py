@@ -64,13 +64,9 @@ class Thermal(Load):
     slack_suffix: ClassVar[str] = "slack_c"
 
     @model_validator(mode="after")
-    def _has_a_band(self) -> Self:
+    def _is_consistent(self) -> Self:
         if self.min_c > self.max_c:
             raise ValueError(f"min_c is {self.min_c:g}, above max_c ({self.max_c:g}). Swap or correct them.")
-        return self
-
-    @model_validator(mode="after")
-    def _source_has_a_curve(self) -> Self:
         if self.source_c is not None and not isinstance(self.cop, tuple):
             raise ValueError(
                 "source_c has no effect unless cop is a list of points. Give those, or remove it."

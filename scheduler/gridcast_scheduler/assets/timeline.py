@@ -16,7 +16,7 @@ from gridcast_core.days import step_of
 from gridcast_core.settings import word
 from gridcast_core.workdays import WorkCalendar
 from gridcast_scheduler.arrays import Floats
-from gridcast_scheduler.tariff.hours import DAYS, ClockText, day_names
+from gridcast_scheduler.tariff.hours import DAYS, ClockText, clock_seconds, day_names
 
 EVERY_DAY = tuple(day[:3] for day in DAYS)
 WORKDAYS = "workdays"
@@ -136,9 +136,8 @@ class StepTimeline:
     def words(self, steps: slice) -> str:
         """Name some steps by the local clock, with the weekday where the timeline spans several days."""
         first, last = self.time(steps.start * self.hours), self.time(steps.stop * self.hours)
-        return f"{self.clock(steps.start)}–{last:%H:%M}" + (
-            f" on {last:%a}" if last - first > timedelta(hours=24) else ""
-        )
+        last_day = f" on {last:%a}" if last - first > timedelta(hours=24) else ""
+        return f"{self.clock(steps.start)}–{last:%H:%M}{last_day}"
 
     def clock(self, step: float) -> str:
         moment = self.time(step * self.hours)
@@ -152,5 +151,4 @@ class StepTimeline:
         return list(compress(dates, chosen))
 
     def _on(self, day: date, clock: str) -> float:
-        wall = datetime.combine(day, time()) + timedelta(hours=int(clock[:2]), minutes=int(clock[3:]))
-        return self.offset(wall)
+        return self.offset(datetime.combine(day, time()) + timedelta(seconds=clock_seconds(clock)))

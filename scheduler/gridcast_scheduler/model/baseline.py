@@ -27,14 +27,10 @@ def unmanaged(horizon: Horizon, blocks: Sequence[AssetBlock]) -> Table:
 
 def _unmanaged_draws(horizon: Horizon, blocks: Sequence[AssetBlock]) -> list[Floats]:
     """A circuit's load management serves first the devices that give way last."""
-    free_kw = [np.full(horizon.steps, circuit.limit_kw) for circuit in horizon.microgrid.circuit]
+    free_kw = [(circuit, np.full(horizon.steps, circuit.limit_kw)) for circuit in horizon.microgrid.circuit]
     draws, unlimited_kw = [], np.full(horizon.steps, np.inf)
     for block in reversed(blocks):
-        its_kw = [
-            kw
-            for circuit, kw in zip(horizon.microgrid.circuit, free_kw, strict=True)
-            if circuit.feeds(block.asset)
-        ]
+        its_kw = [kw for circuit, kw in free_kw if circuit.feeds(block.asset)]
         draws.append(block.unmanaged_kw(reduce(np.minimum, its_kw, unlimited_kw).clip(0)))
         for circuit_kw in its_kw:
             circuit_kw -= draws[-1] / np.maximum(block.presence, LEAST_PRESENT)
@@ -45,8 +41,6 @@ def worth_left(blocks: Sequence[AssetBlock], table: Table, baseline: Table) -> f
     """Return the worth of what a table leaves in store, less the work it puts off, against the baseline."""
     worth = 0.0
     for block in blocks:
-        planned_kw, unmanaged_kw = (
-            block.asset.sign * steps[block.asset.column] for steps in (table, baseline)
-        )
-        worth += block.worth_after(planned_kw) - block.worth_unmanaged(unmanaged_kw)
+        sign, column = block.asset.sign, block.asset.column
+        worth += block.worth_after(sign * table[column]) - block.worth_unmanaged(sign * baseline[column])
     return worth

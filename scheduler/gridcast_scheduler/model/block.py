@@ -13,6 +13,8 @@ from gridcast_scheduler.findings import Shortfall
 
 Block = Any
 """A Pyomo block, whose components are attributes that no type describes."""
+Parameters = Mapping[str, ArrayLike]
+"""Numbers and arrays for a block's mutable parameters, by name."""
 
 
 class Limit(NamedTuple):
@@ -23,7 +25,7 @@ class Limit(NamedTuple):
 
     words: str
     unit: str
-    looser: Mapping[str, ArrayLike]
+    looser: Parameters
 
 
 @dataclass(frozen=True)
@@ -39,9 +41,6 @@ class BlockSolution:
     def __getitem__(self, variable: str) -> Floats:
         return self.values[self.columns[f"{self.key}.{variable}"]]
 
-    def __contains__(self, variable: str) -> bool:
-        return f"{self.key}.{variable}" in self.columns
-
     def dual(self, constraint: str) -> Floats:
         return self.row_duals[self.rows[f"{self.key}.{constraint}"]]
 
@@ -53,11 +52,11 @@ class ModelBlock(ABC):
     """
 
     @cached_property
-    def data(self) -> Mapping[str, ArrayLike]:
+    def data(self) -> Parameters:
         return self.numbers()
 
     @abstractmethod
-    def numbers(self) -> Mapping[str, ArrayLike]:
+    def numbers(self) -> Parameters:
         """Return the numbers and arrays that become the block's mutable parameters, under these names."""
 
     @property

@@ -30,16 +30,12 @@ class ModelBuilder:
         self.assets = asset_blocks(horizon)
         self.batteries = [block for block in self.assets if isinstance(block, BatteryBlock)]
         self.grid = GridBlock(horizon, self.assets, elastic)
-        self.blocks: dict[str, ModelBlock] = {
-            f"asset{number}": block for number, block in enumerate(self.assets)
-        }
+        self.blocks: dict[str, ModelBlock] = {f"asset{k}": block for k, block in enumerate(self.assets)}
         if horizon.microgrid.pv.inverter_kw:
             self.blocks["clipping"] = ClippingBlock(horizon)
         self.blocks |= {"grid": self.grid, **hardware_blocks(horizon, self.assets)}
         if not elastic:
-            self.blocks |= {
-                f"target{number}": target for number, target in enumerate(import_target_blocks(horizon))
-            }
+            self.blocks |= {f"target{k}": block for k, block in enumerate(import_target_blocks(horizon))}
             if horizon.outlook.scenario_count and not central:
                 self.blocks["scenarios"] = ScenarioBlock(horizon, self.grid, self.batteries)
             if (stability := StabilityBlock(horizon, self.assets)).was_planned.any():
@@ -55,13 +51,8 @@ class ModelBuilder:
     def shape(self) -> Hashable:
         """Builders that have the same shape can share a model."""
         sizes = tuple((name, values.shape) for name, values in self.data.items())
-        planning = self.horizon.microgrid.planning
-        return (
-            self.horizon.hours,
-            planning,
-            sizes,
-            tuple(model_block.shape for model_block in self.blocks.values()),
-        )
+        shapes = tuple(model_block.shape for model_block in self.blocks.values())
+        return self.horizon.hours, self.horizon.microgrid.planning, sizes, shapes
 
     def compile(self) -> CompiledModel:
         with PauseGC():
@@ -85,9 +76,8 @@ class ModelBuilder:
             model_block.build(block)
             costs += block.costs
             model.assets += [block] if key.startswith("asset") else []
-        model.objective = pyo.Objective(
-            expr=model.grid.repair if self.elastic else sum(costs) + self._bill(model)
-        )
+        cost = model.grid.repair if self.elastic else sum(costs) + self._bill(model)
+        model.objective = pyo.Objective(expr=cost)
         return model
 
     def _bill(self, model: Block) -> Any:

@@ -1,6 +1,6 @@
 """Demand charges in the model: the metered peaks, the demand that each fee bills, and what that costs."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ from pyomo.core import Binary, ConstraintList, Var
 
 from gridcast_scheduler.arrays import Floats
 from gridcast_scheduler.horizon import Horizon
-from gridcast_scheduler.model.block import Block, BlockSolution
+from gridcast_scheduler.model.block import Block, BlockSolution, Parameters
 from gridcast_scheduler.valuation.peaks import peak_prices
 
 
@@ -37,16 +37,13 @@ class DemandCharges:
 
     @property
     def shape(self) -> Hashable:
-        return (
-            tuple(
-                (c.window.tobytes(), c.step.tobytes(), c.weight.tobytes()) for c in self.horizon.rates.demand
-            ),
-            self.shares.tobytes(),
-            tuple((m, kink.per_kw > 0, kink.jump > 0) for m, kink in self.kinks),
-            tuple((m, tuple(price.places), price.fee.highest_days) for m, price in self.means.items()),
-        )
+        charges = self.horizon.rates.demand
+        metering = tuple((c.window.tobytes(), c.step.tobytes(), c.weight.tobytes()) for c in charges)
+        kinks = tuple((m, kink.per_kw > 0, kink.jump > 0) for m, kink in self.kinks)
+        means = tuple((m, tuple(price.places), price.fee.highest_days) for m, price in self.means.items())
+        return metering, self.shares.tobytes(), kinks, means
 
-    def numbers(self) -> Mapping[str, ArrayLike]:
+    def numbers(self) -> Parameters:
         least_kw = np.append([price.least_kw() for price in self.prices.fees], self.prices.ratchets.floor_kw)
         peak_price = np.array([curve.per_kw for curve in self.curves], dtype=float)
         numbers: dict[str, ArrayLike] = {"least_billed_kw": least_kw, "peak_price": peak_price}
@@ -113,9 +110,8 @@ class DemandCharges:
 
     def modelled_fees(self, grid: BlockSolution) -> Floats:
         """Return what the model counted for each of the horizon's own fees, on the central outlook."""
-        fees = np.array(
-            [c.base + c.per_kw * kw for c, kw in zip(self.curves, grid["peak_billed"], strict=True)]
-        )
+        billed = zip(self.curves, grid["peak_billed"], strict=True)
+        fees = np.array([curve.base + curve.per_kw * kw for curve, kw in billed])
         for j, (m, kink) in enumerate(self.kinks):
             fees[m] += (kink.jump or kink.per_kw) * grid[f"peak_kink_{j}"][0]
         return fees[: len(self.prices.fees)]

@@ -1,9 +1,8 @@
 """Soft constraints on the import itself: a band, and the caps and rewards of demand response."""
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator
 
 import numpy as np
-from numpy.typing import ArrayLike
 from pyomo.core import Binary, Constraint, Var
 
 from gridcast_scheduler.arrays import TINY_KW, Floats, runs
@@ -11,7 +10,7 @@ from gridcast_scheduler.assets.demand_management import DemandResponse, ImportBa
 from gridcast_scheduler.costs import response_baseline_kw
 from gridcast_scheduler.findings import Shortfall, amount
 from gridcast_scheduler.horizon import Horizon
-from gridcast_scheduler.model.block import Block, BlockSolution, Limit, ModelBlock
+from gridcast_scheduler.model.block import Block, BlockSolution, Limit, ModelBlock, Parameters
 
 BAND_PRICES = 5
 """By default a kWh outside the band weighs this many times the mean import price."""
@@ -27,13 +26,8 @@ class ImportBoundBlock(ModelBlock):
     def __init__(
         self, horizon: Horizon, words: str, level_kw: float, price: float, share: Floats, above: bool = True
     ) -> None:
-        self.horizon, self.words, self.level_kw, self.price, self.above = (
-            horizon,
-            words,
-            level_kw,
-            price,
-            above,
-        )
+        self.horizon, self.words = horizon, words
+        self.level_kw, self.price, self.above = level_kw, price, above
         self.share = share * ~horizon.outage
         self.steps = tuple(np.flatnonzero(self.share).tolist())
 
@@ -41,7 +35,7 @@ class ImportBoundBlock(ModelBlock):
     def shape(self) -> Hashable:
         return self.steps, self.above
 
-    def numbers(self) -> Mapping[str, ArrayLike]:
+    def numbers(self) -> Parameters:
         return {"level_kw": self.level_kw, "step_price": self.price * self.share * self.horizon.hours}
 
     def build(self, block: Block) -> None:
@@ -58,9 +52,8 @@ class ImportBoundBlock(ModelBlock):
         block.costs += [block.step_price[t] * block.beyond[t] for t in self.steps]
 
     def limits(self) -> Iterator[Limit]:
-        yield Limit(
-            f"{self.words} of {amount(self.level_kw)} kW", "kW", {"level_kw": 1 if self.above else -1}
-        )
+        words = f"{self.words} of {amount(self.level_kw)} kW"
+        yield Limit(words, "kW", {"level_kw": 1 if self.above else -1})
 
     def shortfalls(self, solved: BlockSolution) -> Iterator[Shortfall]:
         horizon, beyond = self.horizon, np.zeros(self.horizon.steps)
@@ -69,13 +62,9 @@ class ImportBoundBlock(ModelBlock):
         if stretches := runs(beyond > 10 * TINY_KW):
             energy_kwh = beyond.sum() * horizon.hours
             when = horizon.timeline.words(slice(stretches[0].start, stretches[-1].stop))
-            yield Shortfall(
-                "grid",
-                energy_kwh,
-                "kWh",
-                f"Import is {'above' if self.above else 'below'} {self.words} of {amount(self.level_kw)} kW "
-                f"by up to {amount(beyond.max())} kW, and {amount(energy_kwh)} kWh in all, within {when}.",
-            )
+            side = f"{'above' if self.above else 'below'} {self.words} of {amount(self.level_kw)} kW"
+            by = f"by up to {amount(beyond.max())} kW, and {amount(energy_kwh)} kWh in all"
+            yield Shortfall("grid", energy_kwh, "kWh", f"Import is {side} {by}, within {when}.")
 
 
 class RewardBlock(ModelBlock):
@@ -90,7 +79,7 @@ class RewardBlock(ModelBlock):
     def shape(self) -> Hashable:
         return self.steps
 
-    def numbers(self) -> Mapping[str, ArrayLike]:
+    def numbers(self) -> Parameters:
         step_price = (self.window.reward_per_kwh or 0) * self.share * self.horizon.hours
         return {"baseline_kw": response_baseline_kw(self.window, self.horizon), "step_price": step_price}
 
@@ -121,9 +110,8 @@ def import_target_blocks(horizon: Horizon) -> Iterator[ImportBoundBlock | Reward
     for window in horizon.microgrid.demand_response:
         share = window.share(horizon.timeline)
         if window.cap_kw is not None and share.any():
-            price = (
-                2 * horizon.violation_penalty if window.penalty_per_kwh is None else window.penalty_per_kwh
-            )
+            penalty = window.penalty_per_kwh
+            price = 2 * horizon.violation_penalty if penalty is None else penalty
             yield ImportBoundBlock(horizon, "the demand-response cap", window.cap_kw, price, share)
         if window.reward_per_kwh and share.any():
             yield RewardBlock(horizon, window)

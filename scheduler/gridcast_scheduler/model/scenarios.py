@@ -4,7 +4,7 @@ Every scenario shares the plan. On top of it the batteries may absorb some of th
 as the controller will, within their power and the charge that the plan leaves them. The grid takes the rest.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from gridcast_scheduler.arrays import Floats
 from gridcast_scheduler.battery_rule import headroom
 from gridcast_scheduler.horizon import Horizon
 from gridcast_scheduler.model.assets.battery import BatteryBlock
-from gridcast_scheduler.model.block import Block, ModelBlock
+from gridcast_scheduler.model.block import Block, ModelBlock, Parameters
 from gridcast_scheduler.model.grid import GridBlock
 
 OVERLOAD_PRICES = 20
@@ -30,7 +30,7 @@ class ScenarioBlock(ModelBlock):
         self.count = horizon.outlook.scenario_count
         self.needs_headroom = any(block.asset.needs_headroom for block in batteries)
 
-    def numbers(self) -> Mapping[str, ArrayLike]:
+    def numbers(self) -> Parameters:
         horizon, flows = self.horizon, self.horizon.scenario_flows
         net_kw, cap_kw = horizon.net_of(flows), horizon.import_limit_kw
         for window in horizon.microgrid.demand_response:
@@ -48,19 +48,10 @@ class ScenarioBlock(ModelBlock):
         if not self.batteries:
             return numbers
         sizes = [battery.capacity_kwh for battery in self.batteries]
-        into, out, wear, worth = np.average(
-            [
-                (
-                    b.asset.charge_efficiency,
-                    b.asset.discharge_efficiency,
-                    b.wear.store_price.mean(),
-                    b.end_value.mean(),
-                )
-                for b in self.batteries
-            ],
-            axis=0,
-            weights=sizes,
-        )
+        efficiencies = [(b.asset.charge_efficiency, b.asset.discharge_efficiency) for b in self.batteries]
+        prices = [(b.wear.store_price.mean(), b.end_value.mean()) for b in self.batteries]
+        into, out = np.average(efficiencies, axis=0, weights=sizes)
+        wear, worth = np.average(prices, axis=0, weights=sizes)
         error_kw = net_kw - horizon.net_kw
         return numbers | {
             "least_extra_kw": np.minimum(error_kw, 0),
@@ -94,10 +85,8 @@ class ScenarioBlock(ModelBlock):
 
         def balance(b: Block, s: int, t: int) -> Any:
             supplied = b.buy[s, t] + b.overload[s, t] + (b.extra[s, t] if self.batteries else 0)
-            return (
-                supplied - b.sell[s, t] - b.overflow[s, t] - b.curtailed[s, t] - grid.draw[t]
-                == b.net_kw[s, t]
-            )
+            spilled = b.sell[s, t] + b.overflow[s, t] + b.curtailed[s, t]
+            return supplied - spilled - grid.draw[t] == b.net_kw[s, t]
 
         def bill(s: int) -> Any:
             energy = sum(
@@ -128,20 +117,16 @@ class ScenarioBlock(ModelBlock):
             before = b.stored[s, t - 1] if t else sum(store.start_kwh for store in stores)
             return b.stored[s, t] - before - planned_gain[t] + b.drained_hours[s, t] * b.extra[s, t] == 0
 
+        def power(b: Block, s: int, t: int) -> Any:
+            return -charge_kw, b.extra[s, t] - planned_draw[t], discharge_kw
+
+        def within_headroom(b: Block, s: int, t: int) -> Any:
+            return -b.charge_kw[s, t], b.extra[s, t] - planned_draw[t], b.discharge_kw[s, t]
+
         block.dynamics = Constraint(scenarios, steps, rule=dynamics)
-        block.power = Constraint(
-            scenarios, steps, rule=lambda b, s, t: (-charge_kw, b.extra[s, t] - planned_draw[t], discharge_kw)
-        )
+        block.power = Constraint(scenarios, steps, rule=power)
         if self.needs_headroom:
-            block.headroom = Constraint(
-                scenarios,
-                steps,
-                rule=lambda b, s, t: (
-                    -b.charge_kw[s, t],
-                    b.extra[s, t] - planned_draw[t],
-                    b.discharge_kw[s, t],
-                ),
-            )
+            block.headroom = Constraint(scenarios, steps, rule=within_headroom)
         planned_end = sum(store.stored[steps[-1]] for store in stores)
         return [
             sum(block.extra_price[s, t] * block.extra[s, t] for t in steps)

@@ -130,10 +130,8 @@ class SizingModel:
         self._add_battery(block)
         self._add_grid(block)
         horizon, steps = self.horizon, range(self.horizon.steps)
-        buy, sell = (
-            (horizon.hours * price).tolist()
-            for price in (horizon.rates.import_price, horizon.rates.export_price)
-        )
+        buy = (horizon.hours * horizon.rates.import_price).tolist()
+        sell = (horizon.hours * horizon.rates.export_price).tolist()
         energy = sum(buy[t] * block.buy[t] - sell[t] * block.sell[t] for t in steps)
         model.objective = pyo.Objective(expr=energy + self.demand.add(block, "peak", lambda t: block.buy[t]))
         return model
@@ -146,10 +144,8 @@ class SizingModel:
                 name, pyo.Var(steps, bounds=(0, rated_kw / battery.power_kw * block.power_kw))
             )
         block.stored = pyo.Var(steps, bounds=(0, (battery.soc_max - battery.floor_soc) * block.capacity_kwh))
-        filled, drained = (
-            horizon.hours * battery.charge_efficiency,
-            horizon.hours / battery.discharge_efficiency,
-        )
+        filled = horizon.hours * battery.charge_efficiency
+        drained = horizon.hours / battery.discharge_efficiency
 
         def dynamics(b: Block, t: int) -> object:
             before = b.stored[t - 1] if t else 0

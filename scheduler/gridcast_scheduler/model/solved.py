@@ -27,14 +27,8 @@ class SolvedModel:
     solution: Solution
 
     def of(self, model_block: ModelBlock) -> BlockSolution:
-        solution, compiled = self.solution, self.compiled
-        return BlockSolution(
-            self.builder.key_of(model_block),
-            solution.values,
-            solution.row_duals,
-            compiled.columns,
-            compiled.rows,
-        )
+        key, solution, compiled = self.builder.key_of(model_block), self.solution, self.compiled
+        return BlockSolution(key, solution.values, solution.row_duals, compiled.columns, compiled.rows)
 
     def table(self) -> Table:
         builder, grid = self.builder, self.of(self.builder.grid)
@@ -54,15 +48,13 @@ class SolvedModel:
             check_money("energy", float(energy), cost.energy, scale)
         for charge, peak_kw in zip(rates.demand, grid["peak"], strict=True):
             # The model's peak may be the higher one: up to some level it pays nothing.
-            check_money(
-                f"the peak '{charge.name}'", peak_kw, max(charge.peak_kw(table["grid_kw"]), peak_kw), 1
-            )
+            metered_kw = charge.peak_kw(table["grid_kw"])
+            check_money(f"the peak '{charge.name}'", peak_kw, max(metered_kw, peak_kw), 1)
         if self.builder.grid.demand.is_nonlinear:
             self._check_fees(table, scale)
         wear = sum(block.modelled_wear(self.of(block)) for block in self.builder.batteries)
-        check_money(
-            "wear", wear + sum(ev.spending(record).wear for ev in horizon.microgrid.ev), cost.wear, scale
-        )
+        wear += sum(ev.spending(record).wear for ev in horizon.microgrid.ev)
+        check_money("wear", wear, cost.wear, scale)
         return cost
 
     def _check_fees(self, table: Table, scale: float) -> None:

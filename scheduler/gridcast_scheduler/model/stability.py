@@ -1,16 +1,15 @@
 """A small price on departing from the plan in force, so that a re-plan does not jump for a trivial gain."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import ArrayLike
 from pyomo.core import Constraint, Var
 
 from gridcast_scheduler.advance import PRICE_COLUMNS
 from gridcast_scheduler.arrays import Floats, Indices
 from gridcast_scheduler.horizon import Horizon
 from gridcast_scheduler.model.assets.base import AssetBlock
-from gridcast_scheduler.model.block import Block, ModelBlock
+from gridcast_scheduler.model.block import Block, ModelBlock, Parameters
 
 CHANGE_SHARE = 0.005
 """Of the mean price: above the tie-breaks, and below any gain that an operator would notice."""
@@ -53,7 +52,7 @@ class StabilityBlock(ModelBlock):
                 self.before_kw[number, : len(rows)] = block.asset.sign * np.array(column)[rows]
                 self.was_planned[number, : len(rows)] = True
 
-    def numbers(self) -> Mapping[str, ArrayLike]:
+    def numbers(self) -> Parameters:
         step_price = change_price(self.horizon) * self.horizon.hours
         return {"before_kw": self.before_kw, "step_price": step_price * self.was_planned}
 

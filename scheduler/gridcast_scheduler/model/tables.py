@@ -64,9 +64,8 @@ def with_orders(table: Table, orders: Table, batteries: Sequence[BatteryBlock]) 
     mode = np.full(steps, "hold")
     if batteries:
         busiest = np.argmax([np.abs(table[block.asset.column]) for block in batteries], axis=0)
-        mode = np.array([orders[f"{block.asset.name}_mode"] for block in batteries])[
-            busiest, np.arange(steps)
-        ]
+        modes = np.array([orders[f"{block.asset.name}_mode"] for block in batteries])
+        mode = modes[busiest, np.arange(steps)]
     return {
         **table,
         "mode": mode,

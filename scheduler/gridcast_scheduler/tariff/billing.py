@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from gridcast_scheduler.arrays import Floats
 from gridcast_scheduler.tariff.demand import ALL_HOURS
 from gridcast_scheduler.tariff.peaks import DemandFee, Peaks
 from gridcast_scheduler.tariff.rates import Rates
 
-Floats = NDArray[np.float64]
 YEAR_HOURS = 8760
 
 
@@ -96,9 +96,8 @@ def _tier_cost(rates: Rates, grid_kw: Floats, peaks: Peaks) -> Floats | float:
     billed_kw = {fee.period: fee.billed_kw(peaks) for fee in rates.fees if fee.name == ALL_HOURS}
     costs = []
     for period, steps, share, _ in rates.months:
-        limits_kwh = share * tiers.limits_kwh(
-            period.days, billed_kw.get(period, grid_kw[steps].max(initial=0))
-        )
+        peak_kw = billed_kw.get(period, grid_kw[steps].max(initial=0))
+        limits_kwh = share * tiers.limits_kwh(period.days, peak_kw)
         grid_kwh = grid_kw[steps] * rates.hours
         if rates.surplus_price is None:
             costs.append(tiers.cost_in_turn(steps, grid_kwh, limits_kwh))

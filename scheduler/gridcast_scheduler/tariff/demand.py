@@ -82,10 +82,8 @@ class Demand(Hours):
     def label(self) -> str:
         """The name, or else one made of the terms, so that reordering the site file moves no peak."""
         whole_day = self.start == "00:00" and self.end in ("00:00", "24:00")
-        words = [
-            *(self.days if len(self.days) < 7 else ()),
-            ALL_HOURS if whole_day else f"{self.start}-{self.end}",
-        ]
+        words = list(self.days) if len(self.days) < 7 else []
+        words += [ALL_HOURS if whole_day else f"{self.start}-{self.end}"]
         words += ["yearly"] if self.period == "year" else []
         words += [f"highest_{self.highest_days}"] if self.highest_days > 1 else []
         return self.name or "_".join(words)

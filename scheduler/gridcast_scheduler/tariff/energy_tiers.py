@@ -5,14 +5,13 @@ from dataclasses import dataclass
 from typing import Literal, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
+from gridcast_scheduler.arrays import Floats
 from gridcast_scheduler.tariff.hours import Hours, Slots
 
-Floats = NDArray[np.float64]
-Limit = Literal["from_kwh", "from_kwh_per_day", "from_kwh_per_kw"]
-LIMITS: tuple[Limit, ...] = ("from_kwh", "from_kwh_per_day", "from_kwh_per_kw")
+TierUnit = Literal["from_kwh", "from_kwh_per_day", "from_kwh_per_kw"]
+LIMITS: tuple[TierUnit, ...] = ("from_kwh", "from_kwh_per_day", "from_kwh_per_kw")
 
 
 class EnergyTier(Hours):
@@ -37,7 +36,7 @@ class EnergyTier(Hours):
         return self
 
     @property
-    def limit(self) -> tuple[Limit, float]:
+    def limit(self) -> tuple[TierUnit, float]:
         return next((key, getattr(self, key)) for key in LIMITS if getattr(self, key))
 
 
@@ -45,7 +44,7 @@ class EnergyTier(Hours):
 class TierRates:
     """Tiers laid on steps, each as what it adds to the price of the one below."""
 
-    unit: Limit
+    unit: TierUnit
     limits: Floats
     extra_price: Floats
     """As [tier, step]."""
@@ -63,9 +62,8 @@ class TierRates:
 
     def limits_kwh(self, days: int, billed_kw: float) -> Floats:
         """Return where the tiers begin in a whole month."""
-        return (
-            self.limits * {"from_kwh": 1, "from_kwh_per_day": days, "from_kwh_per_kw": billed_kw}[self.unit]
-        )
+        per_unit = {"from_kwh": 1, "from_kwh_per_day": days, "from_kwh_per_kw": billed_kw}
+        return self.limits * per_unit[self.unit]
 
     def cost_in_turn(self, steps: slice, grid_kwh: Floats, limits_kwh: Floats) -> Floats:
         """Return what the tiers add to each of a month's steps, as its import passes their limits."""

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
+
+from gridcast_scheduler.arrays import Floats
 
 STEP_MARGIN = 0.001
 """A step's fee is due from its edge on, so plans stay this share below it."""
@@ -41,7 +43,7 @@ class FeeCurve:
             kinks += [Kink(kink.from_kw, weight * kink.per_kw, weight * kink.jump) for kink in curve.kinks]
         return cls(per_kw, base, tuple(sorted(kinks)))
 
-    def __call__(self, demand_kw: ArrayLike) -> NDArray[np.float64]:
+    def __call__(self, demand_kw: ArrayLike) -> Floats:
         demand_kw = np.asarray(demand_kw, dtype=float)
         cost = self.per_kw * demand_kw + self.base
         for from_kw, per_kw, jump in self.kinks:

@@ -56,7 +56,7 @@ def _clock_text(given: Any) -> str:
     raise ValueError(f'{given!r} is not a time of day. Write it as "07:30".')
 
 
-def _seconds(clock: str) -> int:
+def clock_seconds(clock: str) -> int:
     return int(clock[:2]) * 3600 + int(clock[3:]) * 60
 
 
@@ -120,12 +120,12 @@ class Hours(Settings):
     @property
     def grain_seconds(self) -> int:
         """The longest step, up to an hour, on which both ends fall."""
-        return gcd(3600, _seconds(self.start), _seconds(self.end))
+        return gcd(3600, clock_seconds(self.start), clock_seconds(self.end))
 
     def holds(self, slots: Slots) -> NDArray[np.bool_]:
         """Return whether each slot lies in these hours. A holiday counts as a Sunday."""
-        length = (_seconds(self.end) - _seconds(self.start)) % DAY_SECONDS or DAY_SECONDS
-        day, since_start = np.divmod(slots.wall - _seconds(self.start), DAY_SECONDS)
+        length = (clock_seconds(self.end) - clock_seconds(self.start)) % DAY_SECONDS or DAY_SECONDS
+        day, since_start = np.divmod(slots.wall - clock_seconds(self.start), DAY_SECONDS)
         weekday = np.where(np.isin(day, slots.holidays), 6, (day + 3) % 7)  # 1970 began on a Thursday
         on_day = np.array([name[:3] in self.days for name in DAYS])
         in_month = np.array([number in self.months for number in range(1, 13)])

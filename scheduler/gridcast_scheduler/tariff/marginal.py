@@ -8,15 +8,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
+from gridcast_scheduler.arrays import Floats
 from gridcast_scheduler.tariff.demand import ALL_HOURS
 from gridcast_scheduler.tariff.fee_curve import FeeCurve
 from gridcast_scheduler.tariff.peaks import DemandFee, Peaks
 from gridcast_scheduler.tariff.periods import MonthRun
 from gridcast_scheduler.tariff.rates import Rates
-
-Floats = NDArray[np.float64]
 
 MONTH_SPREAD = 1 + 0.15 * np.array([-1.28, -0.52, 0, 0.52, 1.28])
 """Five equally likely levels of the month's other days, against the usual ones."""

@@ -49,11 +49,9 @@ class BillingPeriod:
 
     def keys(self, highest_days: int) -> list[str]:
         """Return the names of its peaks: its own, or its days' where a mean of daily peaks is billed."""
-        return (
-            [str(self.first_day + timedelta(day)) for day in range(self.days)]
-            if highest_days > 1
-            else [self.name]
-        )
+        if highest_days > 1:
+            return [str(self.first_day + timedelta(day)) for day in range(self.days)]
+        return [self.name]
 
     def holds(self, month: "BillingPeriod") -> bool:
         return 0 <= month.first_month - self.first_month < self.months

@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from gridcast_scheduler.arrays import Floats
 from gridcast_scheduler.tariff.energy_tiers import TierRates
 from gridcast_scheduler.tariff.peaks import DemandCharge, DemandFee
 from gridcast_scheduler.tariff.periods import MonthRun
@@ -18,13 +17,13 @@ class Rates:
 
     index: pd.DatetimeIndex
     hours: float
-    import_price: NDArray[np.float64]
-    export_price: NDArray[np.float64]
+    import_price: Floats
+    export_price: Floats
     demand: tuple[DemandCharge, ...]
     fixed: float
     """The standing charges, in proportion to the time that the steps cover."""
     months: tuple[MonthRun, ...]
-    surplus_price: NDArray[np.float64] | None = None
+    surplus_price: Floats | None = None
     """Under net metering, what a year's net export earns in place of the import price."""
     tiers: TierRates | None = None
     minimum_per_month: float = 0.0

@@ -9,13 +9,13 @@ from typing import Annotated, Any, Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from pydantic import Field, PlainValidator, TypeAdapter, ValidationInfo, model_validator
 
 from gridcast_core.days import HOUR, step_of
 from gridcast_core.errors import UserError
 from gridcast_core.names import column_name
 from gridcast_core.settings import Settings, SitePath
+from gridcast_scheduler.arrays import Floats
 from gridcast_scheduler.tariff.demand import ALL_HOURS, MOST_RATCHET_MONTHS, Demand
 from gridcast_scheduler.tariff.energy_tiers import EnergyTier, TierRates
 from gridcast_scheduler.tariff.hours import Hours, Slots
@@ -46,7 +46,7 @@ def _number_or_column(given: Any) -> float | str:
 NumberOrColumn = Annotated[float | str, PlainValidator(_number_or_column)]
 
 
-def column_named(frame: pd.DataFrame, name: str) -> NDArray[np.float64] | None:
+def column_named(frame: pd.DataFrame, name: str) -> Floats | None:
     """Return the column that a setting names, however its words are joined or capitalised."""
     found = (
         [name] if name in frame else [c for c in frame.columns if column_name(str(c)) == column_name(name)]
@@ -174,9 +174,8 @@ class Tariff(Settings):
     @property
     def price_step(self) -> pd.Timedelta:
         """The longest step, up to an hour, on which every period begins and ends."""
-        return pd.Timedelta(
-            seconds=gcd(3600, *(part.grain_seconds for part in (*self.period, *self.tier, *self.demand)))
-        )
+        parts = (*self.period, *self.tier, *self.demand)
+        return pd.Timedelta(seconds=gcd(3600, *(part.grain_seconds for part in parts)))
 
     def hidden_peaks(self, data_step: pd.Timedelta) -> list[str]:
         """Return a sentence if data of this step is too coarse to show the peaks that are billed."""
@@ -200,7 +199,7 @@ class Tariff(Settings):
         slots, meter = self._slots(index, data_step)
         held = [period.holds(slots) for period in self.period]
 
-        def by_slot(key: str) -> NDArray[np.float64]:
+        def by_slot(key: str) -> Floats:
             values = _values(getattr(self, key), frame, slots)
             for period, hours in zip(self.period, held, strict=True):
                 if getattr(period, key) is not None:
@@ -241,10 +240,8 @@ class Tariff(Settings):
 
     def current_periods(self, time: pd.Timestamp) -> dict[str, list[str]]:
         """Return for each demand charge the keys in `Peaks` of the month or year that `time` is billed in."""
-        return {
-            entry.label: self._period(entry, time).keys(entry.highest_days)
-            for entry in self._demand_entries()
-        }
+        entries = self._demand_entries()
+        return {entry.label: self._period(entry, time).keys(entry.highest_days) for entry in entries}
 
     def peaks_at(self, time: pd.Timestamp, peak_kw: float, known: Peaks | None = None) -> Peaks:
         """Return peaks that say: up to `time`, the highest import of the billing period was `peak_kw`.
@@ -279,9 +276,8 @@ class Tariff(Settings):
     def _demand_entries(self) -> list[Demand]:
         entries = [entry for entry in self.demand if entry.curve.is_charged or entry.ratchet]
         # Tiers for each kW need the peak metered, even where it has no price of its own.
-        meters_tiers = any(tier.from_kwh_per_kw for tier in self.tier) and all(
-            entry.label != ALL_HOURS for entry in entries
-        )
+        has_tiers_per_kw = any(tier.from_kwh_per_kw for tier in self.tier)
+        meters_tiers = has_tiers_per_kw and all(entry.label != ALL_HOURS for entry in entries)
         all_hours = Demand.model_construct(
             charge_per_kw=self.demand_charge_per_kw,
             ratchet=self.demand_ratchet,
@@ -303,7 +299,7 @@ class Tariff(Settings):
             grain = gcd(grain, round(meter.total_seconds()))
         return Slots.cut(index, grain, self.holidays), meter
 
-    def _require_complete(self, values: NDArray[np.float64], index: pd.DatetimeIndex, key: str) -> None:
+    def _require_complete(self, values: Floats, index: pd.DatetimeIndex, key: str) -> None:
         missing = index[np.flatnonzero(~np.isfinite(values).all(axis=1))]
         if missing.empty:
             return
@@ -319,7 +315,7 @@ class Tariff(Settings):
         raise UserError(f"There is no {key.replace('_', ' ')} for {when}. {way_out}")
 
 
-def _values(price: float | str | None, frame: pd.DataFrame, slots: Slots) -> NDArray[np.float64]:
+def _values(price: float | str | None, frame: pd.DataFrame, slots: Slots) -> Floats:
     if not isinstance(price, str):
         return np.full(slots.wall.shape, np.nan if price is None else float(price))
     column = column_named(frame, price)

@@ -222,11 +222,9 @@ def _fixed(record: Record, refused: list[str]) -> Mapping[str, float]:
     charge = record.pop("fixedchargefirstmeter")
     if unit not in ("$/day", "$/month", "$/year"):
         refused.append(f"fixedchargeunits ({unit})")
-    return (
-        {"fixed_per_day": charge}
-        if unit == "$/day"
-        else {"fixed_per_month": charge / (12 if unit == "$/year" else 1)}
-    )
+    if unit == "$/day":
+        return {"fixed_per_day": charge}
+    return {"fixed_per_month": charge / (12 if unit == "$/year" else 1)}
 
 
 def _minimum(record: Record, refused: list[str]) -> Mapping[str, float]:
@@ -235,11 +233,10 @@ def _minimum(record: Record, refused: list[str]) -> Mapping[str, float]:
     if charge and unit not in ("$/day", "$/month", "$/year"):
         refused.append(f"minchargeunits ({unit})")
     if unit == "$/year":
-        return {"minimum_per_month": monthly, "minimum_per_year": charge or yearly}
-    return {
-        "minimum_per_month": charge * (365 / 12 if unit == "$/day" else 1) or monthly,
-        "minimum_per_year": yearly,
-    }
+        yearly = charge or yearly
+    else:
+        monthly = charge * (365 / 12 if unit == "$/day" else 1) or monthly
+    return {"minimum_per_month": monthly, "minimum_per_year": yearly}
 
 
 def _remarks(record: Record) -> Iterator[str]:

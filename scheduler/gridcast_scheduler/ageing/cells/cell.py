@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from gridcast_scheduler.arrays import Floats
+
 ZERO_CELSIUS = 273.15
 
 

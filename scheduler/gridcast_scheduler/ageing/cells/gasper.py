@@ -4,7 +4,8 @@ from math import exp
 
 import numpy as np
 
-from gridcast_scheduler.ageing.cells.cell import Cell, Floats
+from gridcast_scheduler.ageing.cells.cell import Cell
+from gridcast_scheduler.arrays import Floats
 
 
 def _anode_volts(soc: Floats) -> Floats:

@@ -5,7 +5,8 @@ Naumann et al. 2018, J. Energy Storage 17:153 (calendar), and 2020, J. Power Sou
 
 import numpy as np
 
-from gridcast_scheduler.ageing.cells.cell import Cell, Floats
+from gridcast_scheduler.ageing.cells.cell import Cell
+from gridcast_scheduler.arrays import Floats
 
 
 def _calendar_rate(soc: Floats, kelvin: Floats) -> Floats:

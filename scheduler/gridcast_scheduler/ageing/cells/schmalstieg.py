@@ -5,7 +5,8 @@ A small consumer cell, which reaches 80% after about 565 daily cycles from 10% t
 
 import numpy as np
 
-from gridcast_scheduler.ageing.cells.cell import Cell, Floats
+from gridcast_scheduler.ageing.cells.cell import Cell
+from gridcast_scheduler.arrays import Floats
 
 SOC = np.linspace(0, 1, 11)
 VOLTS = np.array([3.331, 3.491, 3.581, 3.627, 3.655, 3.697, 3.775, 3.869, 3.965, 4.073, 4.162])

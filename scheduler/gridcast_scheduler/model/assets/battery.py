@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 from pyomo.core import Binary, Constraint, Var
 
 from gridcast_scheduler.ageing import WearPrices
@@ -15,8 +14,7 @@ from gridcast_scheduler.battery_rule import Headroom, headroom, soc_range
 from gridcast_scheduler.findings import Shortfall, amount
 from gridcast_scheduler.horizon import Horizon
 from gridcast_scheduler.model.assets.base import AssetBlock
-from gridcast_scheduler.model.assets.self_discharge import add_leaks
-from gridcast_scheduler.model.block import Block, BlockSolution, Limit
+from gridcast_scheduler.model.block import Block, BlockSolution, Limit, Parameters
 from gridcast_scheduler.valuation.end_value import SLICES, end_values
 
 
@@ -74,16 +72,10 @@ class BatteryBlock(AssetBlock):
     def shape(self) -> Hashable:
         battery = self.asset
         ends_at = battery.soc_end is not None and self.horizon.plan_steps
-        efficiencies = battery.charge_efficiency, battery.discharge_efficiency
-        return (
-            efficiencies,
-            battery.self_discharge_per_day,
-            self.starts_outside,
-            bool(battery.backup_soc),
-            ends_at,
-        )
+        losses = battery.charge_efficiency, battery.discharge_efficiency, battery.self_discharge_per_day
+        return losses, self.starts_outside, bool(battery.backup_soc), ends_at
 
-    def numbers(self) -> Mapping[str, ArrayLike]:
+    def numbers(self) -> Parameters:
         battery, capacity, wear = self.asset, self.capacity_kwh, self.wear
         ends_fixed = battery.soc_end is not None and self.horizon.plan_steps == self.horizon.steps
         return {
@@ -123,7 +115,7 @@ class BatteryBlock(AssetBlock):
         block.stored = Var(steps, bounds=(block.lowest_kwh, block.highest_kwh))
         block.draws = {t: block.charge[t] - block.discharge[t] for t in steps}
         before = [block.start_kwh, *(block.stored[t] for t in steps[:-1])]
-        block.leaks = add_leaks(block, before, battery.leak_share(hours), self.starts_outside)
+        block.leaks = self._add_leaks(block, before)
         block.gains = [block.stored[t] - before[t] + block.leaks[t] for t in steps]
         filled, drained = hours * battery.charge_efficiency, hours / battery.discharge_efficiency
         block.dynamics = Constraint(
@@ -132,6 +124,27 @@ class BatteryBlock(AssetBlock):
         # Between plans of equal cost, prefer the one that cycles least and charges last.
         idling = 100 * sum(block.charge[t] + block.discharge[t] for t in steps)
         block.costs.append(block.tie_price * hours * (idling + sum(block.stored[t] for t in steps[:-1])))
+
+    def _add_leaks(self, block: Block, before: list[Any]) -> list[Any]:
+        """Return each step's self-discharge: share * max(stored before it - soc_min, 0)."""
+        share = self.asset.leak_share(self.horizon.hours)
+        if not share:
+            return [0] * len(before)
+        usable = [stored - block.min_kwh for stored in before]
+        if not self.starts_outside:
+            return [share * kwh for kwh in usable]
+        steps = range(len(before))
+        block.usable = Var(steps, bounds=(0, None))
+        block.all_usable = Constraint(steps, rule=lambda b, t: b.usable[t] >= usable[t])
+        block.in_range = Var(steps, domain=Binary)
+        block.guards.append(block.in_range)
+        block.only_in_range = Constraint(
+            steps, rule=lambda b, t: b.usable[t] <= b.highest_kwh * b.in_range[t]
+        )
+        block.no_more_usable = Constraint(
+            steps, rule=lambda b, t: b.usable[t] <= usable[t] + b.min_kwh * (1 - b.in_range[t])
+        )
+        return [share * block.usable[t] for t in steps]
 
     def _add_direction(self, block: Block, steps: range) -> None:
         """Never both ways at once. A battery that starts outside its range may only move towards it."""
@@ -200,11 +213,8 @@ class BatteryBlock(AssetBlock):
             solved[name].reshape(-1, self.horizon.steps).sum(axis=1) for name in ("deeper", "held")
         )
         drained = solved["discharge"].sum() * hours / self.asset.discharge_efficiency
-        return float(
-            wear.store_price[0] * drained
-            + np.diff(wear.store_price) @ deeper
-            + wear.hold_price @ held * hours
-        )
+        cycling = wear.store_price[0] * drained + np.diff(wear.store_price) @ deeper
+        return float(cycling + wear.hold_price @ held * hours)
 
     def draw_kw(self, solved: BlockSolution) -> Floats:
         return solved["charge"] - solved["discharge"]
@@ -216,11 +226,8 @@ class BatteryBlock(AssetBlock):
         return np.zeros(self.horizon.steps)
 
     def level_after(self, step: int, level: float, draw_kw: float) -> float:
-        battery = self.asset
-        gain_kw = battery.gain_kw(-draw_kw)
-        return float(
-            battery.rested(level, self.horizon.hours) + gain_kw * self.horizon.hours / self.capacity_kwh
-        )
+        battery, hours = self.asset, self.horizon.hours
+        return float(battery.rested(level, hours) + battery.gain_kw(-draw_kw) * hours / self.capacity_kwh)
 
     def columns(self, draw_kw: Floats) -> Table:
         table = {self.asset.column: -draw_kw, f"{self.asset.name}_soc": np.round(self.levels(draw_kw), 10)}

@@ -1,15 +1,14 @@
 """A shared circuit in the model."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 
 import numpy as np
-from numpy.typing import ArrayLike
 from pyomo.core import ConstraintList
 
 from gridcast_scheduler.assets.circuit import LEAST_PRESENT, Circuit
 from gridcast_scheduler.findings import amount
 from gridcast_scheduler.model.assets.base import AssetBlock
-from gridcast_scheduler.model.block import Block, Limit, ModelBlock
+from gridcast_scheduler.model.block import Block, Limit, ModelBlock, Parameters
 
 
 class CircuitBlock(ModelBlock):
@@ -22,7 +21,7 @@ class CircuitBlock(ModelBlock):
     def shape(self) -> Hashable:
         return tuple(self.members), self.presence.tobytes()
 
-    def numbers(self) -> Mapping[str, ArrayLike]:
+    def numbers(self) -> Parameters:
         return {"limit_kw": self.circuit.limit_kw}
 
     def build(self, block: Block) -> None:

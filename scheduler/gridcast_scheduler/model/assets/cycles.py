@@ -1,15 +1,14 @@
 """A battery's daily limit on cycles in the model."""
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator
 
 import numpy as np
-from numpy.typing import ArrayLike
 from pyomo.core import Constraint
 
 from gridcast_scheduler.arrays import Floats
 from gridcast_scheduler.findings import amount
 from gridcast_scheduler.model.assets.battery import BatteryBlock
-from gridcast_scheduler.model.block import Block, BlockSolution, Limit, ModelBlock
+from gridcast_scheduler.model.block import Block, BlockSolution, Limit, ModelBlock, Parameters
 
 
 class CycleLimitBlock(ModelBlock):
@@ -21,7 +20,7 @@ class CycleLimitBlock(ModelBlock):
     def shape(self) -> Hashable:
         return self.number, self.day_of_step.tobytes()
 
-    def numbers(self) -> Mapping[str, ArrayLike]:
+    def numbers(self) -> Parameters:
         battery, horizon = self.battery.asset, self.horizon
         left = [battery.cycles_left(horizon.state.cycles_on(battery.name, day)) for day in self.days]
         return {

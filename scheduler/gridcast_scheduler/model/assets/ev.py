@@ -5,7 +5,6 @@ from math import ceil
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 from pyomo.core import Binary, Constraint, Var
 
 from gridcast_scheduler.arrays import TINY_KW, Floats, Table, span_of
@@ -14,7 +13,7 @@ from gridcast_scheduler.assets.ev import Ev, Visit
 from gridcast_scheduler.findings import Shortfall, amount
 from gridcast_scheduler.horizon import Horizon
 from gridcast_scheduler.model.assets.base import AssetBlock
-from gridcast_scheduler.model.block import Block, BlockSolution, Limit
+from gridcast_scheduler.model.block import Block, BlockSolution, Limit, Parameters
 
 
 class EvBlock(AssetBlock):
@@ -34,24 +33,21 @@ class EvBlock(AssetBlock):
     def shape(self) -> Hashable:
         return self.asset, self.stays
 
-    def numbers(self) -> Mapping[str, ArrayLike]:
+    def numbers(self) -> Parameters:
         ev, horizon = self.asset, self.horizon
         needed = np.array([visit.needed_kwh for visit in self.visits])
-        urgency = (
-            4 * horizon.violation_penalty if ev.shortfall_cost_per_kwh is None else ev.shortfall_cost_per_kwh
-        )
+        price = ev.shortfall_cost_per_kwh
+        overshoot_kwh = np.array([self._overshoot(visit) for visit in self.visits])
         return {
             "most_kw": self.most_kw,
             "min_kw": ev.min_kw * self.share,
             "discharge_kw": -self.least_kw,
             "needed_kwh": needed,
-            "fullest_kwh": np.minimum(
-                -ev.room_kwh - np.array([self._overshoot(v) for v in self.visits]), needed
-            ),
+            "fullest_kwh": np.minimum(-ev.room_kwh - overshoot_kwh, needed),
             "emptiest_kwh": np.maximum(needed, ev.energy_kwh + ev.spare_kwh),
             "later_kwh": [horizon.later_kwh(v.span, ev.max_kw, v.needed_kwh) for v in self.visits],
             "later_price": [self._later_price(visit, horizon.steps) for visit in self.visits],
-            "short_price": urgency,
+            "short_price": 4 * horizon.violation_penalty if price is None else price,
             "tie_price": horizon.tie_price,
         }
 
@@ -129,9 +125,8 @@ class EvBlock(AssetBlock):
 
     def unmanaged_kw(self, room_kw: Floats) -> Floats:
         hours, power = self.horizon.hours, np.zeros(self.horizon.steps)
-        most_kw = (
-            np.minimum(self.asset.max_kw, room_kw) * (room_kw >= self.asset.min_kw) * ~self.horizon.outage
-        )
+        can_charge = (room_kw >= self.asset.min_kw) & ~self.horizon.outage
+        most_kw = np.minimum(self.asset.max_kw, room_kw) * can_charge
         for visit in self.visits:
             possible_kwh = np.cumsum(most_kw * visit.share) * hours
             power += np.diff(np.minimum(possible_kwh, max(visit.needed_kwh, 0)), prepend=0.0) / hours
@@ -155,10 +150,8 @@ class EvBlock(AssetBlock):
         return slack_kwh.clip(0)
 
     def columns(self, draw_kw: Floats) -> Table:
-        return {
-            self.asset.column: draw_kw,
-            f"{self.asset.name}_needed_kwh": np.round(self.levels(draw_kw), 8),
-        }
+        needed_kwh = np.round(self.levels(draw_kw), 8)
+        return {self.asset.column: draw_kw, f"{self.asset.name}_needed_kwh": needed_kwh}
 
     def worth_after(self, draw_kw: Floats) -> float:
         now = len(draw_kw) * self.horizon.hours
@@ -184,13 +177,9 @@ class EvBlock(AssetBlock):
                     cause = f"its {amount(self.asset.max_kw)} kW charger can deliver no more by then"
                 elif self.asset.shortfall_cost_per_kwh is not None:
                     cause = "more is not to be had for its shortfall_cost_per_kwh"
-                yield Shortfall(
-                    name,
-                    short,
-                    "kWh",
-                    f"{name} leaves at {timeline.clock(visit.span.end / timeline.hours)} {amount(short)} kWh "
-                    f"short of the {amount(visit.needed_kwh)} kWh it needs: {cause}.",
-                )
+                when = timeline.clock(visit.span.end / timeline.hours)
+                lack = f"{amount(short)} kWh short of the {amount(visit.needed_kwh)} kWh it needs"
+                yield Shortfall(name, short, "kWh", f"{name} leaves at {when} {lack}: {cause}.")
 
     def notes(self) -> Iterator[str]:
         if self.visits and self.visits[0].span.start < 0:

@@ -1,11 +1,10 @@
 """A job in the model: where it is placed, and what is put off or falls short."""
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator
 from math import ceil
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 from pyomo.core import Binary, Constraint, ConstraintList, Var
 
 from gridcast_scheduler.arrays import TINY_KW, Floats
@@ -14,7 +13,7 @@ from gridcast_scheduler.assets.timeline import Span
 from gridcast_scheduler.findings import Shortfall, amount
 from gridcast_scheduler.horizon import Horizon
 from gridcast_scheduler.model.assets.base import AssetBlock
-from gridcast_scheduler.model.block import Block, BlockSolution
+from gridcast_scheduler.model.block import Block, BlockSolution, Parameters
 
 
 class Placements(NamedTuple):
@@ -52,22 +51,17 @@ class FlexibleLoadBlock(AssetBlock):
         last_start = min(closes - ceil(length), job.window.stop - 1)
         if job.under_way:
             last_start = min(job.window.start, job.window.stop - 1)
-        return Placements(
-            job.window, int(length), round(length % 1, 4), range(job.window.start, last_start + 1)
-        )
+        starts = range(job.window.start, last_start + 1)
+        return Placements(job.window, int(length), round(length % 1, 4), starts)
 
     @property
     def shape(self) -> Hashable:
         return self.asset, self.placements
 
-    def numbers(self) -> Mapping[str, ArrayLike]:
+    def numbers(self) -> Parameters:
         load, horizon = self.asset, self.horizon
         later_hours = [max(job.span.end - horizon.timeline.length, 0) for job in self.jobs]
-        urgency = (
-            4 * horizon.violation_penalty
-            if load.shortfall_cost_per_kwh is None
-            else load.shortfall_cost_per_kwh
-        )
+        price = load.shortfall_cost_per_kwh
         return {
             "later_kwh": [hours * load.power_kw for hours in later_hours],
             "later_price": [horizon.later_price(horizon.steps, j.span.end, j.hours_left) for j in self.jobs],
@@ -76,7 +70,7 @@ class FlexibleLoadBlock(AssetBlock):
                 not job.under_way and hours >= job.hours_left
                 for job, hours in zip(self.jobs, later_hours, strict=True)
             ],
-            "short_price": urgency,
+            "short_price": 4 * horizon.violation_penalty if price is None else price,
             "tie_price": horizon.tie_price,
         }
 
@@ -108,9 +102,8 @@ class FlexibleLoadBlock(AssetBlock):
         shares: dict[int, Any] = {}
         for placements in self.placements:
             for t in placements.window:
-                shares[t] = block.on[t] + (
-                    placements.last_share * block.partly[t] if placements.last_share else 0
-                )
+                part = placements.last_share * block.partly[t] if placements.last_share else 0
+                shares[t] = block.on[t] + part
             if placements.last_share and placements.window:
                 block.counts.add(sum(block.on[t] for t in placements.window) <= placements.whole_steps)
                 block.counts.add(sum(block.partly[t] for t in placements.window) <= 1)
@@ -158,13 +151,11 @@ class FlexibleLoadBlock(AssetBlock):
         load, timeline = self.asset, self.horizon.timeline
         for job, short in zip(self.jobs, solved["short"], strict=True):
             if short > 10 * TINY_KW and max(job.span.start, 0) < self.horizon.plan_steps * timeline.hours:
+                missed = f"{amount(short / load.power_kw)} of its {amount(load.hours)} hours"
+                when = timeline.clock(job.span.end / timeline.hours)
+                cause = "its window, the site's limits or its shortfall cost allow no more"
                 yield Shortfall(
-                    load.name,
-                    short,
-                    "kWh",
-                    f"{load.name} misses {amount(short / load.power_kw)} of its {amount(load.hours)} hours "
-                    f"before {timeline.clock(job.span.end / timeline.hours)}: "
-                    "its window, the site's limits or its shortfall cost allow no more.",
+                    load.name, short, "kWh", f"{load.name} misses {missed} before {when}: {cause}."
                 )
 
     def notes(self) -> Iterator[str]:

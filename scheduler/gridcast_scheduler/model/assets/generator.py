@@ -1,9 +1,8 @@
 """A generator in the model: its output, and whether it runs (unit commitment)."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 import numpy as np
-from numpy.typing import ArrayLike
 from pyomo.core import Binary, Constraint, Var
 
 from gridcast_scheduler.arrays import TINY_KW, Floats
@@ -11,7 +10,7 @@ from gridcast_scheduler.assets.generator import IDLING_KW, Generator
 from gridcast_scheduler.findings import amount
 from gridcast_scheduler.horizon import Horizon
 from gridcast_scheduler.model.assets.base import AssetBlock
-from gridcast_scheduler.model.block import Block, BlockSolution, Limit
+from gridcast_scheduler.model.block import Block, BlockSolution, Limit, Parameters
 
 
 class GeneratorBlock(AssetBlock):
@@ -24,7 +23,7 @@ class GeneratorBlock(AssetBlock):
         carbon = horizon.microgrid.carbon
         self.price = asset.cost_per_kwh + (carbon.price_per_kg * asset.carbon_kg_per_kwh if carbon else 0)
 
-    def numbers(self) -> Mapping[str, ArrayLike]:
+    def numbers(self) -> Parameters:
         return {
             "max_kw": -self.least_kw,
             "was_on": self.horizon.state.generators_on.get(self.asset.name, False),

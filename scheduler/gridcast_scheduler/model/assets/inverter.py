@@ -1,15 +1,14 @@
 """A hybrid inverter in the model: the AC limit that PV shares with batteries, and the PV that it clips."""
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 from pyomo.core import Binary, Constraint, Var
 
 from gridcast_scheduler.findings import amount
 from gridcast_scheduler.horizon import Horizon
-from gridcast_scheduler.model.block import Block, Limit, ModelBlock
+from gridcast_scheduler.model.block import Block, Limit, ModelBlock, Parameters
 
 
 class _InverterBlock(ModelBlock):
@@ -31,7 +30,7 @@ class _InverterBlock(ModelBlock):
 class ClippingBlock(_InverterBlock):
     """Its block is `model.clipping`. The net load leaves the excess out, so what is stored is a supply."""
 
-    def numbers(self) -> Mapping[str, ArrayLike]:
+    def numbers(self) -> Parameters:
         excess_kw, batteries = self.horizon.clipped_kw, self.horizon.microgrid.battery
         return {
             "excess_kw": excess_kw,
@@ -64,16 +63,14 @@ class ClippingBlock(_InverterBlock):
     def limits(self) -> Iterator[Limit]:
         horizon, clips = self.horizon, self.horizon.clipped_kw > 0
         # Without re-export, the surplus bounds what is sold.
-        sells_more = clips & (
-            horizon.exportable_kw(horizon.net_kw - 1) > horizon.exportable_kw(horizon.net_kw)
-        )
-        yield Limit(self.words, "kW", {"over_limit_kw": -1.0 * clips, "grid.sell_kw": sells_more})
+        sells_more = horizon.exportable_kw(horizon.net_kw - 1) > horizon.exportable_kw(horizon.net_kw)
+        yield Limit(self.words, "kW", {"over_limit_kw": -1.0 * clips, "grid.sell_kw": clips & sells_more})
 
 
 class ThroughputBlock(_InverterBlock):
     """PV goes first. Batteries discharge through what it leaves, and charge from it and the AC side."""
 
-    def numbers(self) -> Mapping[str, ArrayLike]:
+    def numbers(self) -> Parameters:
         horizon = self.horizon
         return {
             "spare_kw": self.pv.spare_kw(horizon.pv_kw),

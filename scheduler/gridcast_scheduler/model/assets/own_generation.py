@@ -1,14 +1,13 @@
 """The ban on grid charging in the model: some batteries take only the site's own surplus."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 
 import numpy as np
-from numpy.typing import ArrayLike
 from pyomo.core import Binary, Constraint, Var
 
 from gridcast_scheduler.horizon import Horizon
 from gridcast_scheduler.model.assets.base import AssetBlock
-from gridcast_scheduler.model.block import Block, ModelBlock
+from gridcast_scheduler.model.block import Block, ModelBlock, Parameters
 
 
 class OwnGenerationBlock(ModelBlock):
@@ -21,7 +20,7 @@ class OwnGenerationBlock(ModelBlock):
     def shape(self) -> Hashable:
         return self.banned, self.takes_clipped
 
-    def numbers(self) -> Mapping[str, ArrayLike]:
+    def numbers(self) -> Parameters:
         return {
             "surplus_kw": np.maximum(-self.horizon.net_kw, 0),
             "beyond_reach_kw": 1 + sum(asset.most_kw for asset in self.assets),

@@ -1,9 +1,8 @@
 """A sheddable load in the model: the share of it that is shed in each step."""
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator
 
 import numpy as np
-from numpy.typing import ArrayLike
 from pyomo.core import Binary, Constraint, UnitInterval, Var
 
 from gridcast_scheduler.arrays import Floats, span_of
@@ -11,7 +10,7 @@ from gridcast_scheduler.assets.sheddable_load import SheddableLoad
 from gridcast_scheduler.findings import amount
 from gridcast_scheduler.horizon import Horizon
 from gridcast_scheduler.model.assets.base import AssetBlock
-from gridcast_scheduler.model.block import Block, BlockSolution, Limit
+from gridcast_scheduler.model.block import Block, BlockSolution, Limit, Parameters
 
 
 class SheddableLoadBlock(AssetBlock):
@@ -27,7 +26,7 @@ class SheddableLoadBlock(AssetBlock):
     def shape(self) -> Hashable:
         return self.asset, self.stays
 
-    def numbers(self) -> Mapping[str, ArrayLike]:
+    def numbers(self) -> Parameters:
         load, horizon = self.asset, self.horizon
         # Between plans of equal cost, shed early, and so in one piece.
         tie_price = horizon.tie_price * np.linspace(1, 100, horizon.steps)
@@ -58,9 +57,8 @@ class SheddableLoadBlock(AssetBlock):
 
     def unmanaged_kw(self, room_kw: Floats) -> Floats:
         share = np.minimum(room_kw / self.asset.power_kw, 1)
-        return np.asarray(
-            self.most_kw * (share if self.asset.dimmable else share > 1 - 1e-9) * ~self.horizon.outage
-        )
+        running = share if self.asset.dimmable else share > 1 - 1e-9
+        return np.asarray(self.most_kw * running * ~self.horizon.outage)
 
     def present(self, step: int) -> float:
         return float(self.most_kw[step] / self.asset.power_kw)
@@ -68,6 +66,5 @@ class SheddableLoadBlock(AssetBlock):
     def limits(self) -> Iterator[Limit]:
         load = self.asset
         if load.max_shed_hours is not None:
-            yield Limit(
-                f"{load.name}'s max_shed_hours of {amount(load.max_shed_hours)}", "hour", {"hours_left": 1}
-            )
+            words = f"{load.name}'s max_shed_hours of {amount(load.max_shed_hours)}"
+            yield Limit(words, "hour", {"hours_left": 1})

@@ -4,15 +4,14 @@ A step has time for so much charging, and each kWh above a knee takes longer. Th
 pay to count the slow kWh early. So a guard says whether a step begins above the knee.
 """
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator
 
 import numpy as np
-from numpy.typing import ArrayLike
 from pyomo.core import Binary, ConstraintList, Var
 
 from gridcast_scheduler.findings import amount
 from gridcast_scheduler.model.assets.battery import BatteryBlock
-from gridcast_scheduler.model.block import Block, Limit, ModelBlock
+from gridcast_scheduler.model.block import Block, Limit, ModelBlock, Parameters
 
 
 class TaperBlock(ModelBlock):
@@ -25,7 +24,7 @@ class TaperBlock(ModelBlock):
     def shape(self) -> Hashable:
         return self.number
 
-    def numbers(self) -> Mapping[str, ArrayLike]:
+    def numbers(self) -> Parameters:
         battery = self.battery
         knee_kwh = np.array([knee.soc for knee in self.knees]) * battery.capacity_kwh
         lowest, highest, start = (

@@ -1,9 +1,8 @@
 """A thermal store in the model: a first-order heat balance, with comfort as a soft constraint."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 import numpy as np
-from numpy.typing import ArrayLike
 from pyomo.core import Constraint, Var
 
 from gridcast_core.errors import UserError
@@ -13,7 +12,7 @@ from gridcast_scheduler.assets.thermal import Thermal
 from gridcast_scheduler.findings import Shortfall, amount
 from gridcast_scheduler.horizon import Horizon
 from gridcast_scheduler.model.assets.base import AssetBlock
-from gridcast_scheduler.model.block import Block, BlockSolution, Limit
+from gridcast_scheduler.model.block import Block, BlockSolution, Limit, Parameters
 from gridcast_scheduler.outlook import series
 
 
@@ -48,9 +47,10 @@ class ThermalBlock(AssetBlock):
         price = horizon.later_price(steps, steps * horizon.hours + 6, running_hours=3)
         return 0.95 * asset.direction * max(price, 0) * asset.capacity_kwh_per_c / float(self.cop.max())
 
-    def numbers(self) -> Mapping[str, ArrayLike]:
+    def numbers(self) -> Parameters:
         asset, horizon = self.asset, self.horizon
         price = asset.discomfort_cost_per_c_hour
+        penalty = 2 * horizon.violation_penalty * horizon.hours / np.abs(self.c_per_kw).min()
         return {
             "power_kw": asset.power_kw,
             "c_per_kw": self.c_per_kw,
@@ -58,9 +58,7 @@ class ThermalBlock(AssetBlock):
             "drift_c": self.free_heat_kw * self.c_per_heat_kw,
             "min_c": self.min_c,
             "max_c": self.max_c,
-            "step_price": 2 * horizon.violation_penalty * horizon.hours / np.abs(self.c_per_kw).min()
-            if price is None
-            else price * horizon.hours,
+            "step_price": penalty if price is None else price * horizon.hours,
             "end_value": self._worth_per_c(horizon.steps),
             "tie_price": horizon.tie_price,
         }
@@ -97,9 +95,8 @@ class ThermalBlock(AssetBlock):
         return np.array(powers)
 
     def level_after(self, step: int, level: float, draw_kw: float) -> float:
-        return float(
-            self.kept * level + self.c_per_kw[step] * draw_kw + self.c_per_heat_kw * self.free_heat_kw[step]
-        )
+        drift_c = self.c_per_heat_kw * self.free_heat_kw[step]
+        return float(self.kept * level + self.c_per_kw[step] * draw_kw + drift_c)
 
     def slack(self, draw_kw: Floats, extra_kw: Floats) -> Floats:
         """It stays within the comfort band, and is back on its plan by the horizon's end."""
@@ -134,13 +131,9 @@ class ThermalBlock(AssetBlock):
             off_c = solved[side][: horizon.plan_steps]
             if off_c.max() > 0.01:
                 when = horizon.timeline.clock(int(off_c.argmax()) + 1)
-                yield Shortfall(
-                    name,
-                    off_c.sum() * horizon.hours,
-                    "°C h",
-                    f"{name} is {word} its band for {amount((off_c > 0.01).sum() * horizon.hours)} h, "
-                    f"by up to {amount(off_c.max())} °C at {when}.",
-                )
+                outside = f"{word} its band for {amount((off_c > 0.01).sum() * horizon.hours)} h"
+                sentence = f"{name} is {outside}, by up to {amount(off_c.max())} °C at {when}."
+                yield Shortfall(name, off_c.sum() * horizon.hours, "°C h", sentence)
 
     def notes(self) -> Iterator[str]:
         if self.asset.name not in self.horizon.state.temperatures_c and self.asset.initial_c is None:
