@@ -31,8 +31,8 @@ KEPT_COLUMNS = 400_000
 EXACT_GAP, SCENARIO_GAP = 1e-4, 0.009
 """Shares of the saving. Sampling the scenarios errs by more than the second."""
 GAP_PER_NODE = 1e-4
-EXACT_TAPER_STEPS, TAPER_GAP = 48, 0.1
-"""Proving a longer plan with a charge taper takes seconds a day. So it is done only past this gap."""
+EXACT_STEPS, ROUNDING_GAP = 48, 0.1
+"""With a taper, or export dearer than import, a longer plan takes seconds to prove: only past this gap."""
 
 
 class Scheduler:
@@ -84,9 +84,9 @@ def _solve(builder: ModelBuilder, compiled: CompiledModel) -> SolvedModel:
         share = SCENARIO_GAP if horizon.outlook.scenario_count else EXACT_GAP
         turnover = np.abs(horizon.buy_price * horizon.net_kw).sum() * horizon.hours
         scale = max(saving, turnover / 10, least)
-        is_exact = horizon.steps <= EXACT_TAPER_STEPS and not horizon.outlook.scenario_count
+        is_exact = horizon.steps <= EXACT_STEPS and not horizon.outlook.scenario_count
         return Tolerance(
-            max(share * saving, least), GAP_PER_NODE * scale, 0 if is_exact else TAPER_GAP * scale
+            max(share * saving, least), GAP_PER_NODE * scale, 0 if is_exact else ROUNDING_GAP * scale
         )
 
     try:

@@ -102,3 +102,11 @@ def test_a_cost_that_sums_thousands_of_parameters_compiles():
     model.least = pyo.Constraint(expr=model.x >= 0.5)
     model.objective = pyo.Objective(expr=sum(price * model.x for price in model.price.values()))
     assert CompiledModel(model).problem({"price": np.full(3000, 0.5)}).cost == approx([1500])
+
+
+def test_a_long_day_on_which_export_pays_more_needs_no_branching(monkeypatch):
+    """Each hour either fills the battery at 0.10 or empties it at 0.30, so 60 hours hold 30 cycles."""
+    monkeypatch.delattr(solver._Search, "branch")
+    microgrid = site(battery=[ideal_battery(10, 10, end_value_per_kwh=0)])
+    made = plan(microgrid, frame(load_kw=[0] * 60, buy=0.1, sell=0.3), state(soc=0))
+    assert made.cost.total == approx(-30 * 10 * 0.2)

@@ -70,7 +70,8 @@ class ModelBlock(ABC):
         A binary that only forbids something which seldom pays, such as charging while discharging, is
         appended to `block.guards`. It must cost nothing and share no row with another guard. The solver
         leaves its rows out until a solution breaks them. One that says on which side of a kink a continuous
-        curve lies goes into `block.regions` as well.
+        curve lies goes into `block.regions` as well, and one that it pays to switch back and forth into
+        `block.switches`.
         """
 
     def limits(self) -> Iterator[Limit]:

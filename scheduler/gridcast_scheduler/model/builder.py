@@ -58,8 +58,11 @@ class ModelBuilder:
         with PauseGC():
             model = self.build()
             blocks = list(model.component_objects(pyo.Block))
-            guards = [guard for block in blocks for guard in block.guards]
-            return CompiledModel(model, guards, [region for block in blocks for region in block.regions])
+            guards, regions, switches = (
+                [binary for block in blocks for binary in getattr(block, kind)]
+                for kind in ("guards", "regions", "switches")
+            )
+            return CompiledModel(model, guards, regions, switches)
 
     def build(self) -> pyo.ConcreteModel:
         model = pyo.ConcreteModel()
@@ -68,7 +71,7 @@ class ModelBuilder:
         for key, model_block in self.blocks.items():
             block = pyo.Block(concrete=True)
             model.add_component(key, block)
-            block.costs, block.guards, block.regions = [], [], []
+            block.costs, block.guards, block.regions, block.switches = [], [], [], []
             for name, values in model_block.data.items():
                 block.add_component(
                     name, pyo.Param(*map(range, np.shape(values)), mutable=True, initialize=0.0)

@@ -27,6 +27,7 @@ class GridBlock(ModelBlock):
         self.assets = assets
         # With no device to draw on a surplus, the bound on export alone keeps bought energy off the grid.
         self.guards_export = not horizon.tariff.reexport and bool(horizon.microgrid.devices)
+        self.export_pays_more = bool((horizon.rates.export_price > horizon.buy_price).any())
         self.curtailable_kw = horizon.curtailable_of(horizon.flows)
         self.highest_kw = horizon.net_kw + self.curtailable_kw + sum(block.most_kw for block in assets)
         self.lowest_kw = horizon.net_kw + sum(block.least_kw for block in assets)
@@ -34,7 +35,13 @@ class GridBlock(ModelBlock):
 
     @property
     def shape(self) -> Hashable:
-        return self.demand.shape, self.guards_export, self.horizon.outage.any(), self.elastic
+        return (
+            self.demand.shape,
+            self.guards_export,
+            self.export_pays_more,
+            self.horizon.outage.any(),
+            self.elastic,
+        )
 
     def numbers(self) -> Mapping[str, ArrayLike]:
         horizon = self.horizon
@@ -87,6 +94,9 @@ class GridBlock(ModelBlock):
                 [(a, t) for a, asset in enumerate(model.assets) for t in asset.draws],
                 rule=lambda b, a, t: model.assets[a].draws[t] >= b.least_kw[a, t] * b.buying[t],
             )
+        if self.export_pays_more:
+            block.switches.append(block.buying)
+            self._tighten_direction(block)
 
         energy = sum(
             hours * block.buy_price[t] * block.buy[t] - hours * block.sell_price[t] * block.sell[t]
@@ -102,6 +112,20 @@ class GridBlock(ModelBlock):
             block.tie_price * hours * sum((400 - 100 * t / len(steps)) * block.curtailed[t] for t in steps),
             block.tie_price * hours * 10 * sum(block.sell.values()),
         ]
+
+    def _tighten_direction(self, block: Block) -> None:
+        """What is bought must be used on the site: the convex hull of buying or selling in a step.
+
+        Without it the relaxation buys only to sell at once, and its bound is too weak to end the search.
+        """
+        built = zip(self.assets, block.model().assets, strict=True)
+        taken = [asset.consumption(its_block) for asset, its_block in built]
+        block.used = Constraint(
+            range(self.horizon.steps),
+            rule=lambda b, t: (
+                b.buy[t] <= b.net_kw[t] * b.buying[t] + b.curtailed[t] + sum(kw.get(t, 0) for kw in taken)
+            ),
+        )
 
     def _stretch(self, block: Block, exchange: list[Any]) -> list[Any]:
         """The smallest repair raises the limits least, and then passes them for the least energy."""

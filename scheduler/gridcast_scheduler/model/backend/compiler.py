@@ -38,13 +38,19 @@ class MatrixProblem:
     """The number of the Pyomo variable that each column belongs to."""
     regions: tuple[Indices, ...] = ()
     """Families of guards that say on which side of a kink a continuous curve lies."""
+    switches: tuple[Indices, ...] = ()
+    """Families of guards, in order of time, that it pays to switch back and forth."""
 
 
 class CompiledModel:
     """The matrix form of one model. Its components are found by their Pyomo names."""
 
     def __init__(
-        self, model: pyo.ConcreteModel, guards: Sequence[pyo.Var] = (), regions: Sequence[pyo.Var] = ()
+        self,
+        model: pyo.ConcreteModel,
+        guards: Sequence[pyo.Var] = (),
+        regions: Sequence[pyo.Var] = (),
+        switches: Sequence[pyo.Var] = (),
     ) -> None:
         self.model = model
         self.columns, variables = _number(model, pyo.Var)
@@ -58,6 +64,7 @@ class CompiledModel:
         for guard in guards:
             self._guard[self.columns[guard.name]] = True
         self._regions = tuple(self.columns[region.name] for region in regions)
+        self._switches = tuple(self.columns[switch.name] for switch in switches)
         self._family = np.repeat(
             np.arange(len(self.columns)), [len(found) for found in self.columns.values()]
         )
@@ -103,6 +110,7 @@ class CompiledModel:
             self._guard,
             self._family,
             self._regions,
+            self._switches,
         )
 
     def sensitivities(self, values: Floats, column_duals: Floats, row_duals: Floats) -> dict[str, Floats]:

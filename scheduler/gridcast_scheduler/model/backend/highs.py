@@ -20,6 +20,9 @@ FREE_NODES = 20
 SMALL_COLUMNS, QUICK_ROUNDS = 6000, 4
 """On a model this small, HiGHS's own search is quicker than finishing a dive that has strayed."""
 DEVEX = 1
+BEAM_WIDTH = 2
+MOST_SHIFTS = 3
+"""Together within 0.5% of what a full search saves, on a real day under eight tariffs and wear prices."""
 MOST_FLIPS = 40
 """A round of flips moves each crossing of a kink by one step."""
 QUICK_SIMPLEX = {
@@ -55,7 +58,7 @@ class Solution:
     """No solution is cheaper by more than this."""
     timed_out: bool = False
     rounding: float = 0.0
-    """The part of the gap that rounding the regions opened. Most of it is the relaxation's own error."""
+    """The part of the gap that regions and switches opened. Most of it is the relaxation's own error."""
 
 
 class Tolerance(NamedTuple):
@@ -65,7 +68,7 @@ class Tolerance(NamedTuple):
     per_node: float = 0.0
     """The gap widens by this with each node past the first few, so that a hard day ends without a clock."""
     rounding: float = 0.0
-    """Rounding the regions may cost this much on top, with no proof that it could have cost less."""
+    """Fixing regions and switches may cost this much on top, with no proof that it could cost less."""
 
 
 def solve(
@@ -86,7 +89,9 @@ def solve(
     try:
         if problem.regions:
             relaxed = search.round_regions(relaxed)
-            rounding = min(relaxed.cost - bound, tolerance.rounding)
+        for switches in problem.switches if tolerance.rounding else ():
+            relaxed = search.beam(switches, relaxed)
+        rounding = min(relaxed.cost - bound, tolerance.rounding)
         best = search.dive(relaxed, tolerance.gap)
         tolerance = tolerance._replace(gap=tolerance.gap + rounding)
         while best is None or best.cost - bound > tolerance.gap:
@@ -180,8 +185,7 @@ class _Search:
         self.enforce(regions)
         for columns in self.problem.regions:
             if (fixed := self._try(columns, self._leaning(solution.values)[columns] > 0.5)) is None:
-                self.fixed[regions] = False
-                self._bound(regions, np.zeros(len(regions)), np.ones(len(regions)))
+                self._free(regions)
                 return self.relax()
             solution = self._flip_while_it_pays(columns, fixed)
         return self._flip_while_it_pays(regions, solution)
@@ -198,6 +202,49 @@ class _Search:
             self._fix(columns[flips], ~is_set[flips])
             solution = self.relax()
         return solution
+
+    def beam(self, switches: Indices, relaxed: Solution) -> Solution:
+        """Beam search: fix the earliest unsettled switch both ways, and go on from the few cheapest.
+
+        Where every way ends in an impossible day, the switches are set free again.
+        """
+        width = BEAM_WIDTH if len(self.problem.cost) < SMALL_COLUMNS else 1
+        branches, settled = [(relaxed, Move(switches[:0], np.zeros(0, dtype=bool)))], []
+        while branches:
+            longer = []
+            for solution, move in branches:
+                earliest = np.intersect1d(switches, self.unsettled(solution.values))[:1]
+                if not earliest.size:
+                    settled.append(solution)
+                    continue
+                self.enforce(earliest)
+                for side in (False, True):
+                    self._free(switches)
+                    further = Move(np.append(move.columns, earliest), np.append(move.to, side))
+                    if (found := self._try(*further)) is not None:
+                        longer.append((found, further))
+            branches = sorted(longer, key=lambda branch: branch[0].cost)[:width]
+        self._free(switches)
+        if not settled:
+            return self.relax()
+        best = min(settled, key=lambda solution: solution.cost)
+        return self._shift_while_it_pays(switches, self._leaning(best.values)[switches] > 0.5)
+
+    def _shift_while_it_pays(self, switches: Indices, sides: Flags) -> Solution:
+        """Local search: where the switches change side, flip the one before, the one after, or both."""
+        self._fix(switches, sides)
+        cost = self.relax().cost
+        for _ in range(MOST_SHIFTS):
+            before = cost
+            for change in np.flatnonzero(np.diff(sides)):
+                for steps in ([change], [change + 1], [change, change + 1]):
+                    found = self._try(switches[steps], ~sides[steps])
+                    if found is not None and found.cost < cost - ROUNDING * self.unit:
+                        sides[steps], cost = ~sides[steps], found.cost
+                    self._fix(switches[steps], sides[steps])
+            if cost == before:
+                break
+        return self.relax()
 
     def dive(self, solution: Solution, gap: float) -> Solution | None:
         """A diving heuristic: fix a few binaries of each family at a time, until all have settled."""
@@ -244,8 +291,7 @@ class _Search:
                 return second
             self._fix(columns, to)
             return self.relax()
-        self.fixed[columns] = False
-        self._bound(columns, np.zeros(len(columns)), np.ones(len(columns)))
+        self._free(columns)
         if len(moves) == 1:
             return self._make([Move(columns[:1], to[:1])], cost, allowance)
         half = self._make(moves[: len(moves) // 2], cost, allowance / 2)
@@ -321,6 +367,10 @@ class _Search:
     def _fix(self, columns: Indices, to: Flags) -> None:
         self.fixed[columns] = True
         self._bound(columns, to.astype(float), to.astype(float))
+
+    def _free(self, columns: Indices) -> None:
+        self.fixed[columns] = False
+        self._bound(columns, np.zeros(len(columns)), np.ones(len(columns)))
 
     def _bound(self, columns: Indices, lower: Floats, upper: Floats) -> None:
         self.lower[columns], self.upper[columns] = lower, upper
