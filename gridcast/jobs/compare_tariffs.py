@@ -11,8 +11,8 @@ from gridcast.inputs import Inputs, load_inputs
 from gridcast.results.tariff_comparison import TariffComparison
 from gridcast.runtime.fetched_prices import with_past_prices
 from gridcast.site import Site
-from gridcast.studies.life import CASH, without_battery
-from gridcast.studies.lifetime import live
+from gridcast.studies.life import without_battery
+from gridcast.studies.lifetime import CASH, live
 from gridcast.studies.operators import Day, Planner
 from gridcast.studies.period import missing_seasons, repeated_days
 from gridcast.studies.recorded_days import recorded_days
@@ -102,8 +102,8 @@ def _shared_days(inputs: dict[str, Inputs]) -> tuple[date, int]:
 
 
 def _costs(site: Site, days: Sequence[Day]) -> dict[str, float]:
-    before = live(without_battery(site), days, len(days), ())[0]
-    after = live(Planner(site), days, len(days), ())[0] if site.battery else before
+    before = live(without_battery(site), days, len(days))[0]
+    after = live(Planner(site), days, len(days))[0] if site.battery else before
     bare, paid, wear = before[CASH].sum(), after[CASH].sum(), after["wear"].sum()
     return {
         "bill_without_battery": bare.sum(),

@@ -35,7 +35,8 @@ class LifeStudy:
     @property
     def daily(self) -> pd.DataFrame:
         """The contents of life.csv, indexed by `strategy` (the case's name) and `day`."""
-        return pd.concat({case.name: life.daily for case, life in self.lives.items()}, names=["strategy"])
+        table = pd.concat({case.name: life.daily for case, life in self.lives.items()}, names=["strategy"])
+        return table.drop(columns=table.filter(regex="_gain$").columns)
 
     @property
     def cases(self) -> pd.DataFrame:

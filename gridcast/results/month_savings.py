@@ -8,7 +8,7 @@ from typing import Any
 
 from gridcast.results.versions import versions
 from gridcast.site import Site
-from gridcast.studies.life import CASH
+from gridcast.studies.lifetime import CASH
 from gridcast.studies.metered import peaks_of
 from gridcast.studies.replay import Run
 from gridcast_core.files import json_text

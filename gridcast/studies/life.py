@@ -1,21 +1,23 @@
 """One case of a life study, from its days to its figures."""
 
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
+from math import ceil
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from gridcast.life_settings import YEAR_DAYS, LifeSettings
-from gridcast.studies.cases import Case
+from gridcast.studies.cases import Case, study_year
 from gridcast.studies.finance import Finance
-from gridcast.studies.lifetime import MILESTONES, Service, live
+from gridcast.studies.lifetime import CASH, MILESTONES, Service, live
 from gridcast.studies.operators import Day, Operator, Rule, with_batteries
-from gridcast_scheduler.ageing.stress import Stress
+from gridcast.studies.projection import elasticities, projected
 from gridcast_scheduler.microgrid import Microgrid
+from gridcast_scheduler.state import State
 
-CASH = ["energy", "demand", "other"]
 DAILY = ["soh", "calendar_loss", "cycle_loss", "saving", "discharged_kwh", "full_cycles", "mean_soc"]
 COUNTS = ["failed_plans", "timed_out_plans", "shortfalls", "hours_over_limit"]
 MOST_FAILED_SHARE = 0.02
@@ -25,23 +27,29 @@ MOST_FAILED_SHARE = 0.02
 @dataclass(frozen=True)
 class Life:
     daily: pd.DataFrame
-    """By day: health and its two losses before any replacement, the saving, the use, and `cash` so far."""
+    """By day: health and its two losses before any replacement, the saving, the use, and `cash` so far.
+
+    The columns that end in `_gain` serve projections, and are left out of life.csv.
+    """
     figures: dict[str, Any]
     """Plain data, as in summary.json."""
 
 
 def run_case(microgrid: Microgrid, days: Sequence[Day], case: Case, settings: LifeSettings) -> Life:
     """Live one case. Its savings are against the same site, run in the same way, with no battery."""
-    site, days, length = case.site(microgrid, settings), case.days(days), settings.days
-    services = [Service(battery, settings, Stress(battery.cell_model)) for battery in site.battery]
-    table, state = live(case.operator(site), days, length, services)
-    before = _repeated(without_battery(site, case), days, length)
-    baseline_bills = before[CASH].sum(axis=1).to_numpy()
-    savings = baseline_bills - table[CASH].sum(axis=1).to_numpy()
-    finance = Finance(settings, [service.holding(state) for service in services], savings)
+    site, days = case.site(microgrid, settings), case.days(days)
+    services, operator = [Service(battery, settings) for battery in site.battery], case.operator(site)
+    planned = planned_days(site, days, settings)
+    before = _repeated(without_battery(site, case), days, planned)
+    table, state = live(operator, days, planned, services)
+    bills = _before_and_after({"without_battery": before, "with_battery": table}, days[:planned])
+    table = _with_savings(table, before)
+    if planned < settings.days:
+        table = pd.concat([table, _later_days(operator, days, table, before, services, state)])
+    finance = Finance(settings, [service.holding for service in services], table["saving"].to_numpy())
     investment = finance.investment()
     table["saving"] = investment.savings
-    daily = table[[*DAILY, *table.filter(regex="_soh$")]].assign(
+    daily = table[[*DAILY, *table.filter(regex="_(soh|gain)$")]].assign(
         replacements=[sum(day in service.replaced_on for service in services) for day in table.index],
         cash=investment.cash,
     )
@@ -59,8 +67,9 @@ def run_case(microgrid: Microgrid, days: Sequence[Day], case: Case, settings: Li
             for level in MILESTONES
         },
         "replacements": sum(len(service.replaced_on) for service in services),
-        "bill_without_battery_per_year": baseline_bills.mean() * YEAR_DAYS,
-        **_before_and_after({"without_battery": before, "with_battery": table}, days[:length]),
+        "planned_days": planned,
+        "bill_without_battery_per_year": before[CASH].sum(axis=1).mean() * YEAR_DAYS,
+        **bills,
         **finance.figures(),
         "cost_per_discharged_kwh": investment.cost_per_kwh(
             table["discharged_kwh"].to_numpy(), settings.discount_rate
@@ -70,9 +79,21 @@ def run_case(microgrid: Microgrid, days: Sequence[Day], case: Case, settings: Li
         **{name: table[name].sum() for name in COUNTS},
         "balance_error_kw": table["balance_error_kw"].max(),
         "years": _years(table),
-        "batteries": {service.battery.name: _service(service) for service in services},
+        "batteries": {service.battery.name: _service(service, len(table) / planned) for service in services},
     }
     return Life(daily, figures)
+
+
+def planned_days(site: Microgrid, days: Sequence[Day], settings: LifeSettings) -> int:
+    """Return how many of the first days are planned: whole rounds of the recorded ones, for a year at least.
+
+    A ratchet has nothing to look back to in the first year, so it takes a further one.
+    """
+    tariff, year = site.required_tariff(), ceil(YEAR_DAYS / len(days)) * len(days)
+    has_ratchet = tariff.demand_ratchet or any(charge.ratchet for charge in tariff.demand)
+    planned = 2 * year if has_ratchet else year
+    saves_time = planned + len(_first_year(days)) < settings.days
+    return planned if saves_time and not settings.plan_every_day else settings.days
 
 
 def without_battery(site: Microgrid, case: Case | None = None) -> Operator:
@@ -81,10 +102,45 @@ def without_battery(site: Microgrid, case: Case | None = None) -> Operator:
     return (case or Case()).operator(bare) if bare.devices else Rule(bare)
 
 
+def _later_days(
+    operator: Operator,
+    days: Sequence[Day],
+    table: pd.DataFrame,
+    before: pd.DataFrame,
+    services: Sequence[Service],
+    state: State,
+) -> pd.DataFrame:
+    """Project the last round. To see what fade does, its first year is planned again at a middling health."""
+    last, year = table.iloc[-len(days) :], _first_year(days)
+    later = range(len(table) + 1, services[0].settings.days + 1)
+    # A round's settlement is spread over its days, since the study may end within one.
+    spread = last.assign(saving=last["saving"] - last["settled_saving"] + last["settled_saving"].mean())
+    health = projected(spread, later, deepcopy(services), {})["soh"]
+    middle, aged = int(np.abs(health - health.mean()).argmin()), deepcopy(services)
+    projected(spread, later[:middle], aged, {})
+    again = _with_savings(live(operator, year, len(year), aged, state)[0], before.iloc[-len(days) :])
+    if len(year) < len(days):  # one year's settlement cannot be set beside that of several
+        again["saving"] -= again["settled_saving"]
+    return projected(spread, later, services, elasticities(last.iloc[: len(year)], again))
+
+
+def _first_year(days: Sequence[Day]) -> Sequence[Day]:
+    return [day for day in days if study_year(day, days[0]) == study_year(days[0], days[0])]
+
+
+def _with_savings(table: pd.DataFrame, before: pd.DataFrame) -> pd.DataFrame:
+    """Add each day's saving, and the part of it that came with a settlement."""
+    before = before.iloc[: len(table)].set_axis(table.index)
+    return table.assign(
+        saving=(before[CASH] - table[CASH]).sum(axis=1),
+        settled_saving=before["settlement"] - table["settlement"],
+    )
+
+
 def _repeated(operator: Operator, days: Sequence[Day], length: int) -> pd.DataFrame:
     """With nothing to age, every round after the first costs the same."""
     rounds, rest = divmod(length, len(days))
-    table = live(operator, days, min(rounds, 2) * len(days) + rest, ())[0]
+    table = live(operator, days, min(rounds, 2) * len(days) + rest)[0]
     first, second, last = np.split(np.arange(len(table)), [len(days), 2 * len(days)])
     return table.iloc[np.concatenate([first, *[second] * max(rounds - 1, 1), last])]
 
@@ -111,13 +167,17 @@ def _years(table: pd.DataFrame) -> list[dict[Any, Any]]:
     return by_year.agg(how).assign(days=by_year.size()).reset_index(names="year").to_dict("records")
 
 
-def _service(service: Service) -> dict[str, Any]:
+def _service(service: Service, days_per_planned_day: float) -> dict[str, Any]:
+    histograms = {
+        name: each | {"counts": [days_per_planned_day * count for count in each["counts"]]}
+        for name, each in service.stress.histograms().items()
+    }
     return {
-        "cell": service.battery.cell_model.name,
+        "cell": service.cell.name,
         "capacity_kwh": service.battery.capacity_kwh,
         "replaced_on_days": service.replaced_on,
         "warranty_limit_days": service.warranty_days,
-        "histograms": service.stress.histograms(),
+        "histograms": histograms,
         "untested_shares": service.stress.untested_shares(),
         "warnings": list(service.stress.warnings()),
     }

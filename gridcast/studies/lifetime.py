@@ -1,18 +1,18 @@
 """Operating a site through its recorded days again and again, while its batteries fade and are replaced."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
-from gridcast.life_settings import LifeSettings
+from gridcast.life_settings import YEAR_DAYS, LifeSettings
 from gridcast.studies.accounts import Row, account, settle, soc_path, total
 from gridcast.studies.finance import Holding
 from gridcast.studies.operators import Day, Operator
-from gridcast_scheduler.ageing import Ageing, Cell
+from gridcast_scheduler.ageing import Ageing
 from gridcast_scheduler.ageing.stress import Stress
 from gridcast_scheduler.ageing.wear import growth_until
+from gridcast_scheduler.arrays import Floats
 from gridcast_scheduler.assets.battery import Battery
 from gridcast_scheduler.assets.states import BatteryState
 from gridcast_scheduler.microgrid import Microgrid
@@ -21,103 +21,138 @@ from gridcast_scheduler.state import State
 from gridcast_scheduler.tariff.ratchets import moved_back
 
 MILESTONES = (0.8, 0.7)
+CASH = ["energy", "demand", "other"]
+GAINS = ("calendar_damage", "cycle_damage", "full_cycles")
+"""What a day adds to a battery's age. A day's row has each as `<battery>_<key>_gain`."""
 
 
-@dataclass
 class Service:
     """One battery's place at the site, through all the batteries that fill it."""
 
-    battery: Battery
-    settings: LifeSettings
-    stress: Stress
-    replaced_on: list[int] = field(default_factory=list)
-    days_to: dict[float, int] = field(default_factory=dict)
-    """When the first battery reached each milestone of health."""
-    projected_days_to: dict[float, float] = field(default_factory=dict)
-    """When it would have, had both its damages gone on growing as they did."""
-    warranty_days: dict[str, int] = field(default_factory=dict)
-    """When it reached each limit of its warranty."""
+    def __init__(self, battery: Battery, settings: LifeSettings) -> None:
+        self.battery, self.cell, self.settings = battery, battery.cell_model, settings
+        self.ageing, self.stress = battery.new_ageing(), Stress(self.cell)
+        self.gain_columns = [f"{battery.name}_{key}_gain" for key in GAINS]
+        self.replaced_on: list[int] = []
+        self.days_to: dict[float, int] = {}
+        """When the first battery reached each milestone of health."""
+        self.projected_days_to: dict[float, float] = {}
+        """When it would have, had both its damages gone on growing as they did."""
+        self.warranty_days: dict[str, int] = {}
+        """When it reached each limit of its warranty."""
 
-    def holding(self, state: State) -> Holding:
-        """Return what the owner has paid for, by the time of this state."""
-        at_start, at_end = (
-            life_left(self.battery.cell_model, ageing, self.settings)
-            for ageing in (self.battery.new_ageing(), self.battery.ageing_in(state))
-        )
+    @property
+    def holding(self) -> Holding:
+        """What the owner has paid for so far."""
+        at_start, at_end = (self._life_left(ageing) for ageing in (self.battery.new_ageing(), self.ageing))
         return Holding(self.battery, self.replaced_on, at_start, at_end)
 
-    def inspect(self, day: int, executions: Sequence[Execution], state: State) -> tuple[Row, State]:
-        """Take the day's figures, and replace the battery if it is worn out or too old."""
-        battery, cell, settings = self.battery, self.battery.cell_model, self.settings
+    def measure(self, executions: Sequence[Execution]) -> tuple[Row, Row]:
+        """Count the stress of a day that was run. Return the battery's use, and what it added to its age."""
+        battery = self.battery
         paths = [soc_path(battery, execution) for execution in executions]
         for path, execution in zip(paths, executions, strict=True):
             self.stress.add(path, execution.horizon.hours, battery.cell_temperature(execution.horizon.frame))
-        ageing = battery.ageing_in(state)
-        calendar_loss, cycle_loss = ageing.losses(cell)
-        health = 1 - calendar_loss - cycle_loss
+        gains = self._age(battery.ageing_in(executions[-1].state)) - self._age(self.ageing)
+        use = {"full_cycles": gains[-1], "mean_soc": np.concatenate([path[1:] for path in paths]).mean()}
+        return use, dict(zip(self.gain_columns, gains.tolist(), strict=True))
+
+    def aged_by(self, row: Row) -> Ageing:
+        """Return the cells' age after the gains in a day's row."""
+        age = self._age(self.ageing) + [row[column] for column in self.gain_columns]
+        return self.ageing.model_copy(
+            update=dict(zip(GAINS, age.clip(0).tolist(), strict=True), reversals=())
+        )
+
+    def end_day(self, day: int, ageing: Ageing) -> Row:
+        """Return the day's health and losses, and then replace the battery if it is worn out or too old."""
+        calendar_loss, cycle_loss = ageing.losses(self.cell)
+        health, settings = 1 - calendar_loss - cycle_loss, self.settings
         if not self.replaced_on:
             self._follow_first(day, ageing, health)
-        row = {
-            "soh": health,
-            "calendar_loss": calendar_loss,
-            "cycle_loss": cycle_loss,
-            "full_cycles": sum(np.abs(np.diff(path)).sum() for path in paths) / 2,
-            "mean_soc": np.concatenate([path[1:] for path in paths]).mean(),
-        }
-        is_old = max(self.replaced_on, default=0) + settings.service_days <= day < settings.days
-        if health <= settings.replace_at_health or is_old:
+        self.ageing = ageing
+        is_old = max(self.replaced_on, default=0) + settings.service_days <= day
+        if health <= settings.replace_at_health or (is_old and day < settings.days):
             self.replaced_on.append(day)
-            fresh = BatteryState(soc=state.battery(battery.name).soc, ageing=Ageing())
-            state = state.with_entry("batteries", battery.name, fresh)
-        return row, state
+            self.ageing = Ageing()
+        return {"soh": health, "calendar_loss": calendar_loss, "cycle_loss": cycle_loss}
+
+    def _age(self, ageing: Ageing) -> Floats:
+        return np.array([*ageing.damage(self.cell), ageing.full_cycles])
+
+    def _life_left(self, ageing: Ageing) -> float:
+        """Return the share of the time until its replacement that a cell's health still allows."""
+        growth = growth_until(self.cell, ageing.damage(self.cell), 1 - self.settings.replace_at_health)
+        return max(1 - 1 / growth, 0.0)
 
     def _follow_first(self, day: int, ageing: Ageing, health: float) -> None:
-        cell, settings = self.battery.cell_model, self.settings
-        damage, at_start = ageing.damage(cell), self.battery.new_ageing().damage(cell)
+        cell, settings = self.cell, self.settings
         for milestone in MILESTONES:
             if health <= milestone:
                 self.days_to.setdefault(milestone, day)
-            if not any(at_start):  # a used battery's earlier damage did not grow at this site's pace
-                self.projected_days_to[milestone] = day * growth_until(cell, damage, 1 - milestone)
+            if self.battery.initial_health == 1:  # a used battery's damage did not grow at this site's pace
+                self.projected_days_to[milestone] = day * growth_until(
+                    cell, ageing.damage(cell), 1 - milestone
+                )
         limits = {
-            "years": day >= 365 * settings.warranty_years,
+            "years": day >= YEAR_DAYS * settings.warranty_years,
             "cycles": ageing.full_cycles >= settings.warranty_cycles,
             "health": health <= settings.warranty_health,
         }
         self.warranty_days = {limit: day for limit, reached in limits.items() if reached} | self.warranty_days
 
 
-def life_left(cell: Cell, ageing: Ageing, settings: LifeSettings) -> float:
-    """Return the share of the time until its replacement that a cell's health still allows."""
-    return max(1 - 1 / growth_until(cell, ageing.damage(cell), 1 - settings.replace_at_health), 0.0)
+def pooled(services: Sequence[Service], rows: Sequence[Row]) -> Row:
+    """Return the batteries' figures as one, by nameplate capacity. Several keep their own health too."""
+    capacity_kwh = sum(service.battery.capacity_kwh for service in services)
+    whole: Row = {}
+    for service, row in zip(services, rows, strict=True):
+        share = service.battery.capacity_kwh / capacity_kwh
+        whole |= {key: whole.get(key, 0.0) + share * value for key, value in row.items()}
+        whole |= {f"{service.battery.name}_soh": row["soh"]} if len(services) > 1 else {}
+    return whole
 
 
 def live(
-    operator: Operator, days: Sequence[Day], length: int, services: Sequence[Service]
+    operator: Operator,
+    days: Sequence[Day],
+    length: int,
+    services: Sequence[Service] = (),
+    state: State | None = None,
 ) -> tuple[pd.DataFrame, State]:
-    """Return a row for each of `length` days, and the last state. Health is pooled by nameplate capacity."""
+    """Return a row for each of `length` days, and the state from which another round of them would start.
+
+    A round is billed as one. Its last day takes the difference, which the column `settlement` shows.
+    """
     microgrid = operator.microgrid
-    state = State(batteries={b.name: BatteryState(soc=b.floor_soc) for b in microgrid.battery})
-    shares = np.array([service.battery.capacity_kwh for service in services])
+    state = state or State(batteries={b.name: BatteryState(soc=b.floor_soc) for b in microgrid.battery})
     rounds: list[pd.DataFrame] = []
     for first in range(0, length, len(days)):
         rows, executions, peaks = [], [], state.peaks
         for number, day in enumerate(days[: length - first], first + 1):
+            for service in services:
+                cells = BatteryState(soc=state.battery(service.battery.name).soc, ageing=service.ageing)
+                state = state.with_entry("batteries", service.battery.name, cells)
             outcomes = []
             for stretch in day:
                 outcomes.append(operator.run(stretch, state))
                 state = outcomes[-1].execution.state
             executions += (today := [outcome.execution for outcome in outcomes])
-            rows.append(row := total([account(outcome) for outcome in outcomes]))
-            for service, share in zip(services, shares / shares.sum(), strict=True):
-                figures, state = service.inspect(number, today, state)
-                row |= {key: row.get(key, 0.0) + share * value for key, value in figures.items()}
-                row |= {f"{service.battery.name}_soh": figures["soh"]} if len(services) > 1 else {}
-        settle(rows, executions, peaks, whole_years=False)
+            row, figures = total([account(outcome) for outcome in outcomes]), []
+            for service in services:
+                use, gains = service.measure(today)
+                row |= gains
+                figures.append(use | service.end_day(number, service.battery.ageing_in(state)))
+            rows.append(row | pooled(services, figures))
         months = _billing_months(microgrid, days[: len(rows)])
         # A month that is only begun pays a whole month's demand charge, but stands for less time.
-        covered = len(rows) / sum(month.days_in_month for month in months)
-        rounds.append(pd.DataFrame([row | {"demand": covered * row["demand"]} for row in rows]))
+        weights = pd.Series(1.0, CASH)
+        weights["demand"] = len(rows) / sum(month.days_in_month for month in months)
+        unsettled = pd.DataFrame(rows)[CASH] @ weights
+        settle(rows, executions, peaks, whole_years=False)
+        table = pd.DataFrame(rows)
+        table[CASH] *= weights
+        rounds.append(table.assign(settlement=table[CASH].sum(axis=1) - unsettled))
         state = _rewound(state, len(months))
     return pd.concat(rounds).set_axis(pd.RangeIndex(1, length + 1, name="day")), state
 

@@ -1,37 +1,45 @@
-"""A battery's later years, from the replay of its first."""
+"""A battery's later days, from the same recorded days as they were planned at another health."""
 
-from collections.abc import Callable
-from math import ceil
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
-from gridcast.life_settings import LifeSettings
-from gridcast.studies.finance import Finance, Holding
-from gridcast_scheduler.ageing.damage import Damage
-from gridcast_scheduler.ageing.wear import growth_until
-from gridcast_scheduler.assets.battery import Battery
+from gridcast.studies.lifetime import Service, pooled
+
+FOLLOW_HEALTH = r"^(saving|discharged_kwh|full_cycles|wear|planned_wear)$|_gain$"
+"""The columns that move with the health. The others repeat as they were."""
+LEAST_CHANGE = 0.01
+"""Two replays whose healths differ by a smaller share say nothing of its effect."""
+MOST_ELASTICITY = 3.0
+"""A figure that is all but zero in one replay may change by any factor."""
+
+
+def elasticities(before: pd.DataFrame, after: pd.DataFrame) -> dict[str, float]:
+    """Compare two replays of the same days: by what share does each figure move for a share of health?"""
+    change = after["soh"].to_numpy() / before["soh"].to_numpy() - 1
+    if abs(change.mean()) < LEAST_CHANGE:
+        return {}
+    found = {}
+    for name in before.filter(regex=FOLLOW_HEALTH).columns:
+        if in_proportion := before[name].to_numpy() @ change:
+            elasticity = (after[name].sum() - before[name].sum()) / in_proportion
+            found[name] = float(np.clip(elasticity, -MOST_ELASTICITY, MOST_ELASTICITY))
+    return found
 
 
 def projected(
-    battery: Battery, daily: pd.DataFrame, settings: LifeSettings, bound_at: Callable[[float], float]
-) -> Finance:
-    """Repeat a new battery's replayed days while both of its damages grow at the pace that they had.
+    planned: pd.DataFrame, days: range, services: Sequence[Service], elasticity: Mapping[str, float]
+) -> pd.DataFrame:
+    """Repeat a round of planned days, each scaled to the health of its own time, and age the batteries.
 
-    The saving shrinks with the health as `bound_at(health)` does, the saving under perfect foresight.
+    Days count from 1, which is the round's first row.
     """
-    cell, worn_on = battery.cell_model, int(daily["soh"].to_numpy().argmin()) + 1
-    calendar_loss, cycle_loss = daily[["calendar_loss", "cycle_loss"]].to_numpy()[worn_on - 1]
-    a, b = cell.calendar_exponent, cell.cycle_exponent
-    damage = Damage(calendar_loss ** (1 / a), cycle_loss ** (1 / b))
-    life_days = worn_on * growth_until(cell, damage, 1 - settings.replace_at_health)
-    kept_days = ceil(min(life_days, settings.service_days))
-    age_days = np.arange(settings.days) % kept_days + 1
-    health = 1 - calendar_loss * (age_days / worn_on) ** a - cycle_loss * (age_days / worn_on) ** b
-
-    healths = [settings.replace_at_health, 1.0]
-    bounds = [bound_at(each) for each in healths] if bound_at(1.0) > 0 else healths
-    unfaded = daily["saving"].to_numpy() / np.interp(daily["soh"], healths, bounds)
-    savings = np.resize(unfaded, settings.days) * np.interp(health, healths, bounds)
-    replaced_on = range(kept_days, settings.days, kept_days)
-    return Finance(settings, [Holding(battery, replaced_on, 1.0, 1 - age_days[-1] / life_days)], savings)
+    recorded, rows = planned.to_dict("records"), []
+    for day in days:
+        row = {str(name): value for name, value in recorded[(day - 1) % len(recorded)].items()}
+        healths = [{"soh": service.ageing.health(service.cell)} for service in services]
+        change = pooled(services, healths)["soh"] / row["soh"] - 1
+        row |= {name: row[name] * (1 + each * change) for name, each in elasticity.items()}
+        rows.append(row | pooled(services, [each.end_day(day, each.aged_by(row)) for each in services]))
+    return pd.DataFrame(rows, pd.RangeIndex.from_range(days, name="day"))

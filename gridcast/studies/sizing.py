@@ -15,6 +15,7 @@ from gridcast.life_settings import YEAR_DAYS, LifeSettings, Quote
 from gridcast.studies.cases import Case
 from gridcast.studies.finance import Finance, Holding
 from gridcast.studies.life import MOST_FAILED_SHARE, Life
+from gridcast.studies.lifetime import Service
 from gridcast.studies.operators import Day, with_batteries
 from gridcast.studies.projection import projected
 from gridcast.studies.sweep import run_cases
@@ -132,12 +133,14 @@ class Sizing:
         exact = {"capacity_kwh": quote.capacity_kwh}
         battery = case.site(self.microgrid, self.settings).battery[0].model_copy(update=exact)
 
-        def bound_at(health: float) -> float:
-            return self.bound(Size(health * quote.capacity_kwh, quote.power_kw))
-
-        finance = projected(battery, life.daily, self.settings, bound_at)
+        # The saving shrinks with the capacity as the bound does.
+        health, service = self.settings.replace_at_health, Service(battery, self.settings)
+        new, worn = (self.bound(Size(share * quote.capacity_kwh, quote.power_kw)) for share in (1, health))
+        elasticity = {"saving": (1 - worn / new) / (1 - health) if new else 1.0}
+        table = projected(life.daily, range(1, self.settings.days + 1), [service], elasticity)
+        finance = Finance(self.settings, [service.holding], table["saving"].to_numpy())
         finance = finance if quote.cost is None else _as_quoted(finance, quote.cost)
-        return Candidate(quote.name, battery, bound_at(1.0), life, finance)
+        return Candidate(quote.name, battery, new, life, finance)
 
 
 def _as_quoted(finance: Finance, cost: float) -> Finance:

@@ -40,7 +40,7 @@ def run_cases(
         for case in cases
         if case not in results
     }
-    for future in track(as_completed(running), f"Planning every day of {len(running)} cases", len(running)):
+    for future in track(as_completed(running), f"Replaying {len(running)} cases", len(running)):
         case = running[future]
         try:
             text = future.result()

@@ -77,6 +77,29 @@ def test_fading_capacity_shrinks_the_saving_until_a_replacement_restores_it():
     assert (daily["soh"] + daily["calendar_loss"] + daily["cycle_loss"]).tolist() == approx([1] * len(daily))
 
 
+@pytest.mark.parametrize(
+    ("terms", "battery", "planned"),
+    [
+        ({}, {}, 14),
+        ({}, {"initial_health": 0.9}, 14),
+        ({}, {"capacity_kwh": 40}, 14),  # it never fills, so fade costs it nothing
+        ({"demand_charge_per_kw": 10, "demand_ratchet": 0.9}, {}, 28),
+    ],
+)
+def test_a_projected_life_is_close_to_one_that_is_run_every_day(terms, battery, planned, monkeypatch):
+    monkeypatch.setattr("gridcast.studies.life.YEAR_DAYS", 14)
+    site = microgrid(DEAR_EVENINGS | terms, cell="nmc_schmalstieg", cell_temp_c=50, **battery)
+    days = steady_days(7, load_kw=[0.0, -1.5, 2.0], hours=8)
+    projected, exact = (
+        run_case(site, days, Case("self_consumption"), LifeSettings(years=0.3, plan_every_day=every_day))
+        for every_day in (False, True)
+    )
+    assert (projected.figures["planned_days"], exact.figures["planned_days"]) == (planned, 110)
+    assert projected.daily["saving"].sum() == approx(exact.daily["saving"].sum(), rel=0.005)
+    assert projected.daily["soh"].mean() == approx(exact.daily["soh"].mean(), abs=0.002)
+    assert projected.figures["replacements"] == exact.figures["replacements"]
+
+
 def test_over_a_year_planned_wear_is_close_to_what_the_cell_model_finds():
     days = steady_days(28, np.random.default_rng(0).normal(1.5, 2, 28 * 12), hours=2)
     figures = run_case(microgrid(soc_min=0.1, soc_max=0.9), days, Case(), LifeSettings(years=1)).figures

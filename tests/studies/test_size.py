@@ -13,7 +13,6 @@ from gridcast.life_settings import LifeSettings, Quote
 from gridcast.studies.cases import Case
 from gridcast.studies.life import run_case
 from gridcast.studies.operators import with_batteries
-from gridcast.studies.projection import projected
 from gridcast.studies.sizing import Sizing
 from gridcast_core.errors import UserError
 from gridcast_scheduler.horizon import Horizon
@@ -102,14 +101,20 @@ def test_power_and_energy_are_sized_apart_and_a_quote_is_judged_at_its_own_price
     assert (cheap["cost"], cheap["residual_value"]) == approx((3250, best["residual_value"] / 2))
 
 
-def test_projected_years_are_close_to_those_that_are_planned_day_by_day():
-    site, days = microgrid(cell="nmc_schmalstieg", cell_temp_c=45), steady_days(7, hours=4)
+def test_a_sizes_later_years_are_close_to_those_that_are_planned_day_by_day():
+    site, days = (
+        microgrid(cell="nmc_schmalstieg", cell_temp_c=45, wear_cost_per_kwh=0),
+        steady_days(7, hours=4),
+    )
     settings = LifeSettings(years=0.2, replace_at_health=0.9)
-    whole = run_case(site, days, Case("wear_blind"), settings)
-    finance = projected(site.battery[0], whole.daily.iloc[:7], settings, lambda health: health)
+    whole = run_case(site, days, Case(), settings)
+    with ThreadPoolExecutor(1) as executor:
+        own = Sizing(site, days, settings).candidates([Quote(capacity_kwh=10, power_kw=5)], executor, None)[
+            -1
+        ]
     lived = whole.figures["batteries"]["battery"]["replaced_on_days"]
-    assert lived and list(finance.holdings[0].replaced_on) == approx(lived, rel=0.1)
-    assert finance.savings.sum() == approx(whole.daily["saving"].sum(), rel=0.01)
+    assert lived and own.finance.holdings[0].replaced_on == approx(lived, rel=0.1)
+    assert own.finance.savings.sum() == approx(whole.daily["saving"].sum(), rel=0.01)
 
 
 @pytest.fixture

@@ -5,11 +5,10 @@ import pytest
 from pytest import approx
 
 import gridcast
-from gridcast.studies.lifetime import Service, live
+from gridcast.studies.lifetime import live
 from gridcast.studies.operators import Planner, Rule, with_batteries
 from gridcast.studies.replay import run
 from gridcast_core.files import csv_text
-from gridcast_scheduler.ageing.stress import Stress
 from gridcast_scheduler.state import State
 from gridcast_scheduler.tariff import bill
 from tests.scheduler.helpers import ZONE, frame, ideal_battery
@@ -84,8 +83,5 @@ def test_a_replay_pays_the_one_bill_and_saves_what_the_terms_allow(terms, saving
 )
 def test_each_repeated_month_of_a_life_pays_its_demand_charge(terms, monthly):
     site = microgrid({"import_price": 0.2, **terms}, capacity_kwh=1e-6)
-    services = [
-        Service(site.battery[0], gridcast.Site(timezone=ZONE).life, Stress(site.battery[0].cell_model))
-    ]
-    daily, _ = live(Rule(site), steady_days(30, DAY), 60, services)
+    daily, _ = live(Rule(site), steady_days(30, DAY), 60)
     assert [daily["demand"][:30].sum(), daily["demand"][30:].sum()] == approx([monthly] * 2, abs=1e-3)
