@@ -11,7 +11,7 @@ from gridcast_core.days import step_of
 from gridcast_core.errors import UserError
 from gridcast_core.names import column_name
 from gridcast_mcu.agreement import compare
-from gridcast_mcu.blob import FLOAT_MODEL_FILE, MODEL_FILE, checksum, read_blob, unpack
+from gridcast_mcu.blob import FLOAT_MODEL_FILE, checksum, read_blob, unpack
 from gridcast_mcu.client import BAUD, connect
 from gridcast_mcu.model import NodeModel
 from gridcast_mcu.window import fills_window
@@ -22,8 +22,7 @@ def push_node(model: Path | str, port: str, *, baud: int = BAUD, force: bool = F
 
     A node that forecasts another column or step is most likely the wrong node, and takes `force`.
     """
-    path = Path(model) / MODEL_FILE if Path(model).is_dir() else Path(model)
-    blob = read_blob(path)
+    blob = read_blob(Path(model))
     with connect(port, baud) as node:
         if not force:
             node.require_same_feed(blob)
@@ -45,7 +44,7 @@ def check_node(
     The node forgets the readings that it had, and its clock is set.
     """
     path = Path(model)
-    files = [path / MODEL_FILE, *path.glob(FLOAT_MODEL_FILE)] if path.is_dir() else [path]
+    files = [path, *path.glob(FLOAT_MODEL_FILE)]
     models = {checksum(blob): unpack(blob) for blob in map(read_blob, files)}
     latest = _latest(site, next(iter(models.values())), readings, history)
     with connect(port, baud) as node:

@@ -63,7 +63,7 @@ def export_forms(fit: Fit, lite: list[tflite.Precision]) -> dict[str, Form]:
         **{f"tflite_{precision}": lite_form(model, split, precision) for precision in lite},
     }
     for name in forms.keys() & {"c_float", "tflite_float32"}:
-        difference = np.abs(forms[name].forecasts - forms["torch"].forecasts).max()
+        difference = _from_torch(forms, name)
         if not difference <= tolerance(model, split.readings):
             raise UserError(
                 f"The {name} form differs from the trained network by up to {difference:.3g}, so nothing was "
@@ -72,19 +72,20 @@ def export_forms(fit: Fit, lite: list[tflite.Precision]) -> dict[str, Form]:
     return forms
 
 
+def _from_torch(forms: dict[str, Form], name: str) -> float:
+    return float(np.abs(forms[name].forecasts - forms["torch"].forecasts).max())
+
+
 def scores(forms: dict[str, Form], split: WindowSplit) -> pd.DataFrame:
     """Return each form's test errors, and its largest distance from torch as a share of the range."""
     actual, rows = split.test.actual, {}
     for name, form in forms.items():
-        error, distance = (
-            form.forecasts[..., 0] - actual,
-            np.abs(form.forecasts - forms["torch"].forecasts).max(),
-        )
+        error = form.forecasts[..., 0] - actual
         rows[name] = {
             "rmse": np.sqrt(np.mean(error**2)),
             "mae": np.abs(error).mean(),
             "r2": 1 - np.mean(error**2) / actual.var() if actual.var() else np.nan,
-            "from_torch": np.nan if name == "persistence" else distance / split.signal.range,
+            "from_torch": np.nan if name == "persistence" else _from_torch(forms, name) / split.signal.range,
         }
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis("form")
 

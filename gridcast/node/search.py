@@ -28,7 +28,6 @@ class SearchWinner:
     """The winner of a search, and how it was reached."""
 
     settings: NodeSettings
-    validation_rmse: float
     trials: pd.DataFrame
     """A row for each trial: `value` is the validation RMSE, and `units` are as trained."""
 
@@ -67,7 +66,7 @@ def search(
         flash_bytes=[blob_bytes(shape) for shape in shapes],
         ram_bytes=[shape.ram_bytes for shape in shapes],
     )
-    return SearchWinner(_settings_at(settings, outcome.best), outcome.value, table)
+    return SearchWinner(_settings_at(settings, outcome.best), table)
 
 
 def _space(settings: NodeSettings) -> Space:

@@ -1,6 +1,7 @@
 """A node's answers beside the host's."""
 
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -36,13 +37,10 @@ def compare(node: Node, model: NodeModel, readings: pd.Series) -> Agreement:
     node.clear()  # or these old readings would enter its next live forecast
     same = np.isclose(theirs, ours, rtol=0, atol=tolerance(model, readings), equal_nan=True)
     columns = {"reading": readings.to_numpy()}
-    for step in range(model.shape.horizon):
-        columns |= {f"node_{step + 1}": theirs[:, step, 0], f"host_{step + 1}": ours[:, step, 0]}
-        if model.shape.recent:
-            columns |= {
-                f"node_{step + 1}_upper": theirs[:, step, 1],
-                f"host_{step + 1}_upper": ours[:, step, 1],
-            }
+    suffixes = ("", "_upper") if model.shape.recent else ("",)
+    for step, (quantile, suffix) in product(range(model.shape.horizon), enumerate(suffixes)):
+        for side, forecasts in ("node", theirs), ("host", ours):
+            columns[f"{side}_{step + 1}{suffix}"] = forecasts[:, step, quantile]
     return Agreement(
         table=pd.DataFrame(columns, readings.index),
         forecasts=int(np.isfinite(ours[:, 0, 0]).sum()),

@@ -113,7 +113,8 @@ def unpack(blob: bytes, source: Path | str = "The blob") -> NodeModel:
 
 
 def read_blob(path: Path) -> bytes:
-    """Return the content of a model file that has passed `unpack`."""
+    """Return the content of a model file, or of an export folder's integer one, once it passes `unpack`."""
+    path = path / MODEL_FILE if path.is_dir() else path
     try:
         with path.open("rb") as stream:
             blob = stream.read(blob_bytes(LARGEST, "float") + 1)

@@ -67,10 +67,8 @@ def scaled_windows(
         return ScaledWindows(np.stack(channels, -1), origin[:, None], scale[:, None], shape, signal)
 
     timed, dated = (np.reshape(clock >= level, (-1, 1)) for level in (Clock.TIME_OF_DAY, Clock.DATE))
-    table, (any_cells, kind_cells) = (
-        UsualDays(readings, signal, shape.lags, usual_days),
-        cells(seconds, signal),
-    )
+    table = UsualDays(readings, signal, shape.lags, usual_days)
+    any_cells, kind_cells = cells(seconds, signal)
     any_day, this_kind = (table.after(rows[:, None], wanted) for wanted in (any_cells, kind_cells))
     # A usual day with an unknown position gives way: this kind's to any day's, and that to the readings.
     origin, newest = window[:, -1:], slice(shape.lags - 1, shape.lags)

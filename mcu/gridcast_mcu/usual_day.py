@@ -3,14 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from gridcast_mcu.model import (
-    DAY_SECONDS,
-    USUAL_DAYS,
-    USUAL_SLOTS,
-    Array,
-    SeriesSpec,
-    usual_slots,
-)
+from gridcast_mcu.model import DAY_SECONDS, USUAL_DAYS, USUAL_SLOTS, Array, SeriesSpec, usual_slots
 from gridcast_mcu.window import fills_window, forward_filled, limited, local_seconds
 
 EPOCH_WEEKDAY = 3

@@ -28,7 +28,7 @@ def test_windows_end_just_before_what_they_forecast():
     scaled = split.test.scaled
     np.testing.assert_allclose((scaled.origin + scaled.scale * scaled.inputs)[:, :4, 0], before, atol=0.01)
     np.testing.assert_array_equal(split.test.persistence, before[:, [-1, -1]])
-    # A gap is never a target. One missing reading is forward_filled, and four mean a wait for a fresh window.
+    # A gap is never a target. One missing reading is bridged, and four mean a wait for a fresh window.
     assert sorted(set(range(rows[0], 399)) - set(rows)) == [349, 350, *range(369, 378)]
 
 

@@ -17,7 +17,7 @@ from gridcast.service.messages import Status
 from gridcast.service.signals import signal_ranges
 from gridcast.site import Site
 from gridcast_core.errors import UserError
-from gridcast_mcu.blob import MODEL_FILE, checksum, read_blob
+from gridcast_mcu.blob import checksum, read_blob
 from gridcast_mcu.client import CATCH_UP_READINGS, Node, connect
 from gridcast_mcu.status import NodeStatus
 from gridcast_scheduler.tariff.settings import USUAL_METER_MINUTES
@@ -105,7 +105,7 @@ class NodeLink(Link):
         if not (path := self.settings.model):
             return None
         try:
-            blob = read_blob(path / MODEL_FILE if path.is_dir() else path)
+            blob = read_blob(path)
             if checksum(blob) == node.info()["checksum"]:
                 return None
             node.require_same_feed(blob)

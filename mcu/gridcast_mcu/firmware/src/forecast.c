@@ -198,6 +198,40 @@ static void inputs_as_floats(const gc_scaler *scaler, unsigned position, gc_word
         inputs[0].real = gc_scaled(scaler->model->header, scaler->past->readings[position]);
 }
 
+/* A network at work, with the workspace in its parts. */
+typedef struct {
+    const gc_model *model;
+    const gc_arithmetic *arithmetic;
+    gc_word *state, *from_input, *from_hidden;
+} network;
+
+/* At the `first` position the state is all zeros, so one column of it gives the same sums as all. */
+static void sum_stage(const network *net, const gc_stage *stage, const gc_word *inputs, const gc_word *state,
+                      bool first)
+{
+    net->arithmetic->affine(&stage->input, inputs, stage->input.columns, net->from_input);
+    net->arithmetic->affine(&stage->hidden, state, first ? 1 : stage->hidden.columns, net->from_hidden);
+}
+
+/* Feed one position's inputs through every layer, and return the last layer's state. */
+static const gc_word *advance(const network *net, const gc_word *inputs, bool first)
+{
+    const gc_header *header = net->model->header;
+    gc_word *state = net->state;
+    for (unsigned layer = 0; layer < header->layers; layer++) {
+        sum_stage(net, &net->model->layers[layer], inputs, state, first);
+        net->arithmetic->cells[header->cell](net->from_input, net->from_hidden, state, header->units[layer]);
+        inputs = state;
+        state += gc_state_words(header, layer);
+    }
+    return inputs;
+}
+
+static float head_output(const network *net, unsigned row)
+{
+    return net->arithmetic->output(net->from_input[row], net->from_hidden[row]);
+}
+
 size_t gc_workspace_words(const gc_model *model)
 {
     return model->state_words + 2u * model->widest_rows;
@@ -213,26 +247,27 @@ gc_status gc_forecast_quantiles(const gc_model *model, const gc_past *past, gc_w
         if (is_nan(past->readings[lag]))
             return GC_BAD_READING;
 
-    gc_word *outputs = workspace + model->state_words, inputs[GC_MAX_INPUTS];
-    const gc_scratch scratch = {workspace, outputs, outputs + model->widest_rows};
+    const bool integer = header->kernel == GC_INTEGER, recent = model->recent != NULL;
+    gc_word *sums = workspace + model->state_words, inputs[GC_MAX_INPUTS];
+    const network net = {model, integer ? &gc_integer_arithmetic : &gc_float_arithmetic, workspace, sums,
+                         sums + model->widest_rows};
     for (unsigned i = 0; i < model->state_words; i++)
         workspace[i].integer = 0; /* also 0.0f */
     gc_scaler scaler;
     gc_scaler_start(&scaler, model, past);
 
     /* Format 1 gives every step at the last reading. Format 2 runs on, and gives a step at each position. */
-    const bool integer = header->kernel == GC_INTEGER, recent = model->recent != NULL;
     for (unsigned position = 0, step = 0; step < header->horizon; position++) {
         gc_inputs(&scaler, position, inputs);
         if (!integer)
             inputs_as_floats(&scaler, position, inputs);
-        const gc_word *state = (integer ? gc_step_integer : gc_step_float)(model, inputs, !position, &scratch);
+        const gc_word *state = advance(&net, inputs, !position);
         if (position + !recent < header->lags)
             continue;
-        (integer ? gc_head_integer : gc_head_float)(model, inputs, state, &scratch);
+        sum_stage(&net, &model->head, inputs, state, false);
         for (unsigned row = 0; row < (recent ? 1u : header->horizon); row++, step++) {
-            const float median = medians[step] = gc_output(&scaler, outputs[row].real);
-            const float upper = recent ? gc_output(&scaler, outputs[1].real) : median;
+            const float median = medians[step] = gc_output(&scaler, head_output(&net, row));
+            const float upper = recent ? gc_output(&scaler, head_output(&net, 1)) : median;
             if (uppers)
                 uppers[step] = upper > median ? upper : median;
         }

@@ -1,12 +1,12 @@
 /* The float kernel, for processors with a floating-point unit. It follows torch's equations. */
 #include "kernels.h"
 
-static void affine(const gc_affine *map, const gc_word *in, gc_word *out)
+static void affine(const gc_affine *map, const gc_word *in, unsigned columns, gc_word *out)
 {
     const gc_blob_f32 *bias = map->bias, *weights = map->weights;
     for (unsigned row = 0; row < map->rows; row++) {
         float sum = bias[row];
-        for (unsigned column = 0; column < map->columns; column++)
+        for (unsigned column = 0; column < columns; column++)
             sum += weights[column * map->rows + row] * in[column].real;
         out[row].real = sum;
     }
@@ -33,7 +33,6 @@ static float hyperbolic_tangent(float x)
     return 2.0f * sigmoid(2.0f * x) - 1.0f;
 }
 
-/* In each cell, x and r are the sums from the input and from the recurrence, in torch's gate order. */
 static void rnn(const gc_word *x, const gc_word *r, gc_word *h, unsigned n)
 {
     for (const gc_word *end = h + n; h != end; x++, r++, h++)
@@ -62,30 +61,9 @@ static void lstm(const gc_word *x, const gc_word *r, gc_word *h, unsigned n)
     }
 }
 
-const gc_word *gc_step_float(const gc_model *model, const gc_word *inputs, bool first,
-                             const gc_scratch *scratch)
+static float output(gc_word x, gc_word r)
 {
-    static void (*const cells[])(const gc_word *, const gc_word *, gc_word *, unsigned) = {
-        [GC_RNN] = rnn, [GC_GRU] = gru, [GC_LSTM] = lstm};
-    const gc_header *header = model->header;
-    const gc_word *below = inputs;
-    gc_word *state = scratch->state;
-    (void)first;
-    for (unsigned layer = 0; layer < header->layers; layer++) {
-        affine(&model->layers[layer].input, below, scratch->from_input);
-        affine(&model->layers[layer].hidden, state, scratch->from_hidden);
-        cells[header->cell](scratch->from_input, scratch->from_hidden, state, header->units[layer]);
-        below = state;
-        state += gc_state_words(header, layer);
-    }
-    return below;
+    return x.real + r.real;
 }
 
-void gc_head_float(const gc_model *model, const gc_word *inputs, const gc_word *state,
-                   const gc_scratch *scratch)
-{
-    affine(&model->head.input, inputs, scratch->from_input);
-    affine(&model->head.hidden, state, scratch->from_hidden);
-    for (unsigned row = 0; row < model->head.input.rows; row++)
-        scratch->from_input[row].real += scratch->from_hidden[row].real;
-}
+const gc_arithmetic gc_float_arithmetic = {affine, {[GC_RNN] = rnn, [GC_GRU] = gru, [GC_LSTM] = lstm}, output};

@@ -72,7 +72,6 @@ INLINE int32_t gated(int32_t gate, int32_t value)
     return (int32_t)(((int64_t)gate * value) >> 15);
 }
 
-/* In each cell, x and r are the sums from the input and from the recurrence, in torch's gate order. */
 static void rnn(const gc_word *x, const gc_word *r, gc_word *h, unsigned n)
 {
     for (const gc_word *end = h + n; h != end; x++, r++, h++)
@@ -101,32 +100,9 @@ static void lstm(const gc_word *x, const gc_word *r, gc_word *h, unsigned n)
     }
 }
 
-const gc_word *gc_step_integer(const gc_model *model, const gc_word *inputs, bool first,
-                               const gc_scratch *scratch)
+static float output(gc_word x, gc_word r)
 {
-    static void (*const cells[])(const gc_word *, const gc_word *, gc_word *, unsigned) = {
-        [GC_RNN] = rnn, [GC_GRU] = gru, [GC_LSTM] = lstm};
-    const gc_header *header = model->header;
-    const gc_word *below = inputs;
-    gc_word *state = scratch->state;
-    for (unsigned layer = 0; layer < header->layers; layer++) {
-        const gc_stage *stage = &model->layers[layer];
-        affine(&stage->input, below, stage->input.columns, scratch->from_input);
-        /* One column of a state of zeros gives the same sums as all. */
-        affine(&stage->hidden, state, first ? 1 : stage->hidden.columns, scratch->from_hidden);
-        cells[header->cell](scratch->from_input, scratch->from_hidden, state, header->units[layer]);
-        below = state;
-        state += gc_state_words(header, layer);
-    }
-    return below;
+    return (float)(x.integer + r.integer) * (1.0f / 65536);
 }
 
-void gc_head_integer(const gc_model *model, const gc_word *inputs, const gc_word *state,
-                     const gc_scratch *scratch)
-{
-    gc_word *outputs = scratch->from_input;
-    affine(&model->head.input, inputs, model->head.input.columns, outputs);
-    affine(&model->head.hidden, state, model->head.hidden.columns, scratch->from_hidden);
-    for (unsigned row = 0; row < model->head.input.rows; row++)
-        outputs[row].real = (float)(outputs[row].integer + scratch->from_hidden[row].integer) * (1.0f / 65536);
-}
+const gc_arithmetic gc_integer_arithmetic = {affine, {[GC_RNN] = rnn, [GC_GRU] = gru, [GC_LSTM] = lstm}, output};

@@ -16,23 +16,18 @@ typedef int32_t GC_IN_BLOB gc_blob_i32;
 typedef uint32_t GC_IN_BLOB gc_blob_u32;
 typedef float GC_IN_BLOB gc_blob_f32;
 
-/* The workspace, in its parts. Each layer's state is its h, followed in an LSTM by its c. */
+/* The arithmetic that a network runs in. */
 typedef struct {
-    gc_word *state, *from_input, *from_hidden;
-} gc_scratch;
+    /* out = bias + weights * in, over the first `columns` of the map. */
+    void (*affine)(const gc_affine *map, const gc_word *in, unsigned columns, gc_word *out);
+    /* By gc_cell. Each moves on a state of n units: its h, followed in an LSTM by its c.
+     * x and r are the sums from the input and from the recurrence, in torch's gate order. */
+    void (*cells[3])(const gc_word *x, const gc_word *r, gc_word *h, unsigned n);
+    /* One of the head's outputs, from its two sums. */
+    float (*output)(gc_word x, gc_word r);
+} gc_arithmetic;
 
-/* Feed one position's inputs through every layer, and return the last layer's state.
- * At the `first` position the state is all zeros. */
-const gc_word *gc_step_integer(const gc_model *model, const gc_word *inputs, bool first,
-                               const gc_scratch *scratch);
-const gc_word *gc_step_float(const gc_model *model, const gc_word *inputs, bool first,
-                             const gc_scratch *scratch);
-
-/* Leave the head's outputs in scratch->from_input, as floats. */
-void gc_head_integer(const gc_model *model, const gc_word *inputs, const gc_word *state,
-                     const gc_scratch *scratch);
-void gc_head_float(const gc_model *model, const gc_word *inputs, const gc_word *state,
-                   const gc_scratch *scratch);
+extern const gc_arithmetic gc_integer_arithmetic, gc_float_arithmetic;
 
 static inline unsigned gc_state_words(const gc_header *header, unsigned layer)
 {
