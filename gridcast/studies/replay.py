@@ -132,7 +132,10 @@ def foreseen_steps(microgrid: Microgrid, days: Sequence[Day]) -> int:
     if microgrid.devices:
         return FORESEEN_DAYS_WITH_DEVICES * longest_day
     # Within one plan the capacity is constant, so a battery that fades is planned a month at a time. So is
-    # a period that must be cut anyway, since the solver's time grows faster than the steps.
+    # a period that must be cut anyway or has stepped fees, as the solver's time grows faster than its length.
     too_long = sum(len(stretch.actual) for day in days for stretch in day) > FORESEEN_STEPS
-    by_month = too_long or any(battery.fades for battery in microgrid.battery)
+    has_steps = any(
+        charge.steps and charge.period == "month" for charge in microgrid.required_tariff().demand
+    )
+    by_month = too_long or has_steps or any(battery.fades for battery in microgrid.battery)
     return min(32 * longest_day, FORESEEN_STEPS) if by_month else FORESEEN_STEPS
