@@ -36,6 +36,8 @@ def plan_page(site: Site, plan: Plan, forecast: pd.DataFrame | None, summary: Ma
         charts=charts,
         start=_start(plan),
         cost_rows=_cost_rows(plan),
+        other_savings=_other_savings(plan),
+        peak_sentences=_peak_sentences(plan),
         warnings=[*(shortfall.sentence for shortfall in plan.shortfalls), *summary["warnings"]],
         battery_reasons=[reason for reason in plan.reasons if reason.asset in batteries],
         device_reasons=[reason for reason in plan.reasons if reason.asset not in batteries],
@@ -55,14 +57,19 @@ def headline(plan: Plan) -> str:
     gains, costs = (
         (f"is expected to {verb}", "If the day goes as forecast, it") if plan.risk else (f"{verb}s", "It")
     )
-    sentences = [
+    return (
         f"It {gains} {money(abs(plan.expected_saving), currency)} against {_alternative(plan)}, "
-        "counting wear and what is left in store.",
-        f"{costs} costs {money(_running(ours), currency)} to run, against {money(_running(theirs))}.",
-    ]
-    if max(ours.demand, theirs.demand) >= CENT:
+        f"counting wear and what is left in store. {costs} costs {money(_running(ours), currency)} to run, "
+        f"against {money(_running(theirs))}.{''.join(f' {sentence}' for sentence in _peak_sentences(plan))}"
+    )
+
+
+def _peak_sentences(plan: Plan) -> list[str]:
+    """Say what the day's peak adds to the demand charge, and how much of that will last."""
+    ours, theirs, sentences = plan.cost.demand, plan.baseline.demand, []
+    if max(ours, theirs) >= CENT:
         sentences.append(
-            f"It adds {money(ours.demand)} to the demand charge, against {money(theirs.demand)}."
+            f"It adds {money(ours)} to the demand charge, against {money(theirs)} with {_alternative(plan)}."
         )
     if abs(plan.passing_saving) >= CENT:
         sentences.append(
@@ -71,7 +78,7 @@ def headline(plan: Plan) -> str:
     if abs(plan.ratchet_saving) >= CENT:
         verb = "saves" if plan.ratchet_saving > 0 else "adds"
         sentences.append(f"Through the ratchet it {verb} {money(abs(plan.ratchet_saving))} in later months.")
-    return " ".join(sentences)
+    return sentences
 
 
 def _running(cost: Cost) -> float:
@@ -135,10 +142,18 @@ def _fee_so_far(fee: DemandFee, billed_kw: float, currency: str) -> str:
 def _cost_rows(plan: Plan) -> list[list[str]]:
     parts = [
         ("Energy", plan.cost.energy, plan.baseline.energy),
-        ("Demand charge added", plan.cost.demand, plan.baseline.demand),
         ("Battery wear", plan.cost.wear, plan.baseline.wear),
     ]
     if plan.cost.other or plan.baseline.other:
         parts.append(("Fixed charges, fuel and the rest", plan.cost.other, plan.baseline.other))
-    parts.append(("Total", plan.cost.total, plan.baseline.total))
+    parts.append(("Cost to run", _running(plan.cost), _running(plan.baseline)))
     return [[name, money(ours), money(theirs), money(theirs - ours)] for name, ours, theirs in parts]
+
+
+def _other_savings(plan: Plan) -> list[tuple[str, float]]:
+    """The demand charge counts by what will last of it, since most of a day's new peak is passed later."""
+    rows = [("Worth of what is left in store", plan.stored_value)]
+    if plan.microgrid.required_tariff().has_demand_charge:
+        lasting = plan.baseline.demand - plan.cost.demand - plan.passing_saving + plan.ratchet_saving
+        rows.append(("Likely effect on the demand charge", lasting))
+    return rows

@@ -111,14 +111,35 @@ class PlanCharts:
             name = device.name if len(devices) <= MOST_LINES else device.group
             draws[name] = draws.get(name, 0) + device.sign * self.table[device.column]
         for (name, draw_kw), colour in zip(draws.items(), cycle(PALETTE), strict=False):
-            self._steps(figure, draw_kw, name, colour, filled=True)
+            for side, part_kw in (("drawn", draw_kw.clip(lower=0)), ("supplied", draw_kw.clip(upper=0))):
+                if part_kw.any():
+                    is_listed = side == "drawn" or not (draw_kw > 0).any()
+                    self._steps(
+                        figure,
+                        part_kw,
+                        name,
+                        colour,
+                        True,
+                        stackgroup=side,
+                        fill="tonexty",
+                        showlegend=is_listed,
+                    )
         return chart(figure, 280)
 
     def temperatures(self) -> Markup:
         figure = self._figure("°C")
         for store, colour in zip(self.site.thermal, cycle(PALETTE), strict=False):
-            path = self.table[f"{store.name}_c"]
-            figure.add_scatter(x=self.edges[1:], y=path, name=store.name, mode="lines", line_color=colour)
+            low_c, high_c = (side[: len(self.table)] for side in store.band_c(self.plan.horizon.timeline))
+            add_band(figure, self.edges[1:], low_c, high_c, colour, store.name)
+            path_c = np.append(store.start_c(self.plan.state), self.table[f"{store.name}_c"])
+            figure.add_scatter(
+                x=self.edges,
+                y=path_c,
+                name=store.name,
+                legendgroup=store.name,
+                mode="lines",
+                line_color=colour,
+            )
         return chart(figure.update_yaxes(rangemode="normal"), 280)
 
     def _figure(self, unit: str) -> go.Figure:
@@ -168,11 +189,12 @@ class PlanCharts:
         colour: str,
         filled: bool = False,
         dash: str = "solid",
+        **more: Any,
     ) -> None:
         line = {"shape": "hv", "color": colour, "dash": dash, "width": 1 if filled else 2}
         area = {"fill": "tozeroy", "fillcolor": faded(colour, 0.55)} if filled else {}
         figure.add_scatter(
-            x=self.edges, y=_held(means), name=name, legendgroup=name, mode="lines", line=line, **area
+            x=self.edges, y=_held(means), name=name, legendgroup=name, mode="lines", line=line, **area | more
         )
 
 

@@ -1,13 +1,14 @@
 """Fill a template. Everything is escaped, so a user's text stays text."""
 
 import math
+from base64 import b64encode
 from functools import cache
 from importlib.metadata import version
+from importlib.resources import files
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
-from plotly.offline import get_plotlyjs
 
 
 def render(template: str, **context: Any) -> str:
@@ -42,5 +43,8 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.filters.update(number=number, money=money, percent=percent)
-    environment.globals.update(plotly_js=Markup(get_plotlyjs()), version=version("gridcast"))
+    plotly_gz = files("gridcast.report").joinpath("plotly/plotly-cartesian.min.js.gz").read_bytes()
+    environment.globals.update(
+        plotly_base64=Markup(b64encode(plotly_gz).decode()), version=version("gridcast")
+    )
     return environment

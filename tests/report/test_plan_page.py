@@ -43,6 +43,7 @@ def test_the_page_shows_the_plan_offline_and_keeps_names_as_text(browser, planne
     page.goto(path.as_uri(), timeout=180_000)
     page.wait_for_function("[...document.querySelectorAll('.chart')].every(c => c.querySelector('.trace'))")
 
+    assert path.stat().st_size < 1_500_000
     assert (requests, errors) == ([path.as_uri()], [])
     assert page.evaluate("document.documentElement.scrollWidth") <= width
     assert page.title().startswith(TRICKY)
@@ -55,6 +56,9 @@ def test_the_page_shows_the_plan_offline_and_keeps_names_as_text(browser, planne
         "document.querySelector('#battery .chart').data.find(t => t.name == 'Discharging').y"
     )
     assert drawn[:-1] == pytest.approx(result.table.battery_kw.clip(lower=0).tolist(), abs=1e-4)
-    for label, part in (("Energy", "energy"), ("Demand", "demand"), ("Battery wear", "wear")):
+    for label, part in (("Energy", "energy"), ("Battery wear", "wear")):
         cells = page.locator("#cost tr", has_text=label).locator("td").all_text_contents()
         assert cells[1:3] == [f"{getattr(cost, part):z,.2f}" for cost in (result.cost, result.plan.baseline)]
+    saved = page.locator("#cost tr td:last-child").all_text_contents()
+    _, _, to_run, in_store, on_demand, total = (float(cell.replace("−", "-")) for cell in saved)
+    assert to_run + in_store + on_demand == pytest.approx(total, abs=0.02)

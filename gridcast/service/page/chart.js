@@ -9,7 +9,7 @@ function shape(name, attributes, text = "") {
 }
 
 function ticks(values, count) {
-  const low = Math.min(0, ...values), high = Math.max(low + 1e-3, ...values);
+  const low = Math.min(0, ...values), high = values.some(Boolean) ? Math.max(low + 1e-3, ...values) : 1;
   const rough = (high - low) / count, unit = 10 ** Math.floor(Math.log10(rough));
   const step = unit * [1, 2, 2.5, 5, 10].find((size) => size * unit >= rough);
   const first = Math.floor(low / step), last = Math.ceil(high / step - 1e-9);

@@ -12,10 +12,11 @@ from pydantic import Field, model_validator
 
 from gridcast_core.errors import UserError
 from gridcast_core.settings import AnyCase
+from gridcast_scheduler.arrays import Floats
 from gridcast_scheduler.assets.base import SLACK, DeviceOrder, Load, Offer, Record, Violation
 from gridcast_scheduler.assets.cop import Cop
 from gridcast_scheduler.assets.states import DeviceStates, States
-from gridcast_scheduler.assets.timeline import EVERY_DAY, Days
+from gridcast_scheduler.assets.timeline import EVERY_DAY, Days, StepTimeline
 from gridcast_scheduler.tariff.hours import ClockText
 from gridcast_scheduler.tariff.settings import NumberOrColumn
 
@@ -110,6 +111,12 @@ class Thermal(Load):
     def start_c(self, state: DeviceStates) -> float:
         usual = (self.min_c + self.max_c) / 2 if self.initial_c is None else self.initial_c
         return state.temperatures_c.get(self.name, usual)
+
+    def band_c(self, timeline: StepTimeline) -> tuple[Floats, Floats]:
+        """Return the lowest and the highest temperature that is wanted at each step's end."""
+        wanted = timeline.share(*timeline.spans(self.start, self.end, self.days)) > 0
+        setback_c = self.setback_c * ~(wanted | np.append(wanted[1:], False))  # ready as the hours begin
+        return self.min_c - setback_c * (self.direction > 0), self.max_c + setback_c * (self.direction < 0)
 
     def offer(self, order: DeviceOrder, level: float, hours: float, present: float, outage: bool) -> Offer:
         """Add to the planned power whatever brings the temperature back to the planned one."""

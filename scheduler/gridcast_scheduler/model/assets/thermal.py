@@ -32,11 +32,7 @@ class ThermalBlock(AssetBlock):
         self.kept, self.c_per_heat_kw = asset.response(horizon.hours)
         self.cop = _cop(asset, horizon)
         self.c_per_kw = asset.direction * self.cop * self.c_per_heat_kw
-
-        wanted = horizon.timeline.share(*horizon.timeline.spans(asset.start, asset.end, asset.days)) > 0
-        setback_c = asset.setback_c * ~(wanted | np.append(wanted[1:], False))  # ready as the hours begin
-        self.min_c = asset.min_c - setback_c * (asset.direction > 0)
-        self.max_c = asset.max_c + setback_c * (asset.direction < 0)
+        self.min_c, self.max_c = asset.band_c(horizon.timeline)
 
     def _worth_per_c(self, steps: int) -> float:
         """A degree in hand saves the electricity for it, at the cheaper prices of the next hours.
