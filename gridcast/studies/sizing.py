@@ -82,7 +82,7 @@ class Sizing:
         return self.model.saving(size) * self.rounds_per_year
 
     def candidates(self, quotes: Sequence[Quote], executor: Executor, store: Path | None) -> list[Candidate]:
-        """Replay the program's size, its neighbours and the quotes. A winning neighbour leads further."""
+        """Replay the program's size, its neighbours and the quotes. A winning neighbour may lead further."""
         sizes = (self._best_at(discount) for discount in DISCOUNTS)
         centre = next((size for size in sizes if size.capacity_kwh), None)
         first = "Best with foresight" if self.optimum.capacity_kwh else "Best at a lower price"
@@ -92,8 +92,19 @@ class Sizing:
         best = max(found[: len(proposed)], key=lambda candidate: candidate.figures["npv"], default=None)
         if centre and best and best.name in NEIGHBOURS and self.optimum.capacity_kwh:
             further = _scaled(f"{best.name} still", centre, np.square(NEIGHBOURS[best.name]).tolist())
-            found[len(proposed) : len(proposed)] = self._replayed([further], executor, store)
+            if self._promises_more(further, best):
+                found[len(proposed) : len(proposed)] = self._replayed([further], executor, store)
         return found
+
+    def _promises_more(self, quote: Quote, best: Candidate) -> bool:
+        """Whether a size would be worth more, if it aged as the best one and kept its share of the bound."""
+        battery, (holding,) = best.battery, best.finance.holdings
+        resized = battery.resized(
+            quote.capacity_kwh / battery.capacity_kwh, quote.power_kw / battery.power_kw
+        )
+        gain = self.bound(Size(quote.capacity_kwh, quote.power_kw)) / (best.saving_bound or 1)
+        finance = Finance(self.settings, [replace(holding, battery=resized)], gain * best.finance.savings)
+        return finance.npv() > best.finance.npv()
 
     def _best_at(self, price_factor: float) -> Size:
         """Price a kWh and a kW by what each costs over the study, in years of the first one's saving."""
