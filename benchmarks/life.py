@@ -17,9 +17,15 @@ SITE = "honda_offenbach"
 WEAR = {"cell": "lfp_naumann", "replacement_cost_per_kwh": 300}
 
 
+def honda(every_day=False):
+    """No service life cuts a battery's life short, or caps its residual value."""
+    finance = {"service_life_years": 100}
+    return site_of(SITE, WEAR, life={"retrain_days": 365, "plan_every_day": every_day} | finance)
+
+
 def main(options):
     study = gridcast.life(
-        site_of(SITE, WEAR, life={"retrain_days": 365}),
+        honda(options.every_day),
         options.years,
         sweep={"wear_price": options.wear_price},
         cache=options.out / "cache",
@@ -32,10 +38,11 @@ def main(options):
     for case, life in study.lives.items():
         figures = life.figures
         planned = figures["planned_wear"] / figures["wear"]
+        days = figures["days_to_80"] or f"~{figures['projected_days_to_80']}"
         money = " | ".join(
             f"{figures[key]:,.0f}" for key in ("first_year_saving", "saving_per_year", "replacements", "npv")
         )
-        print(f"| {case.name} | {figures['days_to_80'] or 'not reached'} | {money} | {planned:.3f} |")
+        print(f"| {case.name} | {days} | {money} | {planned:.3f} |")
     print(f"\nRepeated days: {study.recorded[0]} to {study.recorded[1]}. {study.recommendation}")
     used = [resource.getrusage(scope) for scope in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)]
     own_s, worker_s = (each.ru_utime + each.ru_stime for each in used)
@@ -47,5 +54,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--years", type=float, default=15)
     parser.add_argument("--wear-price", nargs="*", type=float, default=[])
+    parser.add_argument("--every-day", action="store_true", help="Plan every day, and project none")
     parser.add_argument("--out", type=Path, default=Path("out/life-benchmark"))
     main(parser.parse_args())
