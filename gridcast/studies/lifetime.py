@@ -22,7 +22,7 @@ from gridcast_scheduler.tariff.ratchets import moved_back
 
 MILESTONES = (0.8, 0.7)
 CASH = ["energy", "demand", "other"]
-GAINS = ("calendar_damage", "cycle_damage", "full_cycles")
+GAINS = ("calendar_damage", "cycle_damage", "c_rate_cycles", "full_cycles")
 """What a day adds to a battery's age. A day's row has each as `<battery>_<key>_gain`."""
 
 
@@ -78,7 +78,7 @@ class Service:
         return {"soh": health, "calendar_loss": calendar_loss, "cycle_loss": cycle_loss}
 
     def _age(self, ageing: Ageing) -> Floats:
-        return np.array([*ageing.damage(self.cell), ageing.full_cycles])
+        return np.array([*ageing.damage(self.cell), ageing.c_rate_cycles, ageing.full_cycles])
 
     def _life_left(self, ageing: Ageing) -> float:
         """Return the share of the time until its replacement that a cell's health still allows."""

@@ -9,6 +9,9 @@ from gridcast.studies import sweep
 from gridcast.studies.cases import Case, Sweep, cases_of
 from gridcast.studies.economics import Investment
 from gridcast.studies.life import Life, run_case
+from gridcast.studies.lifetime import Service, live
+from gridcast.studies.operators import Planner
+from gridcast.studies.projection import projected
 from gridcast_core.errors import UserError
 from tests.studies.helpers import DEAR_EVENINGS, IDEAL, microgrid, steady_days
 
@@ -90,14 +93,23 @@ def test_a_projected_life_is_close_to_one_that_is_run_every_day(terms, battery, 
     monkeypatch.setattr("gridcast.studies.life.YEAR_DAYS", 14)
     site = microgrid(DEAR_EVENINGS | terms, cell="nmc_schmalstieg", cell_temp_c=50, **battery)
     days = steady_days(7, load_kw=[0.0, -1.5, 2.0], hours=8)
-    projected, exact = (
+    quick, exact = (
         run_case(site, days, Case("self_consumption"), LifeSettings(years=0.3, plan_every_day=every_day))
         for every_day in (False, True)
     )
-    assert (projected.figures["planned_days"], exact.figures["planned_days"]) == (planned, 110)
-    assert projected.daily["saving"].sum() == approx(exact.daily["saving"].sum(), rel=0.005)
-    assert projected.daily["soh"].mean() == approx(exact.daily["soh"].mean(), abs=0.002)
-    assert projected.figures["replacements"] == exact.figures["replacements"]
+    assert (quick.figures["planned_days"], exact.figures["planned_days"]) == (planned, 110)
+    assert quick.daily["saving"].sum() == approx(exact.daily["saving"].sum(), rel=0.005)
+    assert quick.daily["soh"].mean() == approx(exact.daily["soh"].mean(), abs=0.002)
+    assert quick.figures["replacements"] == exact.figures["replacements"]
+
+
+def test_a_projected_battery_keeps_the_c_rate_by_which_plans_price_its_wear():
+    site, settings = microgrid(), LifeSettings()
+    service = Service(site.battery[0], settings)
+    week, _ = live(Planner(site), WEEK, 7, [service])
+    projected(week, range(8, 701), [service], {})
+    assert service.ageing.full_cycles == approx(100 * week["full_cycles"].sum())
+    assert service.ageing.usual_c_rate(prior=0.25) == approx(0.25, rel=0.25)  # 10 kWh in a step of 4 hours
 
 
 def test_over_a_year_planned_wear_is_close_to_what_the_cell_model_finds():
