@@ -1,5 +1,7 @@
 """The `gridcast` command."""
 
+import atexit
+import gc
 import sys
 
 import typer
@@ -20,6 +22,9 @@ for group in (planning, service, data, forecasting, pretraining, studies, owner,
 
 def main() -> None:
     """Run a command. A user's mistake ends with its message and status 2."""
+    # Imports make a million objects that last to the end. Searching them for garbage takes a tenth of a plan.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         app()
     except UserError as error:

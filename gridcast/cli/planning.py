@@ -91,24 +91,18 @@ def plan(
         return
     if peak_kw is not None:
         raise UserError("--peak-kw suits one site. Several take their peaks from their histories or states.")
-    results = gridcast.plan_sites(
-        site_files,
-        out,
-        day,
-        issued_at=issued_at,
-        soc=_charges(soc),
-        states=state,
-        fresh=fresh,
-        workers=workers,
-        cluster=cluster,
-    )
-    for name, result in results.items():
+    from gridcast.jobs.many_sites import planned_in_turn, site_jobs
+
+    jobs = site_jobs(site_files, out, day, issued_at=issued_at, soc=_charges(soc), states=state, fresh=fresh)
+    failed = []
+    for name, result in planned_in_turn(jobs, workers, cluster):
         if isinstance(result, Exception):
+            failed.append(name)
             say(f"{name}: {result if isinstance(result, UserError) else repr(result)}", error=True)
         else:
             _summarise(result, out / name, reasons=0)
-    if failed := [name for name, result in results.items() if isinstance(result, Exception)]:
-        raise UserError(f"{len(failed)} of {len(results)} sites have no new plan: {', '.join(failed)}.")
+    if failed:
+        raise UserError(f"{len(failed)} of {len(jobs)} sites have no new plan: {', '.join(sorted(failed))}.")
 
 
 @app.command()

@@ -143,7 +143,7 @@ class PlanCharts:
         return chart(figure.update_yaxes(rangemode="normal"), 280)
 
     def _figure(self, unit: str) -> go.Figure:
-        figure = go.Figure()
+        figure = go.Figure(layout={"template": {}})  # Plotly's own template is slow to copy
         # An unseen trace puts the local time at the top of the hover box.
         figure.add_scatter(
             x=self.edges,

@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 import plotly.graph_objects as go
 from markupsafe import Markup
+from plotly.io import to_json
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 BLUE, ORANGE, GREEN, RED, PURPLE, SKY = "#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9"
@@ -40,14 +41,22 @@ def chart(figure: go.Figure, height: int = 280) -> Markup:
     Plotly reads tags in its labels. Trace names are escaped here; pass other user text through `plain`.
     """
     return Markup('<div class="chart" style="height:{}px" data-figure="{}"></div>').format(
-        height, styled(figure).to_json()
+        height, to_json(_in_shared_look(figure), validate=False)
     )
 
 
 def styled(figure: go.Figure) -> go.Figure:
     """Return a copy in the shared look, with its traces' names as plain text."""
-    figure = go.Figure(figure).update_layout(template=go.layout.Template(layout=_LOOK))
-    return figure.for_each_trace(lambda trace: trace.update(name=plain(trace.name)) if trace.name else None)
+    return go.Figure(_in_shared_look(figure))
+
+
+def _in_shared_look(figure: go.Figure) -> dict[str, Any]:
+    """As a plain dictionary, since validating a figure again takes longer than making it."""
+    content: dict[str, Any] = figure.to_dict()
+    content["layout"]["template"] = {"layout": _LOOK}
+    for trace in content["data"]:
+        trace.update({"name": plain(trace["name"])} if trace.get("name") else {})
+    return content
 
 
 def plain(text: str) -> str:

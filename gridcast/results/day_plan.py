@@ -53,10 +53,18 @@ class DayPlan:
 
         A state that this plan does not carry on is replaced only with `fresh`.
         """
-        from gridcast.pages.plan import plan_page
+        self.write(self.files(), folder, fresh=fresh)
 
+    def write(self, files: dict[str, str], folder: Path | str, *, fresh: bool = False) -> None:
+        """Save `files()` that were made elsewhere, as by a worker."""
         if not fresh:
             require_replaceable(self.site, Path(folder), self.next_state)
+        write_outputs(folder, files, (*self.site.input_files, *self.input_files))
+
+    def files(self) -> dict[str, str]:
+        """Return the content of each file that `save` writes."""
+        from gridcast.pages.plan import plan_page
+
         summary = self.plan.summary() | {
             "site": self.site.name,
             "warnings": self.warnings,
@@ -71,4 +79,4 @@ class DayPlan:
         }
         if self.forecast is not None:
             files["forecast.csv"] = csv_text(self.forecast)
-        write_outputs(folder, files, (*self.site.input_files, *self.input_files))
+        return files
