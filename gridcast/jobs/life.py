@@ -16,6 +16,7 @@ from gridcast.results.life_study import LifeStudy
 from gridcast.runtime.fetched_prices import with_past_prices
 from gridcast.site import Site
 from gridcast.studies.cases import STRATEGIES, Case, Sweep, cases_of
+from gridcast.studies.finance import PRICED, assumed_prices
 from gridcast.studies.life import Life
 from gridcast.studies.period import missing_seasons, repeated_days
 from gridcast.studies.recorded_days import recorded_days
@@ -81,12 +82,8 @@ def life(
 
 
 def _warnings(site: Site, lives: Mapping[Case, Life]) -> Iterator[str]:
+    yield from dict.fromkeys(assumed_prices(site.battery, *PRICED))
     for battery in site.battery:
-        if "replacement_cost_per_kwh" not in battery.model_fields_set:
-            yield (
-                f"{battery.name} is taken to cost {battery.replacement_cost_per_kwh:g} a kWh. Set its "
-                "replacement_cost_per_kwh."
-            )
         if not battery.fades:
             yield (
                 f"{battery.name} names no cell, so it is aged as {battery.cell_model.name}. Its plans "

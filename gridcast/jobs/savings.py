@@ -10,6 +10,7 @@ from gridcast.inputs import Inputs
 from gridcast.jobs.simulate import RETRAIN_DAYS
 from gridcast.results.month_savings import MonthSavings
 from gridcast.site import Site
+from gridcast.studies.finance import assumed_prices
 from gridcast.studies.metered import MeteredMonth, metered_month
 from gridcast.studies.recorded_days import recorded_days
 from gridcast.studies.replay import BASELINE, DEFAULT, FORESIGHT, compare
@@ -35,6 +36,8 @@ def month_savings(
     metered = metered_month(inputs, meter, month)
     might_have, replay_notes = _might_have(inputs, metered, cache)
     notes = [*tariff.hidden_peaks(inputs.step), *tariff.remarks, *metered.notes, *replay_notes]
+    by_cell_model = [battery for battery in site.battery if battery.wear_cost_per_kwh is None]
+    notes += dict.fromkeys(assumed_prices(by_cell_model, "replacement_cost_per_kwh"))
     if metered.start.peaks:
         notes.append(
             "Earlier months' peaks bear on this one's demand charges. Both bills take them as metered."

@@ -14,6 +14,7 @@ from gridcast.life_settings import LifeSettings, Quote
 from gridcast.results.size_study import SizeStudy
 from gridcast.runtime.fetched_prices import with_past_prices
 from gridcast.site import Site
+from gridcast.studies.finance import PRICED, assumed_prices
 from gridcast.studies.operators import with_batteries
 from gridcast.studies.period import missing_seasons, repeated_days
 from gridcast.studies.recorded_days import recorded_days
@@ -62,9 +63,7 @@ def size(
 
 
 def _warnings(kind: Battery, sizing: Sizing, candidates: Sequence[Candidate]) -> Iterator[str]:
-    for key, unit in (("replacement_cost_per_kwh", "kWh of cells"), ("cost_per_kw", "kW of inverter")):
-        if key not in kind.model_fields_set:
-            yield f"A {unit} is taken to cost {getattr(kind, key):g}. Set {key} under [[battery]]."
+    yield from assumed_prices([kind], *PRICED)
     if any(found > 0.999 * most for found, most in zip(sizing.optimum, sizing.model.largest, strict=True)):
         yield (
             "With foresight, a battery larger than the site can use would still pay, by trading. The search "

@@ -44,22 +44,8 @@ class LifeStudy:
         table = pd.DataFrame(
             [life.figures for life in self.lives.values()], [case.name for case in self.lives]
         )
-        return (
-            table.drop(
-                columns=[
-                    "strategy",
-                    "changes",
-                    "years",
-                    "batteries",
-                    "sensitivity",
-                    "cash_flows",
-                    "bills",
-                    "monthly_peaks_kw",
-                ]
-            )
-            .astype(float)
-            .rename_axis("strategy")
-        )
+        numbers = [key for key, column in table.items() if not isinstance(column.iloc[0], str | list | dict)]
+        return table[numbers].astype(float).rename_axis("strategy")
 
     @property
     def incomplete(self) -> str | None:

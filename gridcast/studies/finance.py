@@ -15,6 +15,17 @@ from gridcast_scheduler.assets.battery import Battery
 PRICE_SWING, RATE_SWING = 0.2, 0.02
 """How far the sensitivities move the prices, as a share, and the discount rate."""
 MOST_PRICE_FACTOR = 1000.0
+PRICED = {"replacement_cost_per_kwh": "kWh of cells", "cost_per_kw": "kW of inverter"}
+
+
+def assumed_prices(batteries: Sequence[Battery], *keys: str) -> list[str]:
+    """Say which of these prices the site file leaves at their defaults."""
+    return [
+        f"A {PRICED[key]} is taken to cost {getattr(battery, key):g}. Set {key} under [[battery]]."
+        for battery in batteries
+        for key in keys
+        if key not in battery.model_fields_set
+    ]
 
 
 @dataclass(frozen=True)

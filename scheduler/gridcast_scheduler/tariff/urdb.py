@@ -241,7 +241,6 @@ def _minimum(record: Record, refused: list[str]) -> Mapping[str, float]:
 
 def _remarks(record: Record) -> Iterator[str]:
     """Yield the terms that a record gives only in words, such as discounts for a higher voltage."""
-    for key in FREE_TEXT:
-        terms = [f"{name.strip()}: {text}" for term in record.pop(key, ()) for name, text in term.items()]
-        if terms:
-            yield f"The tariff's {key} are free text and are not billed ({'; '.join(terms)})."
+    if names := [name.strip() for key in FREE_TEXT for term in record.pop(key, ()) for name in term]:
+        more = f" and {len(names) - 1} more" if len(names) > 1 else ""
+        yield f"Terms that the tariff's record gives only in words are not billed: '{names[0]}'{more}."
