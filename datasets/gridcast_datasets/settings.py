@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from gridcast_core.names import column_name, zone_name
 from gridcast_core.settings import AnyCase, OneOrMore, Settings, SitePath, listed, word
@@ -31,8 +31,8 @@ ROLES = {
 """The option that names each quantity in a file, and the column that it becomes."""
 
 
-def _known_unit(unit: str | None) -> str | None:
-    if unit is not None and ((parsed := parse_unit(unit)) is None or parsed.is_in_doubt):
+def _known_unit(unit: str) -> str:
+    if (parsed := parse_unit(unit)) is None or parsed.is_in_doubt:
         raise ValueError(
             f"'{unit}' is not a unit that gridcast reads. "
             "Use one such as W, kW, MW, Wh, kWh, MWh, EUR/MWh, ct/kWh, C, F, W/m2 or %."
@@ -49,6 +49,8 @@ def clock_zone(name: str) -> tzinfo:
 
 
 Names = Annotated[tuple[str, ...], OneOrMore]
+UnitName = Annotated[str, AfterValidator(_known_unit)]
+ColumnName = Annotated[str, AfterValidator(column_name)]
 
 
 class Column(Settings):
@@ -56,12 +58,10 @@ class Column(Settings):
 
     column: Names = Field(min_length=1)
     """The header. Several are added up, and a leading minus sign reverses one."""
-    unit: str | None = None
+    unit: UnitName | None = None
     """Its unit, whatever the header says."""
     counter: bool | None = None
     """Whether it is a cumulative meter reading."""
-
-    _check_unit = field_validator("unit")(_known_unit)
 
     @model_validator(mode="before")
     @classmethod
@@ -106,7 +106,7 @@ class ReadOptions(Settings):
     """Whether to keep the numeric columns that are none of the above, such as sensors."""
     ignore: Names = ()
     """Headers to leave out."""
-    unit: Names = ()
+    unit: Annotated[tuple[UnitName, ...], OneOrMore] = ()
     """The unit of columns whose header gives none, or one of each kind, as in ["kWh", "EUR/MWh"]."""
     counter: bool | None = None
     """Whether the energy columns are cumulative meter readings."""
@@ -128,13 +128,6 @@ class ReadOptions(Settings):
     """The sheet of a workbook, or the file within a zip archive."""
     encoding: str | None = None
     """The text encoding, where it is neither Unicode nor Western European."""
-
-    @field_validator("unit")
-    @classmethod
-    def _check_units(cls, units: tuple[str, ...]) -> tuple[str, ...]:
-        for unit in units:
-            _known_unit(unit)
-        return units
 
     @field_validator("clock")
     @classmethod
@@ -171,15 +164,10 @@ class DataSettings(Settings):
     """What was measured: load, generation, weather, prices and sensors."""
     future: Sources = ()
     """What is known ahead: prices and a weather forecast."""
-    known_ahead: Names = ()
+    known_ahead: Annotated[tuple[ColumnName, ...], OneOrMore] = ()
     """Columns, beside weather and prices, whose values are known before their time, such as bookings."""
     load_includes_battery: bool | None = None
     """Whether the load's meter also counts the battery. By default the history shows it, or gridcast asks."""
-
-    @field_validator("known_ahead")
-    @classmethod
-    def _as_column_names(cls, names: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(map(column_name, names))
 
 
 class ServiceSettings(Settings):
@@ -236,14 +224,12 @@ class PriceSettings(ServiceSettings):
     """Octopus' code for your tariff and region, such as "E-1R-AGILE-24-10-01-C"."""
     home: str | None = None
     """The nickname or id of a Tibber home, where the account has several."""
-    column: str = "price_per_kwh"
+    column: ColumnName = "price_per_kwh"
     """The name under which the tariff finds these prices."""
     exchange_rate: float | None = Field(default=None, gt=0)
     """What one unit of the service's currency is worth in the tariff's, where they differ."""
     cache: SitePath = Field(default=Path("price-cache"), validate_default=True)
     """The folder that keeps replies."""
-
-    _as_column_name = field_validator("column")(column_name)
 
     @field_validator("zone")
     @classmethod

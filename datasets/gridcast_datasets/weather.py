@@ -14,7 +14,7 @@ from gridcast_core.errors import UserError
 from gridcast_datasets.settings import WeatherSettings
 from gridcast_datasets.steps import microseconds, onto
 from gridcast_datasets.sun import clear_sky_wm2
-from gridcast_datasets.web import Request, ServiceError, ask
+from gridcast_datasets.web import ServiceError, WebRequest, ask
 
 CREDIT = "Weather data by Open-Meteo.com (CC BY 4.0)."
 VARIABLES = {"temp_c": "temperature_2m", "ghi_wm2": "shortwave_radiation", "wind_speed_ms": "wind_speed_10m"}
@@ -117,9 +117,8 @@ class Weather:
 
         public = f"https://{'customer-' * bool(self.settings.api_key_env)}{host}.open-meteo.com"
         until = {"end_date": end.isoformat()} if end else {}
-        request = Request(
-            self.settings.address(public, "/v1/forecast"), query | until, key_parameter="apikey"
-        )
+        address = self.settings.address(public, "/v1/forecast")
+        request = WebRequest(address, query | until, key_parameter="apikey")
         standby = math.inf if end else STANDBY_SECONDS
         try:
             return ask(self.settings, request, lambda reply: _table(reply, suffix), is_fresh, standby, query)

@@ -40,7 +40,7 @@ class ServiceError(Exception):
 
 
 @dataclass(frozen=True)
-class Request:
+class WebRequest:
     """A GET, or with a `body` a POST of JSON."""
 
     address: str
@@ -52,7 +52,7 @@ class Request:
 
 def ask(
     settings: ServiceSettings,
-    request: Request,
+    request: WebRequest,
     parse: Callable[[bytes], Parsed],
     is_fresh: Callable[[Parsed, float], bool],
     standby_seconds: float = float("inf"),
@@ -81,7 +81,7 @@ def ask(
     return parsed
 
 
-def _with_retries(settings: ServiceSettings, request: Request) -> bytes:
+def _with_retries(settings: ServiceSettings, request: WebRequest) -> bytes:
     key = os.environ.get(settings.api_key_env or "", "").strip()
     if settings.api_key_env and not (key and key.isascii() and key.isprintable()):
         raise ServiceError("the environment variable that api_key_env names does not hold a key")
@@ -116,7 +116,7 @@ def _reason(body: bytes, key: str) -> str:
     return f" ({reason[:200]})"
 
 
-def _exchange(request: Request, key: str, seconds: float) -> tuple[httpx.Response, bytes]:
+def _exchange(request: WebRequest, key: str, seconds: float) -> tuple[httpx.Response, bytes]:
     """Bound the whole exchange: httpx's time-out alone lets a server drip bytes for ever."""
     query = {**request.query, **({request.key_parameter: key} if key and request.key_parameter else {})}
     headers = {"Authorization": f"Bearer {key}"} if key and not request.key_parameter else {}

@@ -12,7 +12,7 @@ from gridcast_core.days import DAY, HOUR, steps_between
 from gridcast_core.errors import UserError
 from gridcast_datasets.currencies import currency_code
 from gridcast_datasets.prices import awattar, energy_charts, entsoe, octopus, tibber
-from gridcast_datasets.prices.service import HOUR_SECONDS, Quote, Reply
+from gridcast_datasets.prices.service import HOUR_SECONDS, IntervalPrice, Reply
 from gridcast_datasets.settings import PriceSettings
 from gridcast_datasets.web import ServiceError, ask
 
@@ -35,6 +35,7 @@ RECENT = 2 * DAY
 MOST_PAGES = 20
 """A month of half-hours is 15 pages of 100."""
 NONE_YET = 404
+MALFORMED = (ValueError, LookupError, TypeError, AttributeError, SyntaxError, OverflowError, RecursionError)
 
 
 class PricesUnavailable(UserError):
@@ -62,9 +63,8 @@ class PriceFeed:
         replies: list[Reply] = []
         try:
             if self.service.has_past and first < today - RECENT:
-                for month in pd.date_range(
-                    first.normalize().replace(day=1), min(stop, today - RECENT), freq="MS"
-                ):
+                first_month = first.normalize().replace(day=1)
+                for month in pd.date_range(first_month, min(stop, today - RECENT), freq="MS"):
                     replies += self._pages(month, month + pd.offsets.MonthBegin(), str(month.date()))
             if stop > today - RECENT:
                 replies += self._pages(today - RECENT, today + 3 * DAY, "latest")
@@ -85,12 +85,10 @@ class PriceFeed:
         """Return the replies for a period. A cached one of any age stands by, since prices are final."""
 
         def is_fresh(kept: Reply, fetched_at: float) -> bool:
-            now, known_until = time.time(), max(quote.end for quote in kept.quotes)
+            age_s, ahead_s = time.time() - fetched_at, max(quote.end for quote in kept.quotes) - time.time()
             is_closed = fetched_at > (end + DAY).timestamp()
-            is_ahead = (
-                DUE_WITHIN.total_seconds() < known_until - now and now - fetched_at < DAY.total_seconds()
-            )
-            return is_closed or is_ahead or now - fetched_at < POLL_SECONDS
+            is_ahead = ahead_s > DUE_WITHIN.total_seconds() and age_s < DAY.total_seconds()
+            return is_closed or is_ahead or age_s < POLL_SECONDS
 
         settings, replies = self.settings, list[Reply]()
         request = self.service.request(settings, start, end)
@@ -113,21 +111,13 @@ class PriceFeed:
             for start, end, price in reply.quotes:
                 if start % FINEST_SECONDS or end % FINEST_SECONDS or end <= start or not math.isfinite(price):
                     raise ValueError("not a price for a market's interval")
-        except (
-            ValueError,
-            LookupError,
-            TypeError,
-            AttributeError,
-            SyntaxError,
-            OverflowError,
-            RecursionError,
-        ):
+        except MALFORMED:
             raise ServiceError("its reply is not a table of prices") from None
         if not reply.quotes:  # which must not replace a cached reply that has some
             raise ServiceError("it has none for that time", NONE_YET)
         return reply
 
-    def _per_kwh(self, reply: Reply) -> list[Quote]:
+    def _per_kwh(self, reply: Reply) -> list[IntervalPrice]:
         name, rate = self.service.name, self.settings.exchange_rate
         if (kwh := KWH_IN.get(reply.per.strip().lower())) is None:
             raise UserError(f"{name} gives prices per '{reply.per[:20]}', which is neither kWh nor MWh.")
@@ -143,7 +133,7 @@ class PriceFeed:
         return [quote._replace(price=quote.price * (rate or 1) / kwh) for quote in reply.quotes]
 
 
-def _on_grid(quotes: Sequence[Quote], first: pd.Timestamp, stop: pd.Timestamp) -> "pd.Series[float]":
+def _on_grid(quotes: Sequence[IntervalPrice], first: pd.Timestamp, stop: pd.Timestamp) -> "pd.Series[float]":
     """Return the quotes at the longest step that keeps them all. Of two for one time, the finer holds."""
     origin, seconds = first.timestamp(), (stop - first).total_seconds()
     inside = [

@@ -3,21 +3,22 @@
 import json
 from datetime import datetime
 
-from gridcast_datasets.prices.service import PriceService, Quote, Reply
+from gridcast_datasets.prices.service import IntervalPrice, PriceService, Reply
 from gridcast_datasets.settings import PriceSettings
-from gridcast_datasets.web import Request
+from gridcast_datasets.web import WebRequest
 
 
-def request(settings: PriceSettings, start: datetime, end: datetime) -> Request:
+def request(settings: PriceSettings, start: datetime, end: datetime) -> WebRequest:
     host = "https://api.awattar.at" if settings.zone == "AT" else "https://api.awattar.de"
     query = {"start": int(start.timestamp()) * 1000, "end": int(end.timestamp()) * 1000}
-    return Request(settings.address(host, "/v1/marketdata"), query)
+    return WebRequest(settings.address(host, "/v1/marketdata"), query)
 
 
 def parse(body: bytes, _: PriceSettings) -> Reply:
     rows = json.loads(body)["data"]
     quotes = [
-        Quote(row["start_timestamp"] / 1000, row["end_timestamp"] / 1000, row["marketprice"]) for row in rows
+        IntervalPrice(row["start_timestamp"] / 1000, row["end_timestamp"] / 1000, row["marketprice"])
+        for row in rows
     ]
     [unit] = {row["unit"] for row in rows} or {"EUR/MWh"}
     currency, per = unit.split("/")

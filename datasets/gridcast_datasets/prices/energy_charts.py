@@ -5,12 +5,12 @@ from datetime import datetime
 
 from gridcast_datasets.prices.service import PriceService, Reply, from_starts
 from gridcast_datasets.settings import PriceSettings
-from gridcast_datasets.web import Request
+from gridcast_datasets.web import WebRequest
 
 
-def request(settings: PriceSettings, start: datetime, end: datetime) -> Request:
+def request(settings: PriceSettings, start: datetime, end: datetime) -> WebRequest:
     query = {"bzn": settings.zone, "start": int(start.timestamp()), "end": int(end.timestamp())}
-    return Request(settings.address("https://api.energy-charts.info", "/price"), query)
+    return WebRequest(settings.address("https://api.energy-charts.info", "/price"), query)
 
 
 def parse(body: bytes, _: PriceSettings) -> Reply:

@@ -6,9 +6,9 @@ from datetime import datetime
 from xml.etree import ElementTree
 
 from gridcast_core.errors import UserError
-from gridcast_datasets.prices.service import PriceService, Quote, Reply, seconds
+from gridcast_datasets.prices.service import IntervalPrice, PriceService, Reply, seconds
 from gridcast_datasets.settings import PriceSettings
-from gridcast_datasets.web import Request
+from gridcast_datasets.web import WebRequest
 
 _ZONES = """
     AT 10YAT-APG------L    BE 10YBE----------2    BG 10YCA-BULGARIA-R    CH 10YCH-SWISSGRIDZ
@@ -28,7 +28,7 @@ SEQUENCE = "classificationSequence_AttributeInstanceComponent.position"
 OMITS_REPEATS = "A03"
 
 
-def request(settings: PriceSettings, start: datetime, end: datetime) -> Request:
+def request(settings: PriceSettings, start: datetime, end: datetime) -> WebRequest:
     """A month is at most 64 series, so one page of 100 always holds the reply."""
     zone = EIC_CODES.get(str(settings.zone), str(settings.zone))
     if not re.fullmatch(r"\d\dY[\w-]{13}", zone):
@@ -44,7 +44,7 @@ def request(settings: PriceSettings, start: datetime, end: datetime) -> Request:
         "periodEnd": f"{end:%Y%m%d%H%M}",
     }
     address = settings.address("https://web-api.tp.entsoe.eu", "/api")
-    return Request(address, query, key_parameter="securityToken")
+    return WebRequest(address, query, key_parameter="securityToken")
 
 
 def parse(body: bytes, _: PriceSettings) -> Reply:
@@ -59,7 +59,7 @@ def parse(body: bytes, _: PriceSettings) -> Reply:
     return Reply([quote for each in series for quote in _quotes(each)], currency, per)
 
 
-def _quotes(series: ElementTree.Element) -> Iterator[Quote]:
+def _quotes(series: ElementTree.Element) -> Iterator[IntervalPrice]:
     holds_on = _text(series, "curveType") == OMITS_REPEATS
     for period in series.iterfind("{*}Period"):
         opening, closing = (seconds(_text(period, f"timeInterval/{{*}}{edge}")) for edge in ("start", "end"))
@@ -70,7 +70,7 @@ def _quotes(series: ElementTree.Element) -> Iterator[Quote]:
         }
         starts = sorted(prices)
         for start, following in zip(starts, [*starts[1:], closing], strict=False):
-            yield Quote(start, following if holds_on else start + step, prices[start])
+            yield IntervalPrice(start, following if holds_on else start + step, prices[start])
 
 
 def _text(element: ElementTree.Element, child: str) -> str:

@@ -6,12 +6,12 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from gridcast_datasets.settings import PriceSettings
-from gridcast_datasets.web import Request
+from gridcast_datasets.web import WebRequest
 
 HOUR_SECONDS = 3600
 
 
-class Quote(NamedTuple):
+class IntervalPrice(NamedTuple):
     """A price over [start, end), in seconds since 1970."""
 
     start: float
@@ -23,7 +23,7 @@ class Quote(NamedTuple):
 class Reply:
     """The prices in one reply, as the service states them."""
 
-    quotes: Sequence[Quote]
+    quotes: Sequence[IntervalPrice]
     currency: str | None
     """Its ISO code, if the reply gives it."""
     per: str
@@ -38,7 +38,7 @@ class PriceService:
     """`request` asks for [start, end), in UTC. `parse` may raise whatever a reply of another shape causes."""
 
     name: str
-    request: Callable[[PriceSettings, datetime, datetime], Request]
+    request: Callable[[PriceSettings, datetime, datetime], WebRequest]
     parse: Callable[[bytes, PriceSettings], Reply]
     has_past: bool = True
 
@@ -49,11 +49,11 @@ def seconds(iso_time: str) -> float:
     return time.timestamp()
 
 
-def from_starts(prices: Mapping[float, float | None]) -> list[Quote]:
+def from_starts(prices: Mapping[float, float | None]) -> list[IntervalPrice]:
     """Return quotes for prices by their starts. Markets only ever move to finer steps: a longer is a hole."""
     starts, length, quotes = sorted(prices), float(HOUR_SECONDS), []
     for start, following in zip(starts, [*starts[1:], float("inf")], strict=False):
         length = min(length, following - start)
         if (price := prices[start]) is not None:
-            quotes.append(Quote(start, start + length, price))
+            quotes.append(IntervalPrice(start, start + length, price))
     return quotes

@@ -5,14 +5,14 @@ from datetime import datetime
 
 from gridcast_datasets.prices.service import PriceService, Reply, from_starts, seconds
 from gridcast_datasets.settings import PriceSettings
-from gridcast_datasets.web import Request, ServiceError
+from gridcast_datasets.web import ServiceError, WebRequest
 
 QUERY = """{ viewer { homes { id appNickname currentSubscription { priceInfo(resolution: QUARTER_HOURLY) {
     today { total currency startsAt } tomorrow { total currency startsAt } } } } } }"""
 
 
-def request(settings: PriceSettings, _start: datetime, _end: datetime) -> Request:
-    return Request(settings.address("https://api.tibber.com", "/v1-beta/gql"), body={"query": QUERY})
+def request(settings: PriceSettings, _start: datetime, _end: datetime) -> WebRequest:
+    return WebRequest(settings.address("https://api.tibber.com", "/v1-beta/gql"), body={"query": QUERY})
 
 
 def parse(body: bytes, settings: PriceSettings) -> Reply:

@@ -178,9 +178,8 @@ def _align(tables: list[ParsedTable], names: list[str]) -> ParsedTable:
         if step_of(joined.index) < step:
             finer[name] = joined[name]
     unplaced = {name: header for table in tables for name, header in table.unplaced.items()}
-    return replace(
-        tables[0], frame=pd.DataFrame(columns, index), notes=tuple(notes), finer=finer, unplaced=unplaced
-    )
+    frame = pd.DataFrame(columns, index)
+    return replace(tables[0], frame=frame, notes=tuple(notes), finer=finer, unplaced=unplaced)
 
 
 def _join(name: str, pieces: list[tuple[str, pd.DataFrame]], notes: list[str]) -> pd.DataFrame:

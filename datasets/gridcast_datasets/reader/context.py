@@ -67,7 +67,7 @@ def option(name: str, value: str) -> str:
     return f'{name} = "{value}" (--{flag})'
 
 
-def listed(names: Any, most: int = 40) -> str:
+def quoted(names: Any, most: int = 40) -> str:
     names = list(names)
     return ", ".join(f"'{name}'" for name in names[:most]) + (", ..." if len(names) > most else "")
 

@@ -15,7 +15,7 @@ from python_calamine import CalamineError, CalamineWorkbook
 
 from gridcast_datasets.reader.cells.header import HEAD_ROWS, find_header, is_data, under_header
 from gridcast_datasets.reader.cells.text import text_table
-from gridcast_datasets.reader.context import Context, RawTable, listed, option
+from gridcast_datasets.reader.context import Context, RawTable, option, quoted
 
 LARGEST_BYTES = 2**30
 """Unpacked. Ten years of 1-minute rows with ten columns take less than half of it."""
@@ -88,7 +88,7 @@ def _choose(names: list[str], what: str, context: Context) -> str:
     matching = [name for name in names if wanted is None or name.strip().lower() == wanted.strip().lower()]
     if len(matching) != 1:
         raise context.error(
-            f"it holds the {what} {listed(names)}. Choose one with {option('sheet', 'NAME')}."
+            f"it holds the {what} {quoted(names)}. Choose one with {option('sheet', 'NAME')}."
         )
     return matching[0]
 

@@ -8,7 +8,7 @@ from gridcast_core.days import DAY
 from gridcast_core.errors import UserError
 from gridcast_core.names import GENERATION
 from gridcast_datasets.flows import BATTERY, GRID, battery_kw, directions, signed_kw
-from gridcast_datasets.reader.context import listed, option
+from gridcast_datasets.reader.context import option, quoted
 from gridcast_datasets.settings import ReadOptions
 
 _BEHIND_METER = "|".join((*GENERATION, r"battery\w*_kw"))
@@ -38,7 +38,7 @@ def with_load(
     beside_load = [name for name in unplaced if name in frame and "load_kw" in frame]
     if apart := [unplaced[name] for name in beside_load if _rests_during(frame, name)]:
         raise UserError(
-            f"{source}: {listed(apart)} is high while the load is nil, as a feed-in or a second register is. "
+            f"{source}: {quoted(apart)} is high while the load is nil, as a feed-in or a second register is. "
             f"Name its role, as with {option('grid_export', 'COLUMN')}, list it beside the other under "
             f"{option('load', 'COLUMN')}, or set {option('ignore', 'COLUMN')}."
         )
@@ -47,7 +47,7 @@ def with_load(
     if unplaced and not any(given.grid or given.grid_import for given in options):
         raise UserError(
             f"{source}: no column is plainly the load, and to derive it the role of "
-            f"{listed(unplaced.values())} must be known. Set {option('load', 'COLUMN')}, or name each flow, "
+            f"{quoted(unplaced.values())} must be known. Set {option('load', 'COLUMN')}, or name each flow, "
             f"as with {option('grid_export', 'COLUMN')} or {option('other_generation', 'COLUMN')}. If it is "
             f"a device within the load, name only the grid's meter, with {option('grid', 'COLUMN')} or "
             f"{option('grid_import', 'COLUMN')}, and the device's column is kept beside it."

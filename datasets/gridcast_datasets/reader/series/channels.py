@@ -10,7 +10,7 @@ import pandas as pd
 from gridcast_core.names import column_name
 from gridcast_datasets.currencies import SYMBOL, is_hundredth
 from gridcast_datasets.reader.cells.header import BEYOND, UNNAMED
-from gridcast_datasets.reader.context import Context, RawTable, listed, option, sample_of, words
+from gridcast_datasets.reader.context import Context, RawTable, option, quoted, sample_of, words
 from gridcast_datasets.reader.spelling import vocabulary
 from gridcast_datasets.reader.spelling.numbers import (
     Numbers,
@@ -64,16 +64,13 @@ def find_channels(table: RawTable, stamps: Stamps, cells: pd.DataFrame, context:
     cells = _with_flags_as_numbers(cells, context)
     keys, measured = _keys_and_values(cells, stamps, context)
     if not measured:
-        raise context.error(f"none of its columns ({listed(table.cells)}) holds numbers beside the time.")
+        raise context.error(f"none of its columns ({quoted(table.cells)}) holds numbers beside the time.")
     marks = decimal_marks(cells[measured], table.separator)
     numbers = {name: parse_numbers(cells[name], marks, table.separator, context) for name in measured}
     names = [str(name) for name in cells]
     others = [name for name in names if name not in measured]
-    unit_columns = {
-        _described(name, names, measured): cells[name]
-        for name in others
-        if _is_unit_column(name, cells[name])
-    }
+    unit_names = [name for name in others if _is_unit_column(name, cells[name])]
+    unit_columns = {_described(name, names, measured): cells[name] for name in unit_names}
     titled = {found.lower(): parse_unit(found) for found in _TITLE_UNIT.findall(table.title)}
     title_unit = next(iter(titled.values())) if len(titled) == 1 else None
 
@@ -138,7 +135,7 @@ def _labelled_rows(cells: pd.DataFrame, keys: list[str], context: Context) -> di
     same = [first_spelling.setdefault(text.casefold().rstrip("."), text) for text in written]
     series = dict(label.groupby(np.array(same)[codes], sort=False).indices)
     if len(series) > 1:
-        context.note(f"It has a row for each {' and '.join(keys)}: {listed(series, 8)}.", series=keys)
+        context.note(f"It has a row for each {' and '.join(keys)}: {quoted(series, 8)}.", series=keys)
     return series
 
 
@@ -169,9 +166,8 @@ def _blocks(stamps: Stamps, values: Values) -> dict[str, Any]:
     versions = pd.Series(values).groupby(stamps.wall).nunique()
     if (versions > 1).mean() < 0.1:  # exports that overlap
         return {}
-    return {
-        f"block {number}": rows for number, rows in enumerate(np.split(np.arange(len(values)), restarts), 1)
-    }
+    blocks = np.split(np.arange(len(values)), restarts)
+    return {f"block {number}": rows for number, rows in enumerate(blocks, 1)}
 
 
 def _is_label(name: str, column: "pd.Series[Any]") -> bool:
@@ -182,10 +178,8 @@ def _is_label(name: str, column: "pd.Series[Any]") -> bool:
 
 def _is_unit_column(name: str, column: "pd.Series[Any]") -> bool:
     texts = {str(text) for text in sample_of(column, 20) if text}
-    return bool(
-        texts
-        and (_UNIT_HEADER.search(words(name)) or all(len(text) > 1 and parse_unit(text) for text in texts))
-    )
+    are_units = all(len(text) > 1 and parse_unit(text) for text in texts)
+    return bool(texts and (are_units or _UNIT_HEADER.search(words(name))))
 
 
 def _described(unit_column: str, names: list[str], measured: list[str]) -> str:
@@ -205,17 +199,14 @@ def _in_one_unit(
     foreign, is_price = next(iter(units), ""), headed is not None and headed.kind == "price"
     if is_hundredth(foreign) and (is_price or not units[foreign]):  # "24p", but 24 C is a temperature
         return (values if headed and "cents" in headed.label else values / 100), headed, ""
-    if (
-        is_price
-        and parsed.units is not None
-        and not any(unit and unit.kind == "price" for unit in units.values())
-    ):
+    spells_price = any(unit and unit.kind == "price" for unit in units.values())
+    if is_price and parsed.units is not None and not spells_price:
         return values, headed, ""  # "0.25 EUR" under "Price per kWh"
     if not any(units.values()):
         return values, headed, re.sub(f"{SYMBOL}|[円元원]", "", foreign)
     if len({unit and (unit.kind, unit.offset) for unit in units.values()}) > 1:
         raise context.error(
-            f"'{name}' mixes the units {listed(units)}. Name the column that tells its series apart "
+            f"'{name}' mixes the units {quoted(units)}. Name the column that tells its series apart "
             f"with {option('series', 'COLUMN')}."
         )
     first = next(unit for unit in units.values() if unit)
@@ -228,7 +219,7 @@ def _series_keys(cells: pd.DataFrame, candidates: list[str], stamps: Stamps, con
     if wanted := context.options.series:
         by_name = {column_name(str(name)): str(name) for name in cells}
         if not all(column_name(name) in by_name for name in wanted):
-            raise context.error(f"`series` names {listed(wanted)}, but its columns are {listed(cells)}.")
+            raise context.error(f"`series` names {quoted(wanted)}, but its columns are {quoted(cells)}.")
         return [by_name[column_name(name)] for name in wanted]
     keys = [name for name in candidates if _SERIES_HEADER.fullmatch(words(name))]
     keys = [name for name in keys if cells[name].nunique() > 1] or keys[:1]

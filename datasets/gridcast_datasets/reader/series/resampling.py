@@ -60,11 +60,8 @@ def _column(name: str, tracks: list[Track], edges: Times, context: Context) -> V
             for track, term in zip(tracks, terms, strict=True)
         ]
         total = np.where(known.any(axis=0) & known[needed].all(axis=0), np.nansum(terms, axis=0), np.nan)
-    if (
-        name in ONE_WAY
-        and all(track.term.sign == 1 for track in tracks)
-        and _is_written_negative(name, total, edges)
-    ):
+    has_own_sign = all(track.term.sign == 1 for track in tracks)
+    if name in ONE_WAY and has_own_sign and _is_written_negative(name, total, edges):
         context.note(f"{name} is written with a minus sign, which was reversed.")
         return 0.0 - total
     return total

@@ -7,7 +7,7 @@ from difflib import get_close_matches
 import numpy as np
 
 from gridcast_core.names import column_name
-from gridcast_datasets.reader.context import Context, listed, option
+from gridcast_datasets.reader.context import Context, option, quoted
 from gridcast_datasets.reader.series.channels import Channel
 from gridcast_datasets.reader.spelling import vocabulary
 from gridcast_datasets.reader.spelling.vocabulary import Match
@@ -94,7 +94,7 @@ def _keep_others(
                 context.unplaced[name] = channel.name
     if set_aside:
         context.note(
-            f"Not counted as load, generation or grid exchange: {listed(set_aside, 12)}. "
+            f"Not counted as load, generation or grid exchange: {quoted(set_aside, 12)}. "
             f"To count one, name its role, as with {option('pv', 'COLUMN')}."
         )
 
@@ -140,13 +140,13 @@ def _find(role: str, header: str, channels: list[Channel], context: Context) -> 
             return found[0]
     if within := [channel.name for channel in channels if column_name(channel.header) == column_name(header)]:
         raise context.error(
-            f"'{header}' holds the series {listed(within, 100)}. Leave `{role}` out, or name one of these."
+            f"'{header}' holds the series {quoted(within, 100)}. Leave `{role}` out, or name one of these."
         )
     names = [channel.name for channel in channels]
     close = "".join(f" Did you mean '{name}'?" for name in get_close_matches(header, names, n=1))
     raise context.error(
         f"`{role}` names '{header}', which is not one of its numeric columns.{close} "
-        f"They are: {listed(names, 100)}."
+        f"They are: {quoted(names, 100)}."
     )
 
 

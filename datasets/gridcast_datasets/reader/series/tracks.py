@@ -151,9 +151,8 @@ def _as_means(track: Track, context: Context) -> Track:
         times, values = counters.rises(track.header, times, values, context)
     elif times.sampling == "irregular" and unit.kind != "energy":
         # A logger that writes only changes is silent while the value rests at zero.
-        times = replace(
-            times, ends=np.minimum(times.ends, times.starts + np.where(values == 0, DAY_US, HOUR_US))
-        )
+        longest = np.where(values == 0, DAY_US, HOUR_US)
+        times = replace(times, ends=np.minimum(times.ends, times.starts + longest))
     elif re.match(r"shortwave_radiation(?!_instant)", track.header) and context.options.stamp != "end":
         context.note("Open-Meteo's radiation is a mean up to its stamp, and was moved a step back.")
         times = replace(times, starts=2 * times.starts - times.ends, ends=times.starts)

@@ -118,9 +118,8 @@ def parse_moments(text: "pd.Series[str]", context: Context, *, dated: bool = Tru
         half = clocks[:, 1][tail_at]
         hour = np.where((half >= 0) & (hour <= 12), hour % 12 + half, hour)
     wall, offset = np.full(len(text), ABSENT), np.full(len(text), ABSENT)
-    wall[timed] = np.where(
-        (day == ABSENT) | (rest == ABSENT) | (hour > 24), ABSENT, day + hour * HOUR_US + rest
-    )
+    unreadable = (day == ABSENT) | (rest == ABSENT) | (hour > 24)
+    wall[timed] = np.where(unreadable, ABSENT, day + hour * HOUR_US + rest)
     wall[~timed] = days[len(matches) :][bare.indices.to_numpy()]
     offset[timed] = clocks[:, 2][tail_at]
     return Moments(wall, offset)

@@ -14,6 +14,7 @@ from gridcast_datasets.currencies import SYMBOL, WHOLE
 from gridcast_datasets.reader.context import Context, option, sample_of
 from gridcast_datasets.steps import Values
 
+PLACEHOLDERS = (-999, -999.9, -9999, -9999.9, -99999)
 _MISSING = (
     r"(?i)|[-–—?.*x]+|#?n/?[ae]\.?|n\.[av]\.|#nv|#[a-z/0]+[!?]"
     r"|nan|nat|<na>|null|none|nil|unavailable|unknown|missing|no ?data"
@@ -114,10 +115,7 @@ def parse_numbers(
 def without_placeholders(values: Values, name: str, context: Context) -> Values:
     """Loggers write -999 or -9999 for a missing value. It is one if nothing else comes near."""
     lowest = np.fmin.reduce(values)
-    if (
-        lowest in (-999, -999.9, -9999, -9999.9, -99999)
-        and not ((values > lowest) & (values < lowest / 4)).any()
-    ):
+    if lowest in PLACEHOLDERS and not ((values > lowest) & (values < lowest / 4)).any():
         context.note(f"{lowest:g} in '{name}' stands for a missing value.")
         return np.where(values == lowest, np.nan, values)
     return values

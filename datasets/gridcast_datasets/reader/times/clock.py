@@ -79,9 +79,8 @@ def to_instants(stamps: Stamps, values: list[Values], context: Context) -> tuple
         rows = slice(None) if local.all() else local
         wall, values = stamps.wall[rows], [column[rows] for column in values]
         shift, (early, late) = 0, _candidates(wall, zone)
-        if marks != "start" and _shows_end_stamps(
-            wall, (early != late) | (early == ABSENT), step, zone, values
-        ):
+        at_change = (early != late) | (early == ABSENT)
+        if marks != "start" and _shows_end_stamps(wall, at_change, step, zone, values):
             shift, (early, late), marks = step, _candidates(wall - step, zone), "end"
             context.note("Its clock change shows that stamps mark the end of their interval.", stamp="end")
         resolved, repeats_an_hour = _resolve_doubled(wall, early, late, values, context)

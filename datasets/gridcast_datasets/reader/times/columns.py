@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from gridcast_core.names import column_name
-from gridcast_datasets.reader.context import Context, listed, option, sample_of, words
+from gridcast_datasets.reader.context import Context, option, quoted, sample_of, words
 from gridcast_datasets.reader.spelling.dates import CLOCK, DATED, EPOCH
 
 _TIME_WORD = re.compile(
@@ -80,7 +80,7 @@ def choose_columns(
         chosen = [by_name.get(column_name(name), name) for name in context.options.time]
         if len(chosen) > 2 or not all(name in kinds for name in chosen):
             raise context.error(
-                f"`time` names {listed(chosen)}, but times are in: {listed(kinds) or 'no column'}."
+                f"`time` names {quoted(chosen)}, but times are in: {quoted(kinds) or 'no column'}."
             )
         return sorted(chosen, key=lambda name: kinds[name] in ("clock", "slot")), []
     sample = sample_of(cells)
@@ -95,7 +95,7 @@ def choose_columns(
             choices.append([day, name])
     if not choices:
         raise context.error(
-            f"none of its columns ({listed(cells)}) holds dates with times. Write them as 2025-08-14 13:00."
+            f"none of its columns ({quoted(cells)}) holds dates with times. Write them as 2025-08-14 13:00."
         )
     distinct = [len(sample[choice].drop_duplicates()) for choice in choices]
     enough = 0.9 * max(distinct)

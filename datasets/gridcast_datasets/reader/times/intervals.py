@@ -53,10 +53,8 @@ def intervals_of(
         sampling = "drifting" if np.mean(np.abs(gaps - step) <= 0.15 * step) >= 0.7 else "irregular"
         if on_change or (step < 0.9 * MINUTE_US and np.quantile(gaps, 0.99) > 1.5 * step):
             sampling = "irregular"  # a logger that writes only changes
-        steady = ((gaps == np.roll(gaps, 1)) | (gaps == np.roll(gaps, -1))) & (
-            gaps <= HOUR_US
-        )  # an older step
-        is_length = (gaps <= 1.5 * step) | steady | (sampling == "irregular")
+        is_older_step = ((gaps == np.roll(gaps, 1)) | (gaps == np.roll(gaps, -1))) & (gaps <= HOUR_US)
+        is_length = (gaps <= 1.5 * step) | is_older_step | (sampling == "irregular")
         lengths = np.append(np.where(is_length, gaps, step), step)
     if step > 1.1 * HOUR_US:
         spacing = f"{step / DAY_US:.3g} day(s)" if step >= 23 * HOUR_US else f"{step / HOUR_US:.3g} hours"

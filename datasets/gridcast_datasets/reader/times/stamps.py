@@ -12,7 +12,7 @@ import pandas as pd
 from gridcast_core.names import column_name
 from gridcast_datasets.reader.cells.header import SUMMARY
 from gridcast_datasets.reader.cells.sections import with_day_headings, with_sections
-from gridcast_datasets.reader.context import Context, RawTable, listed, sample_of, words
+from gridcast_datasets.reader.context import Context, RawTable, quoted, sample_of, words
 from gridcast_datasets.reader.spelling.dates import ABSENT, DATED, YEARS, Moments, parse_moments
 from gridcast_datasets.reader.times import home_assistant
 from gridcast_datasets.reader.times.clock import Stamps, slot_times
@@ -57,27 +57,18 @@ def read_stamps(table: RawTable, context: Context) -> tuple[Stamps, pd.DataFrame
     reaches_24 = cells[start[-1]].head(3000).astype("str").str.contains(r"(?:^|[ T])24:00").any()
     marks = "end" if reaches_24 or END_WORD.search(words(start[-1])) else None
     state_changes = column_name(header) == home_assistant.TIME_HEADER
-    if (
-        closing is not None
-        or state_changes
-        or START_WORD.search(words(start[-1]))
-        or kinds[start[-1]] == "slot"
-    ):
+    says_start = START_WORD.search(words(start[-1])) or kinds[start[-1]] == "slot"
+    if closing is not None or state_changes or says_start:
         marks = "start"
-    lines = cells.index.to_numpy(np.int64)
-    length = (
-        None
-        if closing is None
-        else (closing - moments.wall + MINUTE_US // 2) // MINUTE_US * MINUTE_US % DAY_US
-    )
-    if length is not None:  # an end such as 00:59 is inclusive
-        length = np.where(length % (5 * MINUTE_US) == 4 * MINUTE_US, length + MINUTE_US, length)
+    lines, length = cells.index.to_numpy(np.int64), None
+    if closing is not None:
+        length = (closing - moments.wall + MINUTE_US // 2) // MINUTE_US * MINUTE_US % DAY_US
+        length += MINUTE_US * (length % (5 * MINUTE_US) == 4 * MINUTE_US)  # an end such as 00:59 is inclusive
     zone_columns = [str(name) for name in cells if _ZONE_HEADER.fullmatch(words(str(name)))]
     zones = [f"time zone: {cells[name].iloc[0]}" for name in zone_columns if cells[name].nunique() == 1]
     zone = _named_zone(header, "\n".join([*zones, table.title]))
-    stamps = Stamps(
-        lines, *moments, length, zone, marks, _is_tidy(header, cells, moments.offset), state_changes
-    )
+    is_tidy = _is_tidy(header, cells, moments.offset)
+    stamps = Stamps(lines, *moments, length, zone, marks, is_tidy, state_changes)
     if (undated := stamps.wall == ABSENT).any():
         _check_undated(cells, undated, start, context)
         cells = with_sections(replace(table, cells=cells), start[0], stamps.wall, context)
@@ -217,9 +208,9 @@ def _check_undated(cells: pd.DataFrame, undated: Any, start: list[str], context:
         what = f"'{stamp}' is not a date and time" if stamp else "it has values but no time"
         context.leave_out(len(unreadable), int(np.sum(~undated)), what, _WRITE_TIMES, line)
     if undated.all():
-        raise context.error(f"no time in {listed(start)} can be read. {_WRITE_TIMES}")
+        raise context.error(f"no time in {quoted(start)} can be read. {_WRITE_TIMES}")
     if skipped:
-        lines = listed(skipped, 5).replace("'", "")
+        lines = quoted(skipped, 5).replace("'", "")
         context.note(f"Rows without a time, such as totals, were skipped: lines {lines}.")
 
 
