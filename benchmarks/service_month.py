@@ -17,7 +17,7 @@ from replay_sites import history_of, site_of
 import gridcast
 from gridcast.service.api import create_app
 from gridcast.service.archive import Archive
-from gridcast.service.planning import Planning
+from gridcast.service.planning import PlanQueue
 from gridcast.service.service import Service
 from gridcast.service.simulated import SimulatedBuilding
 from gridcast.service.stepped import SteppedClock
@@ -49,7 +49,9 @@ class MeteredBuilding(SimulatedBuilding):
 async def serve(site, folder, building, days):
     clock, memory_mb = SteppedClock(building.start), []
     with Archive(folder, create=True) as archive:
-        service = Service(site, archive, clock, control=True, links=[building], planning=Planning(niceness=0))
+        service = Service(
+            site, archive, clock, control=True, links=[building], planning=PlanQueue(niceness=0)
+        )
         create_app(service, "unused").openapi()  # so that the memory includes the web server's
         async with service.running():
             for _ in range(days):

@@ -15,7 +15,7 @@ from fastapi.responses import JSONResponse, PlainTextResponse, Response
 from fastapi.security import HTTPBearer
 from pydantic import BaseModel, BeforeValidator
 
-from gridcast.service.archive import ArchiveError, Happening
+from gridcast.service.archive import ArchiveError
 from gridcast.service.clock import utc
 from gridcast.service.guard import Guard
 from gridcast.service.messages import SUFFIXES, Command, EvSession, ImportCap, Pause, Reading, Status
@@ -35,7 +35,7 @@ class Problem(BaseModel):
     detail: str
 
 
-class Readings(BaseModel):
+class ReadingsPage(BaseModel):
     readings: list[Reading]
     next: datetime | None
     """Where a range with more rows than the limit goes on."""
@@ -98,7 +98,7 @@ async def add_reading(service: Live, reading: Reading) -> Command:
     return service.command
 
 
-@routes.get("/api/v1/readings", response_model=Readings)
+@routes.get("/api/v1/readings", response_model=ReadingsPage)
 def readings(service: Live, start: Moment = None, end: Moment = None) -> Response:
     """The archive's readings from `start` up to `end`, by default those of the last day."""
     last = _seconds(service, end)
@@ -118,9 +118,8 @@ def readings(service: Live, start: Moment = None, end: Moment = None) -> Respons
         for signal, value in report.signals.items():
             if signal in places:
                 kind, name, key = places[signal]
-                row.setdefault(kind, {}).setdefault(name, {})[key] = (
-                    bool(value) if key == "connected" else value
-                )
+                entry = row.setdefault(kind, {}).setdefault(name, {})
+                entry[key] = bool(value) if key == "connected" else value
             else:
                 row[signal] = value
     following = utc(found[-1].at).isoformat() if len(found) > MOST_ROWS else None
@@ -189,9 +188,8 @@ async def set_pause(service: Live, pause: Pause) -> Status:
 @routes.get("/api/v1/events")
 def events(service: Live, start: Moment = None, end: Moment = None) -> list[dict[str, Any]]:
     """The newest 200 events of a range: alarms, requests, starts and stops."""
-    return list(
-        map(Happening._asdict, service.archive.events(_seconds(service, start), _seconds(service, end), 200))
-    )
+    found = service.archive.events(_seconds(service, start), _seconds(service, end), 200)
+    return [event._asdict() for event in found]
 
 
 @routes.get("/api/v1/timeline")

@@ -52,7 +52,7 @@ class ArchiveError(UserError):
     """The archive cannot be read or written, as on a full disk."""
 
 
-class Happening(NamedTuple):
+class LoggedEvent(NamedTuple):
     at: datetime
     kind: str
     text: str
@@ -121,10 +121,10 @@ class Archive:
         """Yield the plans issued in a range, each with its forecast, as `GET /api/v1/plan` gave them."""
         return (json.loads(zlib.decompress(row.zlib_json)) for row in self._rows(_plans, start, end))
 
-    def events(self, start: Time = None, end: Time = None, limit: int | None = None) -> list[Happening]:
+    def events(self, start: Time = None, end: Time = None, limit: int | None = None) -> list[LoggedEvent]:
         """Return alarms, plans, starts, stops and what was asked from outside, newest first."""
         rows = self._rows(_events, start, end, limit, newest_first=True)
-        return [Happening(utc(row.at), row.kind, row.text) for row in rows]
+        return [LoggedEvent(utc(row.at), row.kind, row.text) for row in rows]
 
     def kept(self, key: str) -> Any:
         with self._connection() as connection:

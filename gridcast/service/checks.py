@@ -40,9 +40,8 @@ class Checks:
         found = [self._negative_load(values, latest) if is_all_metered else None]
         for check in self._batteries:
             name, column = check.battery.name, check.battery.column
-            found.append(
-                check.update(latest[column].at if column in values else None, values, ordered_kw.get(name))
-            )
+            read_at = latest[column].at if column in values else None
+            found.append(check.update(read_at, values, ordered_kw.get(name)))
             self.alarms.set(f"follow {name}", check.disobedience)
         self.wrong_sign = self.wrong_sign or next(filter(None, found), None)
         self.alarms.set("signs", self.wrong_sign and f"{self.wrong_sign} Correct that, and then resume.")
@@ -75,8 +74,7 @@ class _Streak:
 
 class _BatteryCheck:
     def __init__(self, battery: Battery, site: Microgrid) -> None:
-        self.battery, self.site = battery, site
-        self.rated_kw = max(battery.charge_kw, battery.discharge_kw)
+        self.battery, self.site, self.rated_kw = battery, site, battery.power_kw
         self.disobedience: str | None = None
         self._orders: deque[tuple[float, float]] = deque(maxlen=1000)
         self._astray, self._opposite = _Streak(), _Streak()
@@ -130,9 +128,8 @@ class _BatteryCheck:
         """
         is_from_steady = self._moved_at < then and read_at - self._moved_at >= LAG_S
         if abs(move_kw) > 0.15 * self.rated_kw and is_from_steady:
-            self._wrong_moves = max(
-                self._wrong_moves + (1 if 1.6 < load_change_kw / move_kw < 2.4 else -1), 0
-            )
+            is_wrong = 1.6 < load_change_kw / move_kw < 2.4
+            self._wrong_moves = max(self._wrong_moves + (1 if is_wrong else -1), 0)
         if abs(move_kw) > 0.05 * self.rated_kw:
             self._moved_at = read_at
         if self._wrong_moves < WRONG_MOVES:
@@ -144,18 +141,12 @@ class _BatteryCheck:
     def _against_charge(self, power_kw: float, hours: float, soc: float) -> str | None:
         """Readings that are far apart, or of little power, do not show where the energy went."""
         share = power_kw * hours / self.battery.capacity_kwh
-        is_clear = (
-            abs(power_kw) > 0.1 * self.rated_kw
-            and abs(share) < CLEAR_CHANGE / 3
-            and share * self._drained >= 0
-        )
+        is_steady = abs(share) < CLEAR_CHANGE / 3 and share * self._drained >= 0
+        is_clear = is_steady and abs(power_kw) > 0.1 * self.rated_kw
         self._drained += share
         if is_clear and abs(self._drained) < CLEAR_CHANGE:
             return None
         is_reversed = is_clear and 0.6 < (soc - self._start_soc) / self._drained < 1.6
         self._start_soc, self._drained = soc, 0.0
-        return (
-            f"{self.battery.name}'s charge moves against its power. Discharge is positive."
-            if is_reversed
-            else None
-        )
+        words = f"{self.battery.name}'s charge moves against its power. Discharge is positive."
+        return words if is_reversed else None

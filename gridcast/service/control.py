@@ -35,9 +35,8 @@ class TimedOrders(NamedTuple):
     def at(self, now: float) -> tuple[Order, float] | None:
         """Return the order in force, and the hours that are left of its step."""
         step, into_s = divmod(now - self.start, self.step_s)
-        return (
-            (self.orders[int(step)], (self.step_s - into_s) / 3600) if 0 <= step < len(self.orders) else None
-        )
+        hours_left = (self.step_s - into_s) / 3600
+        return (self.orders[int(step)], hours_left) if 0 <= step < len(self.orders) else None
 
 
 class SiteControl:

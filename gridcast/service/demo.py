@@ -81,9 +81,8 @@ def _where_it_stopped(folder: Path) -> tuple[pd.Timestamp, float]:
         later = archive.readings(means.index[-1] if len(means) else None)
     if not later:
         return start, 0.5
-    return max(start, pd.Timestamp(int(later[-1].at) + 1, unit="s", tz=TIMEZONE)), later[-1].signals.get(
-        "store_soc", 0.5
-    )
+    stopped_at = pd.Timestamp(int(later[-1].at) + 1, unit="s", tz=TIMEZONE)
+    return max(start, stopped_at), later[-1].signals.get("store_soc", 0.5)
 
 
 def _flows(office: pd.DataFrame) -> Callable[[float], tuple[float, float]]:

@@ -39,10 +39,8 @@ class Guard:
         if scope["type"] != "http" or (scope["path"], scope["method"]) == ("/healthz", "GET"):
             return await self.app(scope, receive, send)
         scheme, _, given = Headers(scope=scope).get("authorization", "").partition(" ")
-        if not (
-            scheme.lower() == "bearer"
-            and secrets.compare_digest(given.strip().encode("latin-1"), self._token)
-        ):
+        is_token = secrets.compare_digest(given.strip().encode("latin-1"), self._token)
+        if not (scheme.lower() == "bearer" and is_token):
             return await _unauthorised(scope)(scope, receive, send)
         body, more = b"", True
         while more:

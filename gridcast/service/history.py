@@ -22,7 +22,7 @@ LEAST_COVER = 2 / 3
 READ_DAYS = 800
 
 
-class History:
+class JoinedHistory:
     """All that was measured before the step that `now` falls in. The archive outranks the files."""
 
     def __init__(self, site: Site, archive: Archive, now: pd.Timestamp) -> None:
@@ -55,13 +55,8 @@ class History:
         issued = on_steps(issued, index, are_means=True)
         names = list(dict.fromkeys([*filed, *live, *issued]))
         self.frame = live.combine_first(filed).combine_first(issued).reindex(index=index, columns=names)
-        self._for_forecasts = [
-            *self.files.frame,
-            *FLOWS,
-            *ahead,
-            *WEATHER,
-            *map(column_name, site.sub_meters),
-        ]
+        sub_meters = map(column_name, site.sub_meters)
+        self._for_forecasts = [*self.files.frame, *FLOWS, *ahead, *WEATHER, *sub_meters]
 
     def set_level(self, signal: str, value: float | None, usual: float | None = None) -> bool:
         """Put a level at the step's start, unless it was read then. Return False if `usual` stands in."""
@@ -76,9 +71,8 @@ class History:
 
     def for_forecasts(self) -> Inputs:
         """Leave out what the service itself brings about, such as the charge: no forecast may lean on it."""
-        return self._inputs(
-            self.site, self.frame[[name for name in self.frame if name in self._for_forecasts]]
-        )
+        names = [name for name in self.frame if name in self._for_forecasts]
+        return self._inputs(self.site, self.frame[names])
 
     def _inputs(self, site: Site, frame: pd.DataFrame) -> Inputs:
         site = site.model_copy(update={"data": site.data.model_copy(update={"load_includes_battery": False})})

@@ -7,6 +7,7 @@ from gridcast.service.messages import Status
 
 def metrics_text(status: Status) -> bytes:
     registry, command, issued_at = CollectorRegistry(), status.command, status.plan_issued_at
+    age_s = (command.at - issued_at).total_seconds() if issued_at else None
     ProcessCollector(registry=registry)
     for name, meaning, label, values in (
         ("signal", "Each fresh signal, in the unit of its name.", "name", status.signals),
@@ -20,11 +21,7 @@ def metrics_text(status: Status) -> bytes:
     for name, meaning, number in (
         ("alarms", "How many alarms are raised.", len(status.alarms)),
         ("fallback", "1 while the fallback orders apply.", command.source == "fallback"),
-        (
-            "plan_age_seconds",
-            "The age of the plan in force.",
-            (command.at - issued_at).total_seconds() if issued_at else None,
-        ),
+        ("plan_age_seconds", "The age of the plan in force.", age_s),
         ("peak_kw", "The billing period's peak so far.", status.peak_kw),
         ("import_cap_kw", "The import that the batteries defend.", status.import_cap_kw),
     ):

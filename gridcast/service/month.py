@@ -14,7 +14,7 @@ from gridcast.jobs.savings import billing_month, month_savings
 from gridcast.results.month_savings import MonthSavings
 from gridcast.runtime.fetched_prices import with_past_prices
 from gridcast.service.archive import Archive
-from gridcast.service.history import History
+from gridcast.service.history import JoinedHistory
 from gridcast.site import FLOWS, Site
 from gridcast.studies.metered import meter_of
 from gridcast_core.days import DAY, day_end, day_start
@@ -48,7 +48,7 @@ def savings(
         inputs = with_past_prices(load_inputs(site, history))
         return month_savings(inputs, meter_of(inputs), period, folder)
     with Archive(archive) as opened:
-        joined = History(site, opened, min(day_start(period.end_day, site.timezone), now))
+        joined = JoinedHistory(site, opened, min(day_start(period.end_day, site.timezone), now))
         inputs = with_past_prices(joined.for_forecasts())
         result = month_savings(inputs, _meter(joined), period, folder)
         return replace(
@@ -58,7 +58,7 @@ def savings(
         )
 
 
-def _meter(history: History) -> pd.DataFrame:
+def _meter(history: JoinedHistory) -> pd.DataFrame:
     site, means = history.site, history.means
     powers = means.reindex(columns=[battery.column for battery in site.battery])
     live = means.reindex(columns=["grid_kw", *(f"{battery.name}_soc" for battery in site.battery)])

@@ -18,7 +18,7 @@ from gridcast.runtime.present import Present, present_state
 from gridcast.runtime.site_forecast import SiteForecast
 from gridcast.runtime.site_runtime import SiteRuntime
 from gridcast.service.archive import Archive, Expected
-from gridcast.service.history import History
+from gridcast.service.history import JoinedHistory
 from gridcast.service.plan_request import Planned, PlanRequest
 from gridcast.service.savings import saving_so_far
 from gridcast.site import FLOWS
@@ -40,7 +40,7 @@ def plan_now(request: PlanRequest) -> Planned:
     site, tariff = request.site, request.site.required_tariff()
     now = pd.Timestamp(round(request.now * 1000), unit="ms", tz=site.timezone)
     with Archive(request.folder) as archive:
-        history = History(site, archive, now)
+        history = JoinedHistory(site, archive, now)
     start, inputs = history.start, history.for_forecasts()
     predict, learning = _forecaster(inputs, start)
     end, late = _end_of_prices(inputs, start, day_end(now.date() + timedelta(days=1), site.timezone))
@@ -131,7 +131,7 @@ def _end_of_prices(inputs: Inputs, start: pd.Timestamp, end: pd.Timestamp) -> tu
     return unpriced[0], warning if unpriced[0] - start < PRICES_DUE else None
 
 
-def _set_levels(history: History, request: PlanRequest) -> list[str]:
+def _set_levels(history: JoinedHistory, request: PlanRequest) -> list[str]:
     """Return a warning for each battery whose charge has never been read."""
     site, signals = request.site, request.signals
     for name in (f"{store.name}_c" for store in site.thermal if f"{store.name}_c" in signals):
@@ -143,7 +143,7 @@ def _set_levels(history: History, request: PlanRequest) -> list[str]:
     ]
 
 
-def _present(history: History, request: PlanRequest) -> Present:
+def _present(history: JoinedHistory, request: PlanRequest) -> Present:
     site, state = request.site, request.state
     find = partial(present_state, site, history.start, history.for_state(), state)
     try:
@@ -151,11 +151,8 @@ def _present(history: History, request: PlanRequest) -> Present:
     except UserError:  # `plan` would ask for the peak. A service can only count it from now on.
         present = find(peak_kw=0.0)
         present.warnings.append("The peak before the first reading is not known. Give it with --peak-kw.")
-    away = {
-        ev.name: EvState(connected=False)
-        for ev in site.ev
-        if request.signals.get(f"{ev.name}_connected") == 0
-    }
+    unplugged = [ev.name for ev in site.ev if request.signals.get(f"{ev.name}_connected") == 0]
+    away = dict.fromkeys(unplugged, EvState(connected=False))
     evs = present.state.evs | request.overrides.sessions | away
     return replace(present, state=present.state.model_copy(update={"evs": evs}))
 

@@ -24,7 +24,7 @@ class PlanUser(Protocol):
     def adopt(self, planned: Planned) -> None: ...
 
 
-class Planning:
+class PlanQueue:
     """Makes one plan at a time. All that ask while one is being made share the next."""
 
     def __init__(self, open_worker: OpenWorker = lambda: open_executor(1), niceness: int = 10) -> None:

@@ -66,13 +66,9 @@ class Recorder:
 
 
 def _repeats(new: Command, old: Command) -> bool:
-    same = (new.operation, new.source, new.advised_kw.keys()) == (
-        old.operation,
-        old.source,
-        old.advised_kw.keys(),
-    )
-    pairs = [(new.pv_limit_kw or 0, old.pv_limit_kw or 0)]
-    return same and all(
-        abs(a - b) < CHANGE_KW
-        for a, b in (*pairs, *((kw, old.advised_kw[n]) for n, kw in new.advised_kw.items()))
-    )
+    is_alike = (new.operation, new.source) == (old.operation, old.source)
+    if not is_alike or new.advised_kw.keys() != old.advised_kw.keys():
+        return False
+    changes_kw = [kw - old.advised_kw[name] for name, kw in new.advised_kw.items()]
+    changes_kw.append((new.pv_limit_kw or 0) - (old.pv_limit_kw or 0))
+    return all(abs(change_kw) < CHANGE_KW for change_kw in changes_kw)

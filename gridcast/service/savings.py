@@ -1,19 +1,19 @@
 """What the batteries have taken off the running month's bill."""
 
-from datetime import timedelta
 from typing import Any
 
-from gridcast.service.history import History
+from gridcast.service.history import JoinedHistory
 from gridcast_core.days import day_start
 from gridcast_core.names import column_name
 from gridcast_scheduler.tariff import bill
+from gridcast_scheduler.tariff.periods import BillingPeriod
 
 
-def saving_so_far(history: History) -> dict[str, Any] | None:
+def saving_so_far(history: JoinedHistory) -> dict[str, Any] | None:
     """Bill the metered exchange with and without the batteries' metered power. Wear is not counted."""
     site, tariff = history.site, history.site.required_tariff()
-    shift = timedelta(days=tariff.billing_day - 1)
-    since = day_start((history.start.date() - shift).replace(day=1) + shift, site.timezone)
+    period = BillingPeriod.around(history.start.date(), 1, tariff.billing_day)
+    since = day_start(period.first_day, site.timezone)
     month = history.frame.loc[since : history.start - history.step]
     columns = [battery.column for battery in site.battery]
     battery_kw = history.means.reindex(index=month.index, columns=columns).sum(axis=1, min_count=1)

@@ -32,7 +32,7 @@ from gridcast.service.messages import (
 )
 from gridcast.service.overrides import Overrides
 from gridcast.service.plan_request import Planned, PlanRequest
-from gridcast.service.planning import Planning
+from gridcast.service.planning import PlanQueue
 from gridcast.service.recorder import Recorder
 from gridcast.service.signals import CLOCK_SKEW_S, Signals, load_kw
 from gridcast.service.triggers import Triggers
@@ -59,7 +59,7 @@ class Service:
         clock: Clock,
         control: bool = False,
         links: Sequence[Link] = (),
-        planning: Planning | None = None,
+        planning: PlanQueue | None = None,
         peak_kw: float | None = None,
     ) -> None:
         self.site, self.archive, self.clock, self.may_control = site, archive, clock, control
@@ -70,7 +70,7 @@ class Service:
         self.alarms = Alarms(clock, self.recorder.event)
         self.signals, self.checks = Signals(site), Checks(site, self.alarms)
         self.control, self.triggers = SiteControl(site, clock, self.state), Triggers(site)
-        self.planning = planning or Planning()
+        self.planning = planning or PlanQueue()
         self.planned: Planned | None = None
         self._plan_content: dict[str, Any] | None = None
         self._kinds: dict[str, Any] = {asset.name: "device" for asset in site.assets} | {
@@ -144,12 +144,12 @@ class Service:
             self.alarms.set("reading's time", str(error))
 
     async def handle(self, event: Event) -> None:
-        if not isinstance(event, Replan):
+        if isinstance(event, Replan):
+            self.planning.ask()
+        else:
             self._take(event)
             self.tick()
             await self.recorder.write(self.archive.keep, "overrides", self.overrides.model_dump(mode="json"))
-        else:
-            self.planning.ask()
 
     def alarm(self, key: str, text: str | None) -> None:
         self.alarms.set(key, text)
@@ -195,9 +195,8 @@ class Service:
             if "control" not in self.alarms.raised:
                 log.exception("The controller went wrong.")
             self.alarms.set("control", f"The controller has failed: {error}")
-            command = self.control.resting(
-                now, self.overrides, "The controller has failed, so the batteries rest."
-            )
+            reason = "The controller has failed, so the batteries rest."
+            command = self.control.resting(now, self.overrides, reason)
         self.command = self._as_allowed(command)
         self.recorder.command(self.command)
         for runner in self._runners:
@@ -207,7 +206,7 @@ class Service:
 
     async def plan_request(self) -> PlanRequest:
         now = self.clock.now()
-        self.triggers.note_request(now)
+        self.triggers.requested_at = now
         with suppress(ArchiveError):
             await self.recorder.write(self.archive.summarise, now)
         signals, overrides = self.signals.fresh(now), self.overrides.model_copy(deep=True)
@@ -228,10 +227,8 @@ class Service:
     async def _keep_time(self) -> None:
         while True:
             now = self.clock.now()
-            if (
-                now - self.command.at.timestamp() >= self.site.service.control_seconds / 2
-                or now < self.command.at.timestamp()
-            ):
+            age_s = now - self.command.at.timestamp()
+            if not 0 <= age_s < self.site.service.control_seconds / 2:
                 self.tick()
             if self.triggers.by_time(now, self._should_retry()):
                 self.planning.ask()

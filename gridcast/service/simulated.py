@@ -1,11 +1,11 @@
-"""A simulated building as a link, with a lagging meter, a rounded charge, and revert timers."""
+"""A simulated building as a link, with a lagging meter, a charge in whole percent, and revert timers."""
 
 from collections.abc import Callable, Collection, Mapping
-from datetime import UTC, datetime
 from math import inf
 from zoneinfo import ZoneInfo
 
-from gridcast.service.links.base import PV, Hub, Link
+from gridcast.service.clock import utc
+from gridcast.service.links.base import PV, Hub, Link, set_points_of
 from gridcast.service.messages import Command
 from gridcast_scheduler.assets.battery import Battery
 from gridcast_scheduler.assets.timeline import StepTimeline
@@ -27,15 +27,8 @@ class SimulatedBuilding(Link):
         soc: float = 0.5,
         sample_s: float = 2,
         lag: bool = True,
-        soc_digits: int = 2,
     ) -> None:
-        self.site, self.flows, self.sample_s, self.lag, self.soc_digits = (
-            site,
-            flows,
-            sample_s,
-            lag,
-            soc_digits,
-        )
+        self.site, self.flows, self.sample_s, self.lag = site, flows, sample_s, lag
         self.devices = (*(asset.name for asset in (*site.battery, *site.ev)), PV)
         self.soc = {battery.name: soc for battery in site.battery}
         self.needed_kwh: dict[str, float] = {}
@@ -52,7 +45,7 @@ class SimulatedBuilding(Link):
             await hub.clock.sleep(max(now + self.sample_s - hub.clock.now(), 0))
 
     async def write(self, command: Command) -> Mapping[str, float]:
-        asked = command.power_kw | ({} if command.pv_limit_kw is None else {PV: command.pv_limit_kw})
+        asked = set_points_of(command)
         self.set_points |= {name: (kw, command.valid_until.timestamp()) for name, kw in asked.items()}
         return asked
 
@@ -79,29 +72,24 @@ class SimulatedBuilding(Link):
         self.powers = powers
         return (
             {name: round(kw, 3) for name, kw in shown.items()}
-            | {f"{name}_soc": round(soc, self.soc_digits) for name, soc in self.soc.items()}
+            | {f"{name}_soc": round(soc, 2) for name, soc in self.soc.items()}
             | {f"{ev.name}_connected": float(ev.name in self.needed_kwh) for ev in self.site.ev}
         )
 
     def _run_battery(self, battery: Battery, asked_kw: float, hours: float) -> float:
         """It stops only at empty and at full, so that a controller that passes its limits is found out."""
-        soc, soc_per_kw = (
-            self.soc[battery.name],
-            max(hours, 1e-9) / (battery.capacity_kwh * battery.initial_health),
-        )
+        soc = self.soc[battery.name]
+        soc_per_kw = max(hours, 1e-9) / (battery.capacity_kwh * battery.initial_health)
         filled, drained = soc_per_kw * battery.charge_efficiency, soc_per_kw / battery.discharge_efficiency
-        power_kw = min(
-            max(asked_kw, -battery.charge_kw, (soc - 1) / filled), battery.discharge_kw, soc / drained
-        )
+        least_kw = max(-battery.charge_kw, (soc - 1) / filled)
+        power_kw = min(max(asked_kw, least_kw), battery.discharge_kw, soc / drained)
         self.soc[battery.name] -= power_kw * (drained if power_kw > 0 else filled)
         return power_kw
 
     def _move_vehicles(self, now: float) -> None:
         site = self.site
+        moment = StepTimeline(utc(now), 1e-3, 1, ZoneInfo(site.timezone), site.calendar)
         for ev in site.ev:
-            moment = StepTimeline(
-                datetime.fromtimestamp(now, UTC), 1e-3, 1, ZoneInfo(site.timezone), site.calendar
-            )
             if any(span.start <= 0 for span in moment.spans(ev.arrive, ev.depart, ev.days)):
                 self.needed_kwh.setdefault(ev.name, ev.energy_kwh)
             else:

@@ -26,9 +26,8 @@ def timeline(site: Site, archive: Archive, now: float) -> Timeline:
         powers, charges = (
             means.reindex(columns=[f"{b.name}_{key}" for b in site.battery]) for key in ("kw", "soc")
         )
-        means = means.assign(
-            battery_kw=powers.sum(axis=1, min_count=1), soc=charges @ (shares / shares.sum())
-        )
+        means["battery_kw"] = powers.sum(axis=1, min_count=1)
+        means["soc"] = charges @ (shares / shares.sum())
     measured, expected = (
         {name: column.round(4).tolist() for name, column in table.reindex(index).filter(SHOWN).items()}
         for table in (means, planned)

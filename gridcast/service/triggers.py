@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from datetime import datetime
+from pathlib import Path
 from zoneinfo import ZoneInfo
 
 from gridcast.service.plan_request import Planned
@@ -18,9 +19,6 @@ class Triggers:
         self._slot: float | None = None
         self._files = self._asked_files = self._file_times()
         self._has_charges = False
-
-    def note_request(self, now: float) -> None:
-        self.requested_at = now
 
     def by_time(self, now: float, retry: bool) -> bool:
         """A file counts as new once it has stopped changing, so that none is read half written."""
@@ -56,12 +54,9 @@ class Triggers:
         )
 
     def _file_times(self) -> list[int]:
-        patterns = [source.path for source in self.site.data.future]
-        paths = [
-            found
-            for path in patterns
-            for found in (path.parent.glob(path.name) if "*" in path.name else [path])
-        ]
+        paths: list[Path] = []
+        for path in (source.path for source in self.site.data.future):
+            paths += path.parent.glob(path.name) if "*" in path.name else [path]
         try:
             return sorted(path.stat().st_mtime_ns for path in paths)
         except OSError:

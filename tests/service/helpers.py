@@ -14,7 +14,7 @@ import pandas as pd
 
 from gridcast.service.api import create_app
 from gridcast.service.archive import Archive
-from gridcast.service.planning import Planning
+from gridcast.service.planning import PlanQueue
 from gridcast.service.service import Service
 from gridcast.service.simulated import SimulatedBuilding
 from gridcast.service.stepped import SteppedClock
@@ -101,7 +101,7 @@ class Running:
 @asynccontextmanager
 async def running(site, folder, start=START, control=True, links=(), planning=None, **more):
     """Plans are made on a thread, which spares each test a worker's imports."""
-    planning = planning or Planning(lambda: ThreadPoolExecutor(1), niceness=0)
+    planning = planning or PlanQueue(lambda: ThreadPoolExecutor(1), niceness=0)
     with Archive(folder, create=True) as archive:
         service = Service(site, archive, SteppedClock(start.timestamp()), control, links, planning, **more)
         transport, headers = (

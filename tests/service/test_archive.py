@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from gridcast.service.archive import Archive, Expected
-from gridcast.service.history import History
+from gridcast.service.history import JoinedHistory
 from gridcast.service.means import Report
 from gridcast.service.savings import saving_so_far
 from gridcast_core.errors import UserError
@@ -66,7 +66,7 @@ def test_a_newer_or_damaged_archive_is_refused(archive, tmp_path):
 def test_the_archive_continues_the_history_net_of_what_is_managed(archive, tmp_path):
     site = write_site(tmp_path, more=VAN)
     record(archive, 2, grid_kw=50, store_kw=-10, van_kw=7, store_soc=0.4)
-    history = History(site, archive, START + pd.Timedelta(minutes=130))
+    history = JoinedHistory(site, archive, START + pd.Timedelta(minutes=130))
     assert history.frame["load_kw"].iloc[-3:].tolist() == [pytest.approx(30, abs=2), 33, 33]
     assert history.frame["grid_kw"].iloc[-1] == 50 and history.frame["store_soc"].iloc[-1] == 0.4
     assert list(history.for_forecasts().history) == ["load_kw"]
@@ -74,7 +74,7 @@ def test_the_archive_continues_the_history_net_of_what_is_managed(archive, tmp_p
 
 def test_pv_that_only_the_meter_shows_keeps_the_net_load_right(archive, tmp_path):
     record(archive, 1, grid_kw=-8, store_kw=-10)
-    last = History(write_site(tmp_path), archive, START + pd.Timedelta(hours=1)).frame.iloc[-1]
+    last = JoinedHistory(write_site(tmp_path), archive, START + pd.Timedelta(hours=1)).frame.iloc[-1]
     assert (last["load_kw"], last["pv_kw"]) == (0, 18)
 
 
@@ -83,7 +83,7 @@ def test_the_saving_is_the_bill_without_the_battery_less_the_bill_with_it(archiv
     site = write_site(tmp_path, days=0, tariff=f"demand_charge_per_kw = 10\n{DEAR_EVENINGS}")
     record(archive, 1, start.timestamp(), grid_kw=50, store_kw=-20)
     record(archive, 1, start.timestamp() + 3600, grid_kw=45, store_kw=15)
-    so_far = saving_so_far(History(site, archive, start + pd.Timedelta(hours=2)))
+    so_far = saving_so_far(JoinedHistory(site, archive, start + pd.Timedelta(hours=2)))
     assert (so_far["energy"], so_far["demand"]) == pytest.approx((15 * 0.4 - 20 * 0.1, (60 - 50) * 10))
 
 

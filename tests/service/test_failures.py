@@ -9,7 +9,7 @@ import sqlalchemy
 
 from gridcast.service.archive import Archive
 from gridcast.service.links.base import LinkError
-from gridcast.service.planning import Planning
+from gridcast.service.planning import PlanQueue
 from gridcast.service.simulated import SimulatedBuilding
 from tests.service.helpers import DEAR_EVENINGS, START, VAN, ZONE, running, write_site
 
@@ -112,7 +112,7 @@ async def test_a_failed_plan_leaves_the_last_in_force_and_a_dead_worker_is_repla
             return super().submit(*job)
 
     site, workers, doomed = write_site(tmp_path), [], False
-    planning, house = Planning(lambda: workers.append(Mortal(1)) or workers[-1], niceness=0), Watched(site)
+    planning, house = PlanQueue(lambda: workers.append(Mortal(1)) or workers[-1], niceness=0), Watched(site)
     async with running(site, tmp_path, links=[house], planning=planning) as live:
         (tmp_path / "history.csv").rename(tmp_path / "away.csv")
         assert "history.csv" in (await live.call("POST", "replan", status=409))["detail"]

@@ -13,6 +13,11 @@ PV = "pv"
 """Stands among a link's devices for the inverter that takes `Command.pv_limit_kw`."""
 
 
+def set_points_of(command: Command) -> dict[str, float]:
+    """Return the kW that a command asks of each device, `PV` among them."""
+    return command.power_kw | ({} if command.pv_limit_kw is None else {PV: command.pv_limit_kw})
+
+
 class LinkError(Exception):
     """A device or a broker has failed or refused. The message becomes an alarm, so it holds no secret."""
 

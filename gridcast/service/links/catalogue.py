@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from gridcast.service.links.base import PV, Link
-from gridcast.service.links.sources import Sources
+from gridcast.service.links.sources import SignalSources
 from gridcast.site import Site
 from gridcast_core.errors import UserError
 
@@ -28,7 +28,7 @@ def declared_links(site: Site, folder: Path, control: bool) -> list[Link]:
 
 
 def _links(site: Site, folder: Path) -> Iterator[Link]:
-    service, sources = site.service, Sources(site)
+    service, sources = site.service, SignalSources(site)
     if service.mqtt:
         from gridcast.service.links.mqtt.link import mqtt_links
 

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import asynccontextmanager
 
-from gridcast.service.links.base import PV, Hub, Link, LinkError
+from gridcast.service.links.base import Hub, Link, LinkError, set_points_of
 from gridcast.service.messages import Command, Status
 from gridcast_core.errors import UserError
 
@@ -55,8 +55,7 @@ class LinkRunner:
 
     async def _write(self, command: Command) -> None:
         """A device that takes no new set-point is released once its last has expired."""
-        asked = command.power_kw | ({} if command.pv_limit_kw is None else {PV: command.pv_limit_kw})
-        asked = {name: kw for name, kw in asked.items() if name in self.link.devices}
+        asked = {name: kw for name, kw in set_points_of(command).items() if name in self.link.devices}
         until = dict.fromkeys(asked, command.valid_until.timestamp())
         self._held_until = until | self._held_until
         async with self._attempt("write", "cannot write"):

@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 from gridcast.service.archive import Archive
 from gridcast.service.clock import Clock
 from gridcast.service.links.catalogue import declared_links
-from gridcast.service.planning import Planning
+from gridcast.service.planning import PlanQueue
 from gridcast.service.service import Service
 from gridcast.site import Site
 
@@ -32,7 +32,7 @@ max_age_seconds = {seconds}
 PATIENCE_S = 60
 
 
-class NoPlanning(Planning):
+class NoPlanning(PlanQueue):
     def ask(self):
         pass
 

@@ -68,11 +68,9 @@ class ModbusClient:
         if (address := register.exponent_address) is not None:
             exponent = decode(Register(address=address), words[address - span.start :])
         is_number = isfinite(number) and number not in NOT_AVAILABLE.get(register.type, ())
-        return (
-            number * 10**exponent * register.scale
-            if is_number and abs(exponent) <= LARGEST_EXPONENT
-            else None
-        )
+        if not is_number or abs(exponent) > LARGEST_EXPONENT:
+            return None
+        return float(number * 10**exponent * register.scale)
 
     async def write(self, numbers: Sequence[tuple[Register, float]]) -> None:
         """Write adjacent registers in one request."""

@@ -6,7 +6,7 @@ from contextlib import suppress
 from math import ceil, inf, isclose
 
 from gridcast.link_settings.modbus import DIRECTIONS, ModbusWrite
-from gridcast.service.links.base import PV, LinkError
+from gridcast.service.links.base import LinkError, set_points_of
 from gridcast.service.links.modbus.client import ModbusClient
 from gridcast.service.links.modbus.flash import FlashBudget
 from gridcast.service.messages import Command
@@ -48,8 +48,7 @@ class ModbusDevice:
         rest_s = RETRY_SHARE * life_s if self._is_released else 1.5 * self._timer_s(life_s)
         if 0 <= now - self._failed_at < rest_s:
             raise LinkError(self._failure)
-        power_kw = command.pv_limit_kw if self.name == PV else command.power_kw[self.name]
-        assert power_kw is not None
+        power_kw = set_points_of(command)[self.name]
         held = await self._held()
         try:
             return await self._apply(power_kw, command.modes.get(self.name), life_s, held, now)
@@ -145,9 +144,8 @@ class ModbusDevice:
         for at, register in enumerate(self.registers):
             if register.is_power and at in held and (part_kw := _part_kw(register, asked_kw)):
                 is_rounded = _same(held[at], _steps(register, part_kw))
-                departures_kw.append(
-                    0 if is_rounded else asked_kw * (held[at] * register.scale / part_kw - 1)
-                )
+                held_share = held[at] * register.scale / part_kw
+                departures_kw.append(0 if is_rounded else asked_kw * (held_share - 1))
         return asked_kw + max(departures_kw, key=abs) if departures_kw else None
 
 

@@ -6,17 +6,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gridcast.link_settings.modbus import DIRECTIONS, ModbusRead, ModbusServer, ModbusSettings
-from gridcast.service.links.base import PV, Hub, Link, LinkError
+from gridcast.service.links.base import Hub, Link, LinkError, set_points_of
 from gridcast.service.links.modbus.client import ModbusClient, Refused
 from gridcast.service.links.modbus.device import ModbusDevice
 from gridcast.service.links.modbus.flash import FlashBudget
-from gridcast.service.links.sources import Source, Sources
+from gridcast.service.links.sources import SignalSource, SignalSources
 from gridcast.service.messages import Command
 from gridcast.site import Site
 from gridcast_core.errors import UserError
 from gridcast_core.names import column_name
 
-Reads = Mapping[Source, Sequence[ModbusRead]]
+Reads = Mapping[SignalSource, Sequence[ModbusRead]]
 """Each source is the sum of its registers."""
 
 
@@ -30,12 +30,11 @@ class RegisterMap(NamedTuple):
 class ModbusLink(Link):
     hub: Hub
 
-    def __init__(self, kind: str, server: ModbusServer, sources: Sources, folder: Path) -> None:
+    def __init__(self, kind: str, server: ModbusServer, sources: SignalSources, folder: Path) -> None:
         self.name = f"{kind} {server.host}:{server.port} unit {server.unit}"
         self.server, self.sources, self.client = server, sources, ModbusClient(server)
-        self.budget = FlashBudget(
-            folder / f"flash_{column_name(self.name)}.json", server.flash_writes_per_day
-        )
+        budget_file = folder / f"flash_{column_name(self.name)}.json"
+        self.budget = FlashBudget(budget_file, server.flash_writes_per_day)
 
     @abstractmethod
     async def register_map(self) -> RegisterMap: ...
@@ -61,8 +60,7 @@ class ModbusLink(Link):
             if (kw := await register_map.devices[name].write(command, self.hub.clock.now())) is not None:
                 read_back[name] = kw
 
-        asked = [*command.power_kw, *[PV] * (command.pv_limit_kw is not None)]
-        await _each(write_to, [name for name in asked if name in self.devices])
+        await _each(write_to, [name for name in set_points_of(command) if name in self.devices])
         return read_back
 
     async def release(self, devices: Collection[str]) -> None:
@@ -88,7 +86,7 @@ class ModbusLink(Link):
         self.hub.alarm(f"{self.name} read", f"{self.name} cannot read {failures[0]}" if failures else None)
         await self.sources.report(self.hub, values)
 
-    async def _value(self, register: ModbusRead, source: Source) -> float:
+    async def _value(self, register: ModbusRead, source: SignalSource) -> float:
         value = await self.client.value(register)
         # Many PV inverters give no value while they sleep.
         if value is None and source.signal != "pv_kw":
@@ -97,14 +95,13 @@ class ModbusLink(Link):
 
 
 class DeclaredModbus(ModbusLink):
-    def __init__(self, settings: ModbusSettings, site: Site, sources: Sources, folder: Path) -> None:
+    def __init__(self, settings: ModbusSettings, site: Site, sources: SignalSources, folder: Path) -> None:
         super().__init__("Modbus", settings, sources, folder)
         batteries = [battery.name for battery in site.battery]
         for entry in settings.write:
             takes_modes = isinstance(entry.value, dict) and DIRECTIONS[0] not in entry.value
-            if entry.device not in batteries and (
-                takes_modes or entry.value in ("charge_kw", "discharge_kw")
-            ):
+            needs_battery = takes_modes or entry.value in ("charge_kw", "discharge_kw")
+            if needs_battery and entry.device not in batteries:
                 raise UserError(f"{entry.device} is no battery, so register {entry.address} takes power_kw.")
         self.devices = list(dict.fromkeys(entry.device for entry in settings.write))
         own = {name: [entry for entry in settings.write if entry.device == name] for name in self.devices}

@@ -13,7 +13,7 @@ from gridcast.service.links.base import PV, Hub, LinkError
 from gridcast.service.links.modbus.client import ModbusClient, Refused
 from gridcast.service.links.modbus.device import ModbusDevice
 from gridcast.service.links.modbus.link import ModbusLink, Reads, RegisterMap
-from gridcast.service.links.sources import Sources
+from gridcast.service.links.sources import SignalSources
 
 BASES = (40_000, 0, 50_000)
 MARKER = [0x5375, 0x6E53]  # "SunS"
@@ -94,7 +94,7 @@ class Models:
 
 
 class SunSpec(ModbusLink):
-    def __init__(self, settings: SunSpecSettings, sources: Sources, folder: Path) -> None:
+    def __init__(self, settings: SunSpecSettings, sources: SignalSources, folder: Path) -> None:
         super().__init__("SunSpec", settings, sources, folder)
         self.settings, battery = settings, settings.battery
         self.devices = [battery] if battery else [PV] * settings.limit_pv
@@ -124,9 +124,8 @@ class SunSpec(ModbusLink):
         if not self._meter:
             unit = settings.unit if settings.meter_unit is None else settings.meter_unit
             scale = WATT if settings.meter == "import_positive" else -WATT
-            self._meter = await (await Models.scan(self.client, unit)).first(
-                METER_W, scale, "a meter's power"
-            )
+            models = await Models.scan(self.client, unit)
+            self._meter = await models.first(METER_W, scale, "a meter's power")
         return {self._source["grid_kw"]: [self._meter], **reads}
 
     async def _scan(self) -> RegisterMap:

@@ -10,11 +10,11 @@ from typing import Any
 import aiomqtt
 
 from gridcast.link_settings.mqtt import MqttRead, MqttSettings, MqttWrite
-from gridcast.service.links.base import Hub, Link, LinkError
+from gridcast.service.links.base import Hub, Link, LinkError, set_points_of
 from gridcast.service.links.mqtt.broker import Connection
 from gridcast.service.links.mqtt.home_assistant import discovery
 from gridcast.service.links.mqtt.payloads import content_of, field_of, number_of
-from gridcast.service.links.sources import Source, Sources
+from gridcast.service.links.sources import SignalSource, SignalSources
 from gridcast.service.messages import Command, Event, EvSession, ImportCap, Pause, Reading, Replan, Status
 from gridcast.site import Site
 from gridcast.times import parse_time
@@ -31,7 +31,7 @@ REPEATS = 3
 """An unchanged set-point is sent this many times within its life, for a device with a watchdog."""
 
 
-def mqtt_links(site: Site, settings: MqttSettings, sources: Sources) -> Iterator[Link]:
+def mqtt_links(site: Site, settings: MqttSettings, sources: SignalSources) -> Iterator[Link]:
     prefix = (settings.prefix or f"gridcast/{column_name(site.name) or 'site'}").rstrip("/")
     yield Mqtt(site, settings, prefix, sources)
     for entry in settings.write:
@@ -42,15 +42,15 @@ class Mqtt(Link):
     name = "MQTT"
     hub: Hub
 
-    def __init__(self, site: Site, settings: MqttSettings, prefix: str, sources: Sources) -> None:
+    def __init__(self, site: Site, settings: MqttSettings, prefix: str, sources: SignalSources) -> None:
         self.site, self.settings, self.prefix, self.sources = site, settings, prefix, sources
         self._availability = f"{prefix}/availability"
         self._birth = f"{settings.discovery_prefix}/status"
         self._events = {f"{prefix}/{name}": kind for name, kind in EVENTS.items()}
-        self._mapped = defaultdict[str, dict[Source, MqttRead]](dict)
+        self._mapped = defaultdict[str, dict[SignalSource, MqttRead]](dict)
         for entry in settings.read:
             self._mapped[entry.topic][sources.add(entry.signal, entry.max_age_seconds)] = entry
-        self._found = set[Source]()
+        self._found = set[SignalSource]()
         self._plan: dict[str, Any] | None = None
         self.connection = Connection(settings, prefix, aiomqtt.Will(self._availability, "offline", 1, True))
 
@@ -89,7 +89,7 @@ class Mqtt(Link):
 
     async def _take_all(self, messages: list[aiomqtt.Message]) -> None:
         """What arrives together is reported together, so that no backlog passes old readings off as fresh."""
-        values = dict[Source, float]()
+        values = dict[SignalSource, float]()
         for message in messages:
             topic = message.topic.value
             try:
@@ -101,7 +101,9 @@ class Mqtt(Link):
                 self.hub.alarm(f"MQTT {topic}", f"A message on {topic} was ignored. {error!s:.300}")
         await self.sources.report(self.hub, values)
 
-    async def _take(self, topic: str, content: Any, is_retained: bool, values: dict[Source, float]) -> None:
+    async def _take(
+        self, topic: str, content: Any, is_retained: bool, values: dict[SignalSource, float]
+    ) -> None:
         if topic in self._mapped:
             self._take_mapped(self._mapped[topic], content, is_retained, values)
         elif topic == self._birth:
@@ -116,14 +118,17 @@ class Mqtt(Link):
         elif topic == f"{self.prefix}/readings":
             reading = Reading.parse(content, "Its JSON")
             if reading.at:
-                await self.hub.report(
-                    reading.signals(), parse_time(reading.at, self.site.timezone).timestamp()
-                )
+                at = parse_time(reading.at, self.site.timezone).timestamp()
+                await self.hub.report(reading.signals(), at)
             elif not is_retained:
                 await self.hub.report(reading.signals())
 
     def _take_mapped(
-        self, entries: Mapping[Source, MqttRead], content: Any, is_retained: bool, values: dict[Source, float]
+        self,
+        entries: Mapping[SignalSource, MqttRead],
+        content: Any,
+        is_retained: bool,
+        values: dict[SignalSource, float],
     ) -> None:
         """One field's failure spares the others. A sender may leave out a field that it has sent before."""
         problems = []
@@ -160,7 +165,7 @@ class MqttDevice(Link):
 
     async def write(self, command: Command) -> Mapping[str, float]:
         entry, (last, sent_at) = self.entry, self._sent
-        number = round(command.power_kw.get(entry.device, command.pv_limit_kw or 0) / entry.scale, 3)
+        number = round(set_points_of(command)[entry.device] / entry.scale, 3)
         number = int(number) if number.is_integer() else number
         payload, now = json.dumps({entry.field: number} if entry.field else number), command.at.timestamp()
         if payload != last or not 0 <= now - sent_at < (command.valid_until.timestamp() - now) / REPEATS:
