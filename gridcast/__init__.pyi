@@ -1,105 +1,55 @@
-from .forecast.features.task import Task
-from .forecast.fitting import fit
-from .forecast.forecaster import Forecaster
-from .forecast.many import forecast_many
-from .forecast.models.base import Model
-from .forecast.place import Place
-from .forecast.settings import ForecastSettings
-from .jobs.age import age
-from .jobs.backtest import backtest
-from .jobs.compare_tariffs import compare_tariffs
-from .jobs.demo import demo
-from .jobs.explain import explain
-from .jobs.forecasting import forecast_day, train
-from .jobs.life import life
-from .jobs.many_sites import plan_sites
-from .jobs.node import export_node, train_node
-from .jobs.node_link import check_node, push_node
-from .jobs.plan import plan
-from .jobs.pretrain import pretrain
-from .jobs.public_sites import fetch_dataset, list_datasets
-from .jobs.reading import init_site, read
-from .jobs.schedule import schedule
-from .jobs.simulate import simulate
-from .jobs.size import size
-from .jobs.tune import compare_optimizers, tune
-from .reexports import (
-    Microgrid,
-    Mode,
-    Order,
-    Outlook,
-    Plan,
-    PlanningFailed,
-    Readings,
-    SetPoints,
-    State,
-    UserError,
-    age_log,
-    control,
-)
-from .reexports.node import emulate
-from .reexports.solving import Scheduler
-from .results.day_plan import DayPlan
-from .runtime.site_runtime import SiteRuntime
-from .service.month import savings
-from .site import Site, load_site
-from .tuning import Choice, Float, Integer, minimize
-from .tuning.statistics import significance
-
-__all__ = [
-    "Choice",
-    "DayPlan",
-    "Float",
-    "ForecastSettings",
-    "Forecaster",
-    "Integer",
-    "Microgrid",
-    "Mode",
-    "Model",
-    "Order",
-    "Outlook",
-    "Place",
-    "Plan",
-    "PlanningFailed",
-    "Readings",
-    "Scheduler",
-    "SetPoints",
-    "Site",
-    "SiteRuntime",
-    "State",
-    "Task",
-    "UserError",
-    "age",
-    "age_log",
-    "backtest",
-    "check_node",
-    "compare_optimizers",
-    "compare_tariffs",
-    "control",
-    "demo",
-    "emulate",
-    "explain",
-    "export_node",
-    "fetch_dataset",
-    "fit",
-    "forecast_day",
-    "forecast_many",
-    "init_site",
-    "life",
-    "list_datasets",
-    "load_site",
-    "minimize",
-    "plan",
-    "plan_sites",
-    "pretrain",
-    "push_node",
-    "read",
-    "savings",
-    "schedule",
-    "significance",
-    "simulate",
-    "size",
-    "train",
-    "train_node",
-    "tune",
-]
+from .forecast.features.task import Task as Task
+from .forecast.fitting import fit as fit
+from .forecast.forecaster import Forecaster as Forecaster
+from .forecast.many import forecast_many as forecast_many
+from .forecast.models.base import Model as Model
+from .forecast.place import Place as Place
+from .forecast.settings import ForecastSettings as ForecastSettings
+from .jobs.age import age as age
+from .jobs.backtest import backtest as backtest
+from .jobs.compare_tariffs import compare_tariffs as compare_tariffs
+from .jobs.demo import demo as demo
+from .jobs.explain import explain as explain
+from .jobs.forecasting import forecast_day as forecast_day
+from .jobs.forecasting import train as train
+from .jobs.life import life as life
+from .jobs.many_sites import plan_sites as plan_sites
+from .jobs.node import export_node as export_node
+from .jobs.node import train_node as train_node
+from .jobs.node_link import check_node as check_node
+from .jobs.node_link import push_node as push_node
+from .jobs.plan import plan as plan
+from .jobs.pretrain import pretrain as pretrain
+from .jobs.public_sites import fetch_dataset as fetch_dataset
+from .jobs.public_sites import list_datasets as list_datasets
+from .jobs.reading import init_site as init_site
+from .jobs.reading import read as read
+from .jobs.schedule import schedule as schedule
+from .jobs.simulate import simulate as simulate
+from .jobs.size import size as size
+from .jobs.tune import compare_optimizers as compare_optimizers
+from .jobs.tune import tune as tune
+from .reexports import Microgrid as Microgrid
+from .reexports import Mode as Mode
+from .reexports import Order as Order
+from .reexports import Outlook as Outlook
+from .reexports import Plan as Plan
+from .reexports import PlanningFailed as PlanningFailed
+from .reexports import Readings as Readings
+from .reexports import SetPoints as SetPoints
+from .reexports import State as State
+from .reexports import UserError as UserError
+from .reexports import age_log as age_log
+from .reexports import control as control
+from .reexports.node import emulate as emulate
+from .reexports.solving import Scheduler as Scheduler
+from .results.day_plan import DayPlan as DayPlan
+from .runtime.site_runtime import SiteRuntime as SiteRuntime
+from .service.month import savings as savings
+from .site import Site as Site
+from .site import load_site as load_site
+from .tuning import Choice as Choice
+from .tuning import Float as Float
+from .tuning import Integer as Integer
+from .tuning import minimize as minimize
+from .tuning.statistics import significance as significance

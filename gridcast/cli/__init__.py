@@ -1,1 +1,1 @@
-"""Thin commands over the Python API. They import it late, so that `--help` is instant."""
+"""Thin commands over the Python API, which loads on first use, so that `--help` is instant."""

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
+import gridcast
 from gridcast.cli.options import Out
 from gridcast.cli.read_options import with_read_options
 from gridcast.cli.terminal import say
@@ -44,9 +45,7 @@ def read(
     **options: Any,
 ) -> None:
     """Show how a file is understood, and write it as a tidy history.csv."""
-    from gridcast.jobs import reading
-
-    history = reading.read(
+    history = gridcast.read(
         files, timezone, also=also or (), latitude=latitude, longitude=longitude, **options
     )
     history.save(out)
@@ -78,8 +77,6 @@ def init(
     **options: Any,
 ) -> None:
     """Write a commented site.toml for a meter export. An existing one is never overwritten."""
-    from gridcast.jobs.reading import init_site
-
     options |= {"name": name, "country": country, "latitude": latitude, "longitude": longitude}
     options |= {"currency": currency, "import_price": import_price, "export_price": export_price}
     options |= {
@@ -87,7 +84,7 @@ def init(
         "battery_kw": battery_kw,
         "battery_cost_per_kwh": battery_cost_per_kwh,
     }
-    site = init_site(files, timezone, out, also=also or (), **options)
+    site = gridcast.init_site(files, timezone, out, also=also or (), **options)
     if timezone:
         _show(site.history)
     todo = "its time zone, which is required, and " * (not timezone)
@@ -98,9 +95,7 @@ def init(
 @datasets.command("list")
 def list_sites() -> None:
     """List the public sites that can be fetched."""
-    from gridcast.jobs.public_sites import list_datasets
-
-    for name, site in list_datasets().iterrows():
+    for name, site in gridcast.list_datasets().iterrows():
         say(f"{name}\n  {site['summary']}\n  {site['credit']}")
 
 
@@ -115,9 +110,7 @@ def fetch(
     ] = None,
 ) -> None:
     """Download a real site, and write a site folder with an example battery and tariff."""
-    from gridcast.jobs.public_sites import fetch_dataset
-
-    dataset = fetch_dataset(name, mirror)
+    dataset = gridcast.fetch_dataset(name, mirror)
     site_file = dataset.save(out or Path("out", dataset.site.name))
     say(f"{dataset.site.summary}\nData: {dataset.site.credit}\nWrote {site_file.parent}. Try:")
     say(f"  gridcast plan {shlex.quote(str(site_file))} --day {dataset.site.example_day} --soc 0.5")
@@ -128,16 +121,14 @@ def _show(history: "History") -> None:
     from gridcast_datasets.quality import summarise
 
     index, step = history.frame.index, step_of(history.frame.index)
-    for note in history.notes:
-        say(note)
     say(
+        *history.notes,
         f"\n{len(index):,} steps of {step.total_seconds() / 60:g} minutes, "
-        f"from {index[0]:%Y-%m-%d %H:%M} to {index[-1] + step:%Y-%m-%d %H:%M} ({index[0].tz})"
+        f"from {index[0]:%Y-%m-%d %H:%M} to {index[-1] + step:%Y-%m-%d %H:%M} ({index[0].tz})",
     )
     table = history.summary.rename(columns={"kwh": "kWh"})
-    say(
-        table.to_string(float_format=lambda value: f"{value:,.{6 if 0 < abs(value) < 1 else 2}f}", na_rep=""),
-        "",
-    )
-    for line in summarise(history.findings):
-        say(line)
+    say(table.to_string(float_format=_figure, na_rep=""), "", *summarise(history.findings))
+
+
+def _figure(value: float) -> str:
+    return f"{value:,.{6 if 0 < abs(value) < 1 else 2}f}"

@@ -1,14 +1,14 @@
 """Commands that train, forecast, backtest and explain."""
 
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from typer import Option
 
+import gridcast
 from gridcast.cli.options import Day, Days, IssuedAt, Out, SiteFile, Start, Target
-from gridcast.cli.terminal import say
+from gridcast.cli.terminal import say, say_written
 from gridcast.report.labels import label, unit
 
 app = typer.Typer()
@@ -38,18 +38,15 @@ def train(
     ] = None,
 ) -> None:
     """Fit the site's models and save them."""
-    from gridcast.jobs.forecasting import train as run
-    from gridcast.site import load_site
-
-    site = load_site(site_file)
-    trained = run(site, target or (), until)
+    site = gridcast.load_site(site_file)
+    trained = gridcast.train(site, target or (), until)
     trained.save(out or site.forecast.folder)
     for name, model in trained.models.items():
         say(f"{name}: {model.trained_days:.0f} days, up to {model.trained_until:%Y-%m-%d %H:%M}")
         say(f"  models: {', '.join(f'{kind} {share:.0%}' for kind, share in model.shares().items())}")
         if model.nodes:
             say(f"  {'selected ' * (model.selection is not None)}features: {', '.join(model.nodes)}")
-    _finish(trained.notes, out or site.forecast.folder)
+    say_written(out or site.forecast.folder, trained.notes)
 
 
 @app.command()
@@ -61,17 +58,13 @@ def forecast(
     out: Out = Path("out/forecast"),
 ) -> None:
     """Forecast load and generation to the end of a day, training first if needed."""
-    from gridcast.jobs.forecasting import forecast_day
-    from gridcast.site import load_site
-
-    site = load_site(site_file)
-    result = forecast_day(site, day, issued_at, quantiles=quantiles)
+    result = gridcast.forecast_day(gridcast.load_site(site_file), day, issued_at, quantiles=quantiles)
     result.save(out)
     say(f"From {result.table.index[0]:%Y-%m-%d %H:%M} to the end of {result.table.index[-1]:%Y-%m-%d}:")
     for name, table in result.quantiles.items():
         low, median, high = table[["q10", "q50", "q90"]].iloc[table["q50"].argmax()]
         say(f"  {name}: mean {table['q50'].mean():,.1f}, peak {median:,.1f} ({low:,.1f} to {high:,.1f})")
-    _finish(result.notes, out / "forecast.csv")
+    say_written(out / "forecast.csv", result.notes)
 
 
 @app.command()
@@ -98,18 +91,16 @@ def backtest(
     out: Out = Path("out/backtest"),
 ) -> None:
     """Fit before a date, forecast the days after it, and score the forecasts."""
-    from gridcast.jobs.backtest import backtest as run
     from gridcast.report.page import number, percent
-    from gridcast.site import load_site
 
-    schedule = issue_time, retrain_days, horizon_hours
-    result = run(load_site(site_file), target, start, days, model or (), *schedule, quantiles=quantiles)
+    site, schedule = gridcast.load_site(site_file), (issue_time, retrain_days, horizon_hours)
+    result = gridcast.backtest(site, target, start, days, model or (), *schedule, quantiles=quantiles)
     result.save(out)
     say(f"{'':16}{'MAE ' + unit(result.target):>12}{'pinball %':>11}{'in band':>9}{'skill':>8}")
     for name, row in result.metrics.iterrows():
         errors = f"{number(row['mae'], 2):>12}{number(row['pinball_pct'], 2):>11}"
         say(f"{name:16}{errors}{percent(row['coverage']):>9}{percent(row['skill']):>8}")
-    _finish(result.notes, out / "report.html")
+    say_written(out / "report.html", result.notes)
 
 
 @app.command()
@@ -123,18 +114,9 @@ def explain(
     out: Out = Path("out/explain"),
 ) -> None:
     """Show what drives a forecast, overall and on one day."""
-    from gridcast.jobs.explain import explain as run
-    from gridcast.site import load_site
-
-    result = run(load_site(site_file), target, day, issued_at)
+    result = gridcast.explain(gridcast.load_site(site_file), target, day, issued_at)
     result.save(out)
     say(f"Mean effect on the forecast of {result.target}:")
     for node, size in result.attribution.importance.items():
         say(f"  {label(str(node)):28}{size:10,.2f} {unit(result.target)}")
-    _finish(result.notes, out / "report.html")
-
-
-def _finish(notes: Iterable[str], written: Path) -> None:
-    for note in notes:
-        say(f"Note: {note}")
-    say(f"Wrote {written}")
+    say_written(out / "report.html", result.notes)

@@ -1,19 +1,17 @@
 """The commands that make a plan: demo, plan and schedule."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
+import gridcast
 from gridcast.cli.options import Cluster, Day, Host, IssuedAt, Out, PeakKw, Port, SiteFile, Workers
 from gridcast.cli.read_options import read_options, with_read_options
 from gridcast.cli.service import show_log
-from gridcast.cli.terminal import say
+from gridcast.cli.terminal import say, say_written
 from gridcast_core.errors import UserError
-
-if TYPE_CHECKING:
-    from gridcast.results.day_plan import DayPlan
 
 app = typer.Typer()
 
@@ -57,10 +55,8 @@ def demo(
 
         show_log()
         return live_demo(out or Path("out/demo-live"), host, port, speed)
-    from gridcast.jobs.demo import demo as run
-
     out = out or Path("out/demo")
-    return _finish(run(out), out)
+    return _finish(gridcast.demo(out), out)
 
 
 @app.command()
@@ -77,23 +73,20 @@ def plan(
     cluster: Cluster = None,
 ) -> None:
     """Forecast and plan from the issue time to the end of a day, training first if needed."""
-    import gridcast
     from gridcast.runtime.state_file import state_source
 
+    charges = _charges(soc)
     if len(site_files) == 1 and not cluster:
         site = gridcast.load_site(site_files[0])
         saved = state_source(out, state, fresh)
-        _finish(
-            gridcast.plan(site, day, issued_at=issued_at, soc=_charges(soc), peak_kw=peak_kw, state=saved),
-            out,
-            fresh,
-        )
+        day_plan = gridcast.plan(site, day, issued_at=issued_at, soc=charges, peak_kw=peak_kw, state=saved)
+        _finish(day_plan, out, fresh)
         return
     if peak_kw is not None:
         raise UserError("--peak-kw suits one site. Several take their peaks from their histories or states.")
     from gridcast.jobs.many_sites import planned_in_turn, site_jobs
 
-    jobs = site_jobs(site_files, out, day, issued_at=issued_at, soc=_charges(soc), states=state, fresh=fresh)
+    jobs = site_jobs(site_files, out, day, issued_at=issued_at, soc=charges, states=state, fresh=fresh)
     failed = []
     for name, result in planned_in_turn(jobs, workers, cluster):
         if isinstance(result, Exception):
@@ -118,7 +111,6 @@ def schedule(
     **options: Any,
 ) -> None:
     """Plan for a load and generation that you give, with no forecast."""
-    import gridcast
     from gridcast.runtime.state_file import state_source
 
     site = gridcast.load_site(site_file)
@@ -137,12 +129,12 @@ def _charges(given: list[str] | None) -> float | dict[str, float] | None:
     return charges[""] if list(charges) == [""] else charges or None
 
 
-def _finish(result: "DayPlan", out: Path, fresh: bool = False) -> None:
+def _finish(result: "gridcast.DayPlan", out: Path, fresh: bool = False) -> None:
     result.save(out, fresh=fresh)
     _summarise(result, out, MOST_REASONS)
 
 
-def _summarise(result: "DayPlan", out: Path, reasons: int) -> None:
+def _summarise(result: "gridcast.DayPlan", out: Path, reasons: int) -> None:
     from gridcast.pages.plan import headline, span
 
     plan = result.plan
@@ -153,6 +145,4 @@ def _summarise(result: "DayPlan", out: Path, reasons: int) -> None:
         say(f"  The report gives {len(plan.reasons) - reasons} more.")
     for warning in (*(shortfall.sentence for shortfall in plan.shortfalls), *result.warnings):
         say(f"Warning: {warning}")
-    for note in result.notes if reasons else ():
-        say(f"Note: {note}")
-    say(f"Wrote {out / 'report.html'}")
+    say_written(out / "report.html", result.notes if reasons else ())

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
+import gridcast
 from gridcast.cli.options import Host, PeakKw, Port, SiteFile
 from gridcast.cli.terminal import say
 
@@ -28,10 +29,9 @@ def serve(
 ) -> None:
     """Run the site: take readings, plan again and again, give set-points, and show it all on a page."""
     from gridcast.service.serve import serve as run
-    from gridcast.site import load_site
 
     show_log()
-    run(load_site(site_file), out, host, port, control, peak_kw)
+    run(gridcast.load_site(site_file), out, host, port, control, peak_kw)
 
 
 class _Terminal(logging.Handler):

@@ -6,8 +6,9 @@ from typing import Annotated
 import typer
 from typer import Option
 
+import gridcast
 from gridcast.cli.options import Cluster, Days, Out, SiteFile, Start, Workers
-from gridcast.cli.terminal import say
+from gridcast.cli.terminal import say, say_written
 from gridcast_core.errors import UserError
 
 app = typer.Typer()
@@ -54,7 +55,6 @@ def simulate(
     out: Out = Path("out/simulate"),
 ) -> None:
     """Replay past days: plan on forecasts, pay on what really came, and compare with other ways."""
-    import gridcast
     from gridcast.report.page import money, percent
 
     site = gridcast.load_site(site_file)
@@ -79,7 +79,7 @@ def simulate(
     for name, row in result.strategies.iterrows():
         total, saving = money(row["total"], currency), money(row["saving"], currency)
         say(f"{name:18}{total:>18}{saving:>16}{percent(row['share']):>8}")
-    say(*(f"Note: {note}" for note in result.notes), f"Wrote {out / 'report.html'}")
+    say_written(out / "report.html", result.notes)
 
 
 @app.command()
@@ -117,7 +117,6 @@ def life(
     cluster: Cluster = None,
 ) -> None:
     """Study the battery's whole life and value. With the same --out, it resumes or adds cases."""
-    import gridcast
     from gridcast.pages.life import life_words
     from gridcast.report.page import money
 
@@ -141,7 +140,7 @@ def life(
     for case, lived in study.lives.items():
         saving, npv = (money(lived.figures[key], currency, 0) for key in ("saving_per_year", "npv"))
         say(f"{case.name:{width}}{life_words(lived.figures, 80):>14}{saving:>16}{npv:>16}")
-    say(*(f"Note: {note}" for note in study.notes), f"Wrote {out / 'report.html'}")
+    say_written(out / "report.html", study.notes)
     for name, error in study.failures.items():
         say(f"{name}: {error}", error=True)
     if study.failures:

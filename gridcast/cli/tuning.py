@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
+import gridcast
 from gridcast.cli.options import Cluster, Out, Seed, SiteFile, Target, Workers
 from gridcast.cli.terminal import say
 
@@ -57,11 +58,8 @@ def tune(
     out: Out = Path("out/tune"),
 ) -> None:
     """Search for better forecast settings. Run it again to resume or extend the search."""
-    from gridcast.jobs.tune import tune as run
-    from gridcast.site import load_site
-
-    tuning = run(
-        load_site(site),
+    tuning = gridcast.tune(
+        gridcast.load_site(site),
         target,
         model,
         optimizer=optimizer,
@@ -107,11 +105,8 @@ def compare_optimizers(
     out: Out = Path("out/compare-optimizers"),
 ) -> None:
     """Tune with several optimizers over many seeds, and test whether they differ. It resumes."""
-    from gridcast.jobs.tune import compare_optimizers as run
-    from gridcast.site import load_site
-
-    comparison = run(
-        load_site(site),
+    comparison = gridcast.compare_optimizers(
+        gridcast.load_site(site),
         ",".join(optimizer or ["ggo", "tpe", "random"]).split(","),
         target,
         model,

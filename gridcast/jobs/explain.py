@@ -37,9 +37,8 @@ def explain(
     start, end = issue_window(site.timezone, inputs.step, day, issued_at)
     inputs.require_recent(start)
     past, known = inputs.before(start), inputs.known_at(start, end)
-    model = ModelStore(inputs, site.forecast.folder).saved(target, known, past) or fit_target(
-        site, inputs, past, target
-    )
+    saved = ModelStore(inputs, site.forecast.folder).saved(target, known, past)
+    model = saved or fit_target(site, inputs, past, target)
     prediction = model.forecast(known.past, known.ahead, site.forecast.quantiles, known.weather)
     notes = [*prediction.notes, *known.notes]
     if model.pretrained_share:

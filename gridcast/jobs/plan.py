@@ -43,17 +43,7 @@ def plan(
     outlooks = Outlooks(inputs, ModelStore(inputs, site.forecast.folder).predict)
     checked = SiteRuntime(site, partial(outlooks.at, end=end), present.state, start.timestamp).replan()
     known, forecast = outlooks.known, outlooks.forecast
-    return DayPlan(
-        site,
-        checked,
-        forecast.table.loc[: end - inputs.step],
-        warnings=(*outlooks.warnings, *present.warnings, *checked.notes),
-        notes=(
-            *tariff.hidden_peaks(inputs.step),
-            *present.notes,
-            *known.notes,
-            *forecast.notes,
-            *inputs.notes,
-        ),
-        data_faults=tuple(known.data_faults),
-    )
+    warnings = (*outlooks.warnings, *present.warnings, *checked.notes)
+    notes = (*tariff.hidden_peaks(inputs.step), *present.notes, *known.notes, *forecast.notes, *inputs.notes)
+    table = forecast.table.loc[: end - inputs.step]
+    return DayPlan(site, checked, table, warnings, notes, data_faults=tuple(known.data_faults))

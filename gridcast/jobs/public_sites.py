@@ -26,9 +26,8 @@ class Dataset:
         site_file, source = Path(folder, "site.toml"), Path(folder, "SOURCE.txt")
         credit = f"{self.site.summary}\n{self.site.credit}\n".encode()
         fetched_before = source.is_file() and source.read_bytes() == credit
-        if not fetched_before and any(
-            path.exists() for path in (site_file, source, Path(folder, "history.csv"))
-        ):
+        is_taken = any(path.exists() for path in (site_file, source, Path(folder, "history.csv")))
+        if is_taken and not fetched_before:
             raise UserError(f"{folder} holds another site's files. Name another folder with --out.")
         new_site = {} if site_file.exists() else {"site.toml": self.site_text}
         write_outputs(folder, {"history.csv": csv_text(self.history), "SOURCE.txt": credit, **new_site})

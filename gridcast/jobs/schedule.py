@@ -51,23 +51,13 @@ def schedule(
     history = read_source(site, "history") if lacks_peak or lacks_charge else None
     inputs = Inputs(site, history).as_of(frame.index[0]) if history else None
     present = present_state(site, frame.index[0], inputs, state, soc, peak_kw)
-    checked = Scheduler(site).plan(
-        Outlook(frame, scenarios, data_step=step_of(reading.frame.index), quantiles=quantiles), present.state
-    )
-    notes = (
-        *tariff.hidden_peaks(step_of(reading.frame.index)),
-        *present.notes,
-        *reading.notes,
-        *priced.notes,
-    )
+    step = step_of(reading.frame.index)
+    coming = Outlook(frame, scenarios, data_step=step, quantiles=quantiles)
+    checked = Scheduler(site).plan(coming, present.state)
+    warnings = (*priced.warnings, *present.warnings, *checked.notes)
+    notes = (*tariff.hidden_peaks(step), *present.notes, *reading.notes, *priced.notes)
     files = () if isinstance(outlook, pd.DataFrame) else (Path(outlook).absolute(),)
-    return DayPlan(
-        site,
-        checked,
-        warnings=(*priced.warnings, *present.warnings, *checked.notes),
-        notes=notes,
-        input_files=files,
-    )
+    return DayPlan(site, checked, warnings=warnings, notes=notes, input_files=files)
 
 
 def _with_prices(site: Site, reading: ParsedTable) -> PricedFrame:
@@ -75,9 +65,8 @@ def _with_prices(site: Site, reading: ParsedTable) -> PricedFrame:
     lacking = [name for name in map(column_name, site.columns) if name not in frame]
     if lacking and (future := read_source(site, "future")):
         found = future.frame.filter(items=lacking)
-        frame = frame.assign(
-            **{str(name): values for name, values in onto(found, pd.DatetimeIndex(frame.index)).items()}
-        )
+        on_steps = onto(found, pd.DatetimeIndex(frame.index))
+        frame = frame.assign(**{str(name): values for name, values in on_steps.items()})
         finer = {name: future.finer.get(name, found[name]) for name in lacking if name in found}
     priced = with_prices_ahead(site, frame, frame.index[-1] + step_of(frame.index))
     priced.frame = at_price_step(priced.frame, site, [reading.finer, finer, priced.finer])

@@ -107,13 +107,9 @@ def _strategies(site: Site, runs: Mapping[str, Run]) -> pd.DataFrame:
     table["soc_end"] = [run.steps["soc"].iloc[-1] for run in runs.values()]
     if site.battery:
         sizes = [battery.capacity_kwh for battery in site.battery]
-        healths = [
-            [battery.health(battery.ageing_in(run.state)) for battery in site.battery]
-            for run in runs.values()
-        ]
-        table["soh_end"] = np.where(
-            table["soc_end"].isna(), np.nan, np.average(healths, axis=1, weights=sizes)
-        )
+        healths = [[b.health(b.ageing_in(run.state)) for b in site.battery] for run in runs.values()]
+        mean_health = np.average(healths, axis=1, weights=sizes)
+        table["soh_end"] = np.where(table["soc_end"].isna(), np.nan, mean_health)
     return table
 
 

@@ -3,7 +3,7 @@
 import json
 import textwrap
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import tomli_w
@@ -37,7 +37,7 @@ class SiteDraft:
     battery_kwh: float | None = None
     battery_kw: float | None = None
     battery_cost_per_kwh: float | None = None
-    comments: Sequence[str] = field(default=())
+    comments: Sequence[str] = ()
 
     def text(self) -> str:
         parts = (self._place(), self._data(), _OPTIONAL, self._tariff(), self._battery(), _DEVICE)
@@ -85,13 +85,8 @@ history = [
         example_hours = self.import_price is None and not self.has_prices
         peak_price = self._money("import_price", self.import_price and round(2 * self.import_price, 6), 0.30)
         period = f'[[tariff.period]]\ndays = "mon-fri"\nstart = "07:00"\nend = "20:00"\n{peak_price}\n'
-        stated = None not in (
-            self.import_price,
-            self.export_price,
-            self.battery_kwh,
-            self.battery_cost_per_kwh,
-        )
-        remark = "" if stated else EXAMPLE_REMARK
+        stated = self.import_price, self.export_price, self.battery_kwh, self.battery_cost_per_kwh
+        remark = EXAMPLE_REMARK if None in stated else ""
         return f"""\
 [tariff]
 {_line("currency", self.currency, "EUR")}

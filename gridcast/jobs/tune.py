@@ -80,9 +80,8 @@ def tune(
     tuned = _with_changes(site, target, network, {"model": network, **changes} if switched else changes)
     notes, scores, test = _notes(search, trials if minutes is None and not tl_dss else None), None, None
     if days:
-        contenders = (
-            {"present": site, "tuned": tuned} if switched or search.winner.number else {"present": site}
-        )
+        is_changed = switched or search.winner.number > 0
+        contenders = {"present": site, "tuned": tuned} if is_changed else {"present": site}
         try:
             scores = _test_scores(contenders, target, start, days, history)
         except UserError as error:  # The search is still worth having.
@@ -124,11 +123,8 @@ def compare_optimizers(
     loss.data(loss.settings)  # Unusable data is one clear error here, not a failure of every trial.
     subject = f"{site.name}: validation pinball loss of {loss.settings.model} on {target}, in % of its level"
     with _workers(workers, cluster, population) as executor:
-        options = search_options(loss, space) | {
-            "population": population,
-            "store": store,
-            "executor": executor,
-        }
+        options = search_options(loss, space)
+        options |= {"population": population, "store": store, "executor": executor}
         return compare(loss, space, optimizers, seeds=seeds, trials=trials, subject=subject, **options)
 
 

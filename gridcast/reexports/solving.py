@@ -1,5 +1,3 @@
 """The public names that load Pyomo, kept apart so that a controller starts without it."""
 
-from gridcast_scheduler.scheduler import Scheduler
-
-__all__ = ["Scheduler"]
+from gridcast_scheduler.scheduler import Scheduler as Scheduler

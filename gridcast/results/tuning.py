@@ -54,21 +54,9 @@ class Tuning:
         from gridcast.tuning.pages import tuning_page
 
         title = f"{self.site.name}: tuning {self.model} for {self.target}"
-        details = {
-            name: getattr(self, name)
-            for name in ("model", "target", "validation", "test", "test_scores", "toml")
-        }
-        page = tuning_page(
-            title,
-            self.search,
-            self.space,
-            method=OPTIMIZERS[self.optimizer].title,
-            remarks=self.notes,
-            **details,
-        )
-        files = {
-            "trials.csv": csv_text(self.trials),
-            "best.toml": self.toml,
-            "report.html": page,
-        }
+        shown = ("model", "target", "validation", "test", "test_scores", "toml")
+        details = {name: getattr(self, name) for name in shown}
+        method = OPTIMIZERS[self.optimizer].title
+        page = tuning_page(title, self.search, self.space, method=method, remarks=self.notes, **details)
+        files = {"trials.csv": csv_text(self.trials), "best.toml": self.toml, "report.html": page}
         write_outputs(folder, files, self.site.input_files)

@@ -113,9 +113,8 @@ class _Ridge:
             squares = []
             for train, check in self.folds:
                 weights = np.linalg.solve(train[np.ix_(at, at)] + RIDGE * np.eye(len(at)), train[at, -1])
-                squares.append(
-                    weights @ (check[np.ix_(at, at)] @ weights - 2 * check[at, -1]) + check[-1, -1]
-                )
+                explained = weights @ (2 * check[at, -1] - check[np.ix_(at, at)] @ weights)
+                squares.append(check[-1, -1] - explained)
             self.errors[subset] = float(np.sqrt(max(np.mean(squares), 1e-24)))
         return self.errors[subset]
 

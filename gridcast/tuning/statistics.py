@@ -37,16 +37,12 @@ class Significance:
         pairs = self.pairs[self.pairs["differ"]]
         # One wild run can give the worse mean to the optimizer that wins on ranks.
         upset = (pairs["rank_biserial"] > 0) & (not self.parametric)
-        winners, losers = (
-            pairs["first"].mask(upset, pairs["second"]),
-            pairs["second"].mask(upset, pairs["first"]),
-        )
+        winners = pairs["first"].mask(upset, pairs["second"])
+        losers = pairs["second"].mask(upset, pairs["first"])
         wins = losers.groupby(winners, sort=False).agg(", ".join)
         verdicts = [f"{first} beats {others} ({test}, at {LEVEL})." for first, others in wins.items()]
-        return [
-            *(verdicts or [f"No two optimizers differ by more than chance ({test}, at {LEVEL})."]),
-            *self.notes,
-        ]
+        no_verdict = f"No two optimizers differ by more than chance ({test}, at {LEVEL})."
+        return (verdicts or [no_verdict]) + self.notes
 
 
 def significance(scores: pd.DataFrame) -> Significance:
@@ -65,9 +61,8 @@ def significance(scores: pd.DataFrame) -> Significance:
         eta_squared = float(np.mean(groups, axis=1).var() / np.var(groups))
         pairs = _pairs(scores, stats.tukey_hsd(*groups).pvalue)
     parametric = all(p > LEVEL for p in [*shapiro, levene_p])
-    pairs["differ"] = (
-        (pairs["tukey_p"] < LEVEL) & (anova_p < LEVEL) if parametric else pairs["holm_p"] < LEVEL
-    )
+    by_tukey = (pairs["tukey_p"] < LEVEL) & (anova_p < LEVEL)
+    pairs["differ"] = by_tukey if parametric else pairs["holm_p"] < LEVEL
     summary = scores.agg(["mean", "median", "std", "min", "max"]).T.assign(shapiro_p=shapiro)
     summary = summary.rename(columns={"min": "best", "max": "worst"}).rename_axis("optimizer")
     notes = [] if parametric else _too_few(len(scores), len(pairs))

@@ -67,7 +67,8 @@ def minimize(
     trials = DEFAULT_TRIALS if trials is None and minutes is None else trials
     _check(space, trials, minutes, seed, first)
     make = partial(OPTIMIZERS[name], len(space), population, reach=[axis.reach for axis in space.values()])
-    evaluate = partial(_outcomes, _watched(objective), executor, effort)
+    watched = partial(_call, objective, "watch" in inspect.signature(objective).parameters)
+    evaluate = partial(_outcomes, watched, executor, effort)
     study = _Study(evaluate, space, first, tidy, trials, minutes, memory)
     if store is not None:
         from gridcast.tuning.store import Store
@@ -211,10 +212,6 @@ def _outcomes(
     finally:
         for future in futures:
             future.cancel()
-
-
-def _watched(objective: Callable[..., float]) -> WatchedObjective:
-    return partial(_call, objective, "watch" in inspect.signature(objective).parameters)
 
 
 def _call(objective: Callable[..., float], watched: bool, settings: Mapping[str, Any], watch: Watch) -> float:
