@@ -37,14 +37,16 @@ def life_page(
     main = Case() if Case() in lives else next(iter(lives))
     blind = lives.get(Case("wear_blind")) if main == Case() else None
     strategies = {case: life for case, life in lives.items() if not case.changes} or {main: lives[main]}
+    batteries, currency = main.site(site, settings).battery, site.required_tariff().currency
     return render(
         "life.html.j2",
         title=f"{site.name}: the battery's worth over {settings.years:g} years",
         settings=settings,
         recorded=recorded,
         summary=summary,
-        currency=site.required_tariff().currency,
-        prices=price_rows(main.site(site, settings).battery, site.required_tariff().currency),
+        currency=currency,
+        prices=price_rows(batteries, currency),
+        power_kw=sum(battery.power_kw for battery in batteries),
         cell_label=cell_label,
         life_words=life_words,
         main=main,

@@ -24,7 +24,7 @@ def price_rows(batteries: Iterable[Battery], currency: str) -> list[tuple[str, s
 def monthly_peaks(peaks_kw: Mapping[str, Mapping[str, float]]) -> Markup:
     figure = go.Figure()
     for key, name, colour in (("without_battery", "No battery", GREY), ("with_battery", "With it", BLUE)):
-        months = [f"{pd.Timestamp(month):%b %Y}" for month in peaks_kw[key]]
+        months = [f"{pd.Timestamp(month):%b<br>%Y}" for month in peaks_kw[key]]
         heights = [round(peak_kw, 1) for peak_kw in peaks_kw[key].values()]
         figure.add_bar(x=months, y=heights, name=name, marker_color=colour)
-    return chart(figure.update_layout(yaxis_title="kW", xaxis_type="category"), 300)
+    return chart(figure.update_layout(yaxis_title="kW", xaxis={"type": "category", "tickangle": 0}), 300)

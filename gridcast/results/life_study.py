@@ -73,7 +73,7 @@ class LifeStudy:
             return f"This study makes no recommendation. {why}"
         npv = self.lives[self.best].figures["npv"]
         worth = f"{npv:,.0f} {self.site.required_tariff().currency}".strip()
-        choice = f"with this choice: {self.best.label}."
+        choice = f"on {self.best.label}." if self.best == Case() else f"with this choice: {self.best.label}."
         if npv > 0:
             return f"The battery pays. Its best net present value is {worth}, {choice}"
         return (

@@ -29,6 +29,9 @@ from gridcast_scheduler.state import State
 
 NEIGHBOURS = {"Smaller": (0.6, 0.6), "Longer": (1.5, 1.0)}
 """Factors on capacity and power. Forecast error makes a battery worth less, and spare energy worth more."""
+FADING = {"saving": 1.0}
+"""The saving shrinks in proportion to the capacity. The bound shrinks far less, and would flatter the NPV,
+since with foresight no energy has to be kept in reserve."""
 DISCOUNTS = (1.0, 0.5, 0.25, 0.1)
 """Where no battery pays, the first of these shares of its price at which one would is tried."""
 
@@ -144,14 +147,13 @@ class Sizing:
         exact = {"capacity_kwh": quote.capacity_kwh}
         battery = case.site(self.microgrid, self.settings).battery[0].model_copy(update=exact)
 
-        # The saving shrinks with the capacity as the bound does.
-        health, service = self.settings.replace_at_health, Service(battery, self.settings)
-        new, worn = (self.bound(Size(share * quote.capacity_kwh, quote.power_kw)) for share in (1, health))
-        elasticity = {"saving": (1 - worn / new) / (1 - health) if new else 1.0}
-        table = projected(life.daily, range(1, self.settings.days + 1), [service], elasticity)
+        service = Service(battery, self.settings)
+        table = projected(life.daily, range(1, self.settings.days + 1), [service], FADING)
         finance = Finance(self.settings, [service.holding], table["saving"].to_numpy())
         finance = finance if quote.cost is None else _as_quoted(finance, quote.cost)
-        return Candidate(quote.name, battery, new, life, finance)
+        return Candidate(
+            quote.name, battery, self.bound(Size(quote.capacity_kwh, quote.power_kw)), life, finance
+        )
 
 
 def _as_quoted(finance: Finance, cost: float) -> Finance:
