@@ -12,7 +12,7 @@ import pandas as pd
 from gridcast.life_settings import YEAR_DAYS, LifeSettings
 from gridcast.studies.cases import Case, study_year
 from gridcast.studies.finance import Finance
-from gridcast.studies.lifetime import CASH, MILESTONES, Service, live
+from gridcast.studies.lifetime import CASH, MILESTONES, BatteryBay, live
 from gridcast.studies.operators import Day, Operator, Rule, with_batteries
 from gridcast.studies.projection import elasticities, projected
 from gridcast_scheduler.microgrid import Microgrid
@@ -38,35 +38,35 @@ class Life:
 def run_case(microgrid: Microgrid, days: Sequence[Day], case: Case, settings: LifeSettings) -> Life:
     """Live one case. Its savings are against the same site, run in the same way, with no battery."""
     site, days = case.site(microgrid, settings), case.days(days)
-    services, operator = [Service(battery, settings) for battery in site.battery], case.operator(site)
+    bays, operator = [BatteryBay(battery, settings) for battery in site.battery], case.operator(site)
     planned = planned_days(site, days, settings)
     before = _repeated(without_battery(site, case), days, planned)
-    table, state = live(operator, days, planned, services)
+    table, state = live(operator, days, planned, bays)
     bills = _before_and_after({"without_battery": before, "with_battery": table}, days[:planned])
     table = _with_savings(table, before)
     if planned < settings.days:
-        table = pd.concat([table, _later_days(operator, days, table, before, services, state)])
-    finance = Finance(settings, [service.holding for service in services], table["saving"].to_numpy())
+        table = pd.concat([table, _later_days(operator, days, table, before, bays, state)])
+    finance = Finance(settings, [bay.holding for bay in bays], table["saving"].to_numpy())
     investment = finance.investment()
     table["saving"] = investment.savings
     daily = table[[*DAILY, *table.filter(regex="_(soh|gain)$")]].assign(
-        replacements=[sum(day in service.replaced_on for service in services) for day in table.index],
+        replacements=[sum(day in bay.replaced_on for bay in bays) for day in table.index],
         cash=investment.cash,
     )
     figures = {
         "strategy": case.strategy,
         "changes": case.changes,
         **{
-            f"days_to_{100 * level:.0f}": _earliest([s.days_to.get(level) for s in services])
+            f"days_to_{100 * level:.0f}": _earliest([bay.days_to.get(level) for bay in bays])
             for level in MILESTONES
         },
         **{
             f"projected_days_to_{100 * level:.0f}": _earliest(
-                [s.projected_days_to.get(level) for s in services]
+                [bay.projected_days_to.get(level) for bay in bays]
             )
             for level in MILESTONES
         },
-        "replacements": sum(len(service.replaced_on) for service in services),
+        "replacements": sum(len(bay.replaced_on) for bay in bays),
         "planned_days": planned,
         "bill_without_battery_per_year": before[CASH].sum(axis=1).mean() * YEAR_DAYS,
         **bills,
@@ -79,7 +79,7 @@ def run_case(microgrid: Microgrid, days: Sequence[Day], case: Case, settings: Li
         **{name: table[name].sum() for name in COUNTS},
         "balance_error_kw": table["balance_error_kw"].max(),
         "years": _years(table),
-        "batteries": {service.battery.name: _service(service, len(table) / planned) for service in services},
+        "batteries": {bay.battery.name: _battery(bay, len(table) / planned) for bay in bays},
     }
     return Life(daily, figures)
 
@@ -107,21 +107,21 @@ def _later_days(
     days: Sequence[Day],
     table: pd.DataFrame,
     before: pd.DataFrame,
-    services: Sequence[Service],
+    bays: Sequence[BatteryBay],
     state: State,
 ) -> pd.DataFrame:
     """Project the last round. To see what fade does, its first year is planned again at a middling health."""
     last, year = table.iloc[-len(days) :], _first_year(days)
-    later = range(len(table) + 1, services[0].settings.days + 1)
+    later = range(len(table) + 1, bays[0].settings.days + 1)
     # A round's settlement is spread over its days, since the study may end within one.
     spread = last.assign(saving=last["saving"] - last["settled_saving"] + last["settled_saving"].mean())
-    health = projected(spread, later, deepcopy(services), {})["soh"]
-    middle, aged = int(np.abs(health - health.mean()).argmin()), deepcopy(services)
+    health = projected(spread, later, deepcopy(bays), {})["soh"]
+    middle, aged = int(np.abs(health - health.mean()).argmin()), deepcopy(bays)
     projected(spread, later[:middle], aged, {})
     again = _with_savings(live(operator, year, len(year), aged, state)[0], before.iloc[-len(days) :])
     if len(year) < len(days):  # one year's settlement cannot be set beside that of several
         again["saving"] -= again["settled_saving"]
-    return projected(spread, later, services, elasticities(last.iloc[: len(year)], again))
+    return projected(spread, later, bays, elasticities(last.iloc[: len(year)], again))
 
 
 def _first_year(days: Sequence[Day]) -> Sequence[Day]:
@@ -167,17 +167,17 @@ def _years(table: pd.DataFrame) -> list[dict[Any, Any]]:
     return by_year.agg(how).assign(days=by_year.size()).reset_index(names="year").to_dict("records")
 
 
-def _service(service: Service, days_per_planned_day: float) -> dict[str, Any]:
+def _battery(bay: BatteryBay, days_per_planned_day: float) -> dict[str, Any]:
     histograms = {
         name: each | {"counts": [days_per_planned_day * count for count in each["counts"]]}
-        for name, each in service.stress.histograms().items()
+        for name, each in bay.stress.histograms().items()
     }
     return {
-        "cell": service.cell.name,
-        "capacity_kwh": service.battery.capacity_kwh,
-        "replaced_on_days": service.replaced_on,
-        "warranty_limit_days": service.warranty_days,
+        "cell": bay.cell.name,
+        "capacity_kwh": bay.battery.capacity_kwh,
+        "replaced_on_days": bay.replaced_on,
+        "warranty_limit_days": bay.warranty_days,
         "histograms": histograms,
-        "untested_shares": service.stress.untested_shares(),
-        "warnings": list(service.stress.warnings()),
+        "untested_shares": bay.stress.untested_shares(),
+        "warnings": list(bay.stress.warnings()),
     }

@@ -26,7 +26,7 @@ GAINS = ("calendar_damage", "cycle_damage", "c_rate_cycles", "full_cycles")
 """What a day adds to a battery's age. A day's row has each as `<battery>_<key>_gain`."""
 
 
-class Service:
+class BatteryBay:
     """One battery's place at the site, through all the batteries that fill it."""
 
     def __init__(self, battery: Battery, settings: LifeSettings) -> None:
@@ -102,14 +102,14 @@ class Service:
         self.warranty_days = {limit: day for limit, reached in limits.items() if reached} | self.warranty_days
 
 
-def pooled(services: Sequence[Service], rows: Sequence[Row]) -> Row:
+def pooled(bays: Sequence[BatteryBay], rows: Sequence[Row]) -> Row:
     """Return the batteries' figures as one, by nameplate capacity. Several keep their own health too."""
-    capacity_kwh = sum(service.battery.capacity_kwh for service in services)
+    capacity_kwh = sum(bay.battery.capacity_kwh for bay in bays)
     whole: Row = {}
-    for service, row in zip(services, rows, strict=True):
-        share = service.battery.capacity_kwh / capacity_kwh
+    for bay, row in zip(bays, rows, strict=True):
+        share = bay.battery.capacity_kwh / capacity_kwh
         whole |= {key: whole.get(key, 0.0) + share * value for key, value in row.items()}
-        whole |= {f"{service.battery.name}_soh": row["soh"]} if len(services) > 1 else {}
+        whole |= {f"{bay.battery.name}_soh": row["soh"]} if len(bays) > 1 else {}
     return whole
 
 
@@ -117,7 +117,7 @@ def live(
     operator: Operator,
     days: Sequence[Day],
     length: int,
-    services: Sequence[Service] = (),
+    bays: Sequence[BatteryBay] = (),
     state: State | None = None,
 ) -> tuple[pd.DataFrame, State]:
     """Return a row for each of `length` days, and the state from which another round of them would start.
@@ -130,20 +130,20 @@ def live(
     for first in range(0, length, len(days)):
         rows, executions, peaks = [], [], state.peaks
         for number, day in enumerate(days[: length - first], first + 1):
-            for service in services:
-                cells = BatteryState(soc=state.battery(service.battery.name).soc, ageing=service.ageing)
-                state = state.with_entry("batteries", service.battery.name, cells)
+            for bay in bays:
+                cells = BatteryState(soc=state.battery(bay.battery.name).soc, ageing=bay.ageing)
+                state = state.with_entry("batteries", bay.battery.name, cells)
             outcomes = []
             for stretch in day:
                 outcomes.append(operator.run(stretch, state))
                 state = outcomes[-1].execution.state
             executions += (today := [outcome.execution for outcome in outcomes])
             row, figures = total([account(outcome) for outcome in outcomes]), []
-            for service in services:
-                use, gains = service.measure(today)
+            for bay in bays:
+                use, gains = bay.measure(today)
                 row |= gains
-                figures.append(use | service.end_day(number, service.battery.ageing_in(state)))
-            rows.append(row | pooled(services, figures))
+                figures.append(use | bay.end_day(number, bay.battery.ageing_in(state)))
+            rows.append(row | pooled(bays, figures))
         months = _billing_months(microgrid, days[: len(rows)])
         # A month that is only begun pays a whole month's demand charge, but stands for less time.
         weights = pd.Series(1.0, CASH)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from gridcast.studies.lifetime import Service, pooled
+from gridcast.studies.lifetime import BatteryBay, pooled
 
 FOLLOW_HEALTH = r"^(saving|discharged_kwh|full_cycles|wear|planned_wear)$|_gain$"
 """The columns that move with the health. The others repeat as they were."""
@@ -29,7 +29,7 @@ def elasticities(before: pd.DataFrame, after: pd.DataFrame) -> dict[str, float]:
 
 
 def projected(
-    planned: pd.DataFrame, days: range, services: Sequence[Service], elasticity: Mapping[str, float]
+    planned: pd.DataFrame, days: range, bays: Sequence[BatteryBay], elasticity: Mapping[str, float]
 ) -> pd.DataFrame:
     """Repeat a round of planned days, each scaled to the health of its own time, and age the batteries.
 
@@ -38,8 +38,8 @@ def projected(
     recorded, rows = planned.to_dict("records"), []
     for day in days:
         row = {str(name): value for name, value in recorded[(day - 1) % len(recorded)].items()}
-        healths = [{"soh": service.ageing.health(service.cell)} for service in services]
-        change = pooled(services, healths)["soh"] / row["soh"] - 1
+        healths = [{"soh": bay.ageing.health(bay.cell)} for bay in bays]
+        change = pooled(bays, healths)["soh"] / row["soh"] - 1
         row |= {name: row[name] * (1 + each * change) for name, each in elasticity.items()}
-        rows.append(row | pooled(services, [each.end_day(day, each.aged_by(row)) for each in services]))
+        rows.append(row | pooled(bays, [bay.end_day(day, bay.aged_by(row)) for bay in bays]))
     return pd.DataFrame(rows, pd.RangeIndex.from_range(days, name="day"))

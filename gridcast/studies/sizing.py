@@ -15,7 +15,7 @@ from gridcast.life_settings import YEAR_DAYS, LifeSettings, Quote
 from gridcast.studies.cases import Case
 from gridcast.studies.finance import Finance, Holding
 from gridcast.studies.life import MOST_FAILED_SHARE, Life
-from gridcast.studies.lifetime import Service
+from gridcast.studies.lifetime import BatteryBay
 from gridcast.studies.operators import Day, with_batteries
 from gridcast.studies.projection import projected
 from gridcast.studies.sweep import run_cases
@@ -147,9 +147,9 @@ class Sizing:
         exact = {"capacity_kwh": quote.capacity_kwh}
         battery = case.site(self.microgrid, self.settings).battery[0].model_copy(update=exact)
 
-        service = Service(battery, self.settings)
-        table = projected(life.daily, range(1, self.settings.days + 1), [service], FADING)
-        finance = Finance(self.settings, [service.holding], table["saving"].to_numpy())
+        bay = BatteryBay(battery, self.settings)
+        table = projected(life.daily, range(1, self.settings.days + 1), [bay], FADING)
+        finance = Finance(self.settings, [bay.holding], table["saving"].to_numpy())
         finance = finance if quote.cost is None else _as_quoted(finance, quote.cost)
         return Candidate(
             quote.name, battery, self.bound(Size(quote.capacity_kwh, quote.power_kw)), life, finance

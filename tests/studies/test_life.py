@@ -9,7 +9,7 @@ from gridcast.studies import sweep
 from gridcast.studies.cases import Case, Sweep, cases_of
 from gridcast.studies.economics import Investment
 from gridcast.studies.life import Life, run_case
-from gridcast.studies.lifetime import Service, live
+from gridcast.studies.lifetime import BatteryBay, live
 from gridcast.studies.operators import Planner
 from gridcast.studies.projection import projected
 from gridcast_core.errors import UserError
@@ -105,11 +105,11 @@ def test_a_projected_life_is_close_to_one_that_is_run_every_day(terms, battery, 
 
 def test_a_projected_battery_keeps_the_c_rate_by_which_plans_price_its_wear():
     site, settings = microgrid(), LifeSettings()
-    service = Service(site.battery[0], settings)
-    week, _ = live(Planner(site), WEEK, 7, [service])
-    projected(week, range(8, 701), [service], {})
-    assert service.ageing.full_cycles == approx(100 * week["full_cycles"].sum())
-    assert service.ageing.usual_c_rate(prior=0.25) == approx(0.25, rel=0.25)  # 10 kWh in a step of 4 hours
+    bay = BatteryBay(site.battery[0], settings)
+    week, _ = live(Planner(site), WEEK, 7, [bay])
+    projected(week, range(8, 701), [bay], {})
+    assert bay.ageing.full_cycles == approx(100 * week["full_cycles"].sum())
+    assert bay.ageing.usual_c_rate(prior=0.25) == approx(0.25, rel=0.25)  # 10 kWh in a step of 4 hours
 
 
 def test_over_a_year_planned_wear_is_close_to_what_the_cell_model_finds():
