@@ -9,9 +9,10 @@ results after a change to the policy. `tune` searches on half the cases, and sco
 """
 
 import argparse
+import pickle
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from hashlib import sha256
 from pathlib import Path
 from unittest.mock import patch
@@ -80,16 +81,16 @@ class Replays:
 
     def __init__(self, make, number, options):
         self.case, self.out = make(number, options.model), options.out / (options.model or "default")
-        self.state, self._days = State().with_soc(self.case.site, self.case.site.battery[0].soc_min), None
+        self.state = State().with_soc(self.case.site, self.case.site.battery[0].soc_min)
 
-    @property
+    @cached_property
     def days(self):
-        if self._days is None:
-            case, inputs = self.case, load_inputs(self.case.site, self.case.history)
-            self._days = recorded_days(
-                inputs, case.start.date(), case.days, 92, cache=self.out / "cache"
-            ).days
-        return self._days
+        case, path = self.case, self.out / "days" / f"{self.case.name}.pickle"
+        if not path.exists():
+            days = recorded_days(load_inputs(case.site, case.history), case.start.date(), case.days, 92).days
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(pickle.dumps(days))
+        return pickle.loads(path.read_bytes())
 
     def cost(self, name, operator=Planner, constants=None, outlook=None):
         def replayed():

@@ -12,7 +12,6 @@ from replay_sites import FLAT_WEAR, MARKET, TIME_OF_USE, battery_of
 from gridcast import Site
 
 DATA = Path(os.environ["GRIDCAST_DATA"])
-MONTHS, HISTORY_DAYS = 3, 100
 SOURCES = ("bdg2", "cambridge", "german_15min", "cambridge", "bdg2", "simbench_15min", "monash")
 SIZES_KWH = (35, 70, 100, 140)
 """For a building whose load is scaled to a peak of 100 kW."""
@@ -40,7 +39,7 @@ class Case:
 
     @property
     def days(self):
-        return ((self.start + pd.DateOffset(months=MONTHS)).date() - self.start.date()).days
+        return (self.history.index[-1].date() - self.start.date()).days
 
 
 @cache
@@ -48,8 +47,8 @@ def table(name):
     return pd.read_parquet(DATA / f"corpus/{name}.parquet")
 
 
-def season(source, random):
-    """Return a building's entry, and its load over three calendar months without gaps and the days before."""
+def season(source, random, months=3, history_days=100):
+    """Return a building's entry, and its load over some calendar months without gaps and the days before."""
     listing = pd.read_csv(DATA / "corpus/buildings.csv")
     rows = listing[listing["source"] == source.removesuffix("_15min")]
     rows = rows if source == "citylearn2022" else rows[rows["use"] != "home"]
@@ -60,7 +59,7 @@ def season(source, random):
         if load.dropna().empty:
             continue
         start = load.index[random.integers(len(load))].normalize().replace(day=1)
-        first, end = start - pd.Timedelta(days=HISTORY_DAYS), start + pd.DateOffset(months=MONTHS)
+        first, end = start - pd.DateOffset(days=history_days), start + pd.DateOffset(months=months)
         if first >= load.index[0] and end <= load.index[-1] and load[first:end].notna().all():
             return row, load[first:end].rename_axis("timestamp"), start
 
@@ -95,10 +94,14 @@ def building(number, model=None):
 
 
 def home(number, model=None):
-    """A lossless battery for half a day's load, cheap nights, and no export."""
-    row, load, start = season("citylearn2022", np.random.default_rng(number))
-    history = load.to_frame("load_kw").assign(pv_kw=table("citylearn2022_pv")[row["building"]])
+    """A month after 31 days of history, in the proportions of the solar home control bench (Haessig).
+
+    That has a lossless 8 kWh battery and a 3 kW connection for 17 kWh of load and 15.6 kWh of PV a day.
+    """
+    row, load, start = season("citylearn2022", np.random.default_rng(number), months=1, history_days=31)
+    pv = table("citylearn2022_pv")[row["building"]].reindex(load.index)
+    history = pd.DataFrame({"load_kw": 17 / 24 * load / load.mean(), "pv_kw": 15.6 / 24 * pv / pv.mean()})
     lossless = {"charge_efficiency": 1, "discharge_efficiency": 1, "soc_min": 0, "soc_max": 1}
-    battery = battery_of(12 * load.mean()) | lossless | {"wear_cost_per_kwh": 0}
-    site = site_for(row, CHEAP_NIGHTS, battery, model, pv={"curtailable": True}, grid={"export_limit_kw": 0})
-    return Case(f"home-{number}", site, history, start)
+    battery = battery_of(8) | lossless | {"wear_cost_per_kwh": 0}
+    tables = {"pv": {"curtailable": True}, "grid": {"import_limit_kw": 3, "export_limit_kw": 0}}
+    return Case(f"home-{number}", site_for(row, CHEAP_NIGHTS, battery, model, **tables), history, start)
