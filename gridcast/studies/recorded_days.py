@@ -20,7 +20,7 @@ from gridcast_core.errors import UserError
 from gridcast_core.names import column_name
 from gridcast_core.progress import track
 from gridcast_datasets.steps import onto
-from gridcast_scheduler.valuation.peaks import PAST_DAYS
+from gridcast_scheduler.valuation.recent_days import PAST_DAYS
 
 MOST_MISSING = 0.25
 SHORT_GAP = 2 * HOUR

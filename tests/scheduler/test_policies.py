@@ -11,7 +11,7 @@ from gridcast_scheduler.policy.self_consumption import execute_unplanned, fallba
 from gridcast_scheduler.scheduler import Scheduler
 from gridcast_scheduler.simulation.execution import execute
 from gridcast_scheduler.state import State
-from gridcast_scheduler.valuation.peaks import lowest_peaks
+from gridcast_scheduler.valuation.recent_days import lowest_peaks
 from tests.studies.helpers import ZONE, microgrid
 
 DEMAND = {"import_price": 0.1, "demand_charge_per_kw": 10}
@@ -75,3 +75,16 @@ def test_with_no_plan_the_battery_follows_the_net_load_and_devices_are_left_alon
     ran = execute_unplanned(site, hours("2025-06-01", [-6, 1, 9]), State().with_soc(site, 0.2))
     assert list(ran.table["grid_kw"]) == approx([0, 0, 6], abs=1e-6)
     assert control(site, fallback_order(site), Readings(3, 1, {"battery": 0.6})).power_kw == {"battery": 3}
+
+
+@pytest.mark.parametrize(("day", "peak_kw"), [("2025-06-02", 10.5), ("2025-06-29", 10)])
+def test_a_flat_load_raises_its_peak_where_the_days_left_pay_for_the_room_to_charge(day, peak_kw):
+    """Half a kW fills the 10 kWh in the 20 cheap hours. It earns 2.8 a day, and costs 10 once."""
+    dear = {"start": "20:00", "end": "24:00", "import_price": 0.4}
+    site = microgrid(
+        {"import_price": 0.12, "demand_charge_per_kw": 20, "period": [dear]}, wear_cost_per_kwh=0
+    )
+    past = hours(pd.Timestamp(day) - pd.Timedelta(days=28), [10] * 24 * 28)
+    state = State(peaks={"all_hours": {"2025-06": 10}}).with_soc(site, 0)
+    plan = Scheduler(site).plan(Outlook(hours(day, [10] * 24), past=past), state, explain=False)
+    assert plan.table["grid_kw"].max() == approx(peak_kw, abs=0.1)

@@ -16,7 +16,8 @@ from gridcast_scheduler.horizon import Horizon
 from gridcast_scheduler.policy.error_model import HIGH, LOW
 from gridcast_scheduler.policy.stages import Stages
 from gridcast_scheduler.tariff.fee_curve import STEP_MARGIN
-from gridcast_scheduler.valuation.peaks import PeakPrices, lowest_peaks, peak_prices
+from gridcast_scheduler.valuation.peaks import PeakPrices, peak_prices
+from gridcast_scheduler.valuation.recent_days import lowest_peaks
 
 RUNGS = np.linspace(0, 1, 8) ** 1.3
 NARROWEST_RANGE = 0.3

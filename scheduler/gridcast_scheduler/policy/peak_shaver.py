@@ -9,7 +9,7 @@ import numpy as np
 from gridcast_scheduler.arrays import Floats, Table
 from gridcast_scheduler.horizon import Horizon
 from gridcast_scheduler.order import Mode
-from gridcast_scheduler.valuation.peaks import lowest_peaks, recent_past
+from gridcast_scheduler.valuation.recent_days import lowest_peaks, recent_past
 
 
 def peak_shaver_orders(horizon: Horizon) -> Table:
@@ -28,11 +28,10 @@ def peak_shaver_orders(horizon: Horizon) -> Table:
 def _held_kw(horizon: Horizon) -> Floats:
     """Return each step's cap. Where the past is unknown it is zero, and so rises with the peak."""
     cap_kw, past = np.full(horizon.steps, np.inf), recent_past(horizon)
-    earlier = horizon.tariff.demand_charges(past.times) if past else ()
     for charge in horizon.rates.demand:
         held_kw = 0.0
-        if past and (alike := [other.covers for other in earlier if other.name == charge.name]):
-            counted_kw = np.where(np.any(alike, axis=0), past.net_kw.ravel(), -np.inf)
-            (held_kw,) = lowest_peaks(horizon, counted_kw[None], 24 / past.net_kw.shape[1])
+        if past:
+            counted_kw = np.where(past.counted(charge.name), past.net_kw, -np.inf)
+            (held_kw,) = lowest_peaks(horizon, counted_kw.reshape(1, -1), past.hours)
         cap_kw[charge.covers] = np.minimum(cap_kw[charge.covers], held_kw)
     return cap_kw

@@ -2,27 +2,25 @@
 
 A peak costs nothing if the rest of the month passes it anyway. The last weeks show how high that will be:
 each of their days has a lowest peak that the batteries could have held, and the days left are like those.
+Nor does it cost anything up to the level that pays for itself, as room to charge in the days left.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from math import ceil
-from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 
-from gridcast_core.days import HOUR, step_of
 from gridcast_scheduler.arrays import Floats
 from gridcast_scheduler.horizon import Horizon
 from gridcast_scheduler.tariff import DemandCharge, DemandFee
 from gridcast_scheduler.tariff.ratchets import Ratchets
 from gridcast_scheduler.valuation.fee_price import FREE_CHANCE, FeePrice
+from gridcast_scheduler.valuation.recent_days import Past, daily_arbitrage, lowest_peaks, recent_past
 
 # These were set by hand, on the development data that docs/benchmarks/studies.md names.
-PAST_DAYS = 28
 LEAST_PAST_DAYS = 7
 READY_SHARE = 0.7
 """Without foresight, about this share of a battery's energy is there for a peak."""
@@ -34,14 +32,8 @@ SHIFTS = np.array([-1.28, -0.52, 0, 0.52, 1.28])
 """Five equally likely ones: the normal quantiles 0.1 to 0.9."""
 QUIET_CHANCE, MONTH_DAYS = 0.03, 31
 """The chance that a month, or what is left of one, stays below all that the last weeks suggest."""
-
-
-class Past(NamedTuple):
-    """The last whole 24-hour days before the horizon, oldest first."""
-
-    times: pd.DatetimeIndex
-    net_kw: Floats
-    """As [day, step], with gaps as NaN."""
+TRIED_RISES = np.linspace(0, 1, 16) ** 2
+"""Places between the lowest of the past days' peaks and one that lets the batteries charge freely."""
 
 
 @dataclass(frozen=True)
@@ -77,36 +69,19 @@ class PeakPrices:
         return [float(edge_kw[price.places.index(place)]) for edge_kw in price.edges_kw(chance)]
 
 
-@lru_cache(maxsize=2)
-def recent_past(horizon: Horizon) -> Past | None:
-    past = horizon.outlook.past
-    if past is None or len(past) < 2 or "load_kw" not in past:
-        return None
-    step = step_of(past.index)
-    per_day = round(24 * HOUR / step)
-    end = past.index[-1] + (horizon.frame.index[0] - past.index[-1]) // step * step
-    index = pd.date_range(end=end - step, periods=PAST_DAYS * per_day, freq=step).tz_convert(
-        horizon.timeline.zone
-    )
-    net_kw = np.append(horizon.past_net_kw, np.nan)
-    rows = (index[0] - past.index[0]) // step + np.arange(len(index))
-    return Past(
-        index, net_kw[np.where((rows >= 0) & (rows < len(past)), rows, -1)].reshape(PAST_DAYS, per_day)
-    )
-
-
 @lru_cache(maxsize=4)
 def peak_prices(horizon: Horizon) -> PeakPrices:
     """Return the price of each of the horizon's demand charges. With no past, every new kW costs in full."""
     past = recent_past(horizon) if horizon.rates.demand else None
-    earlier = horizon.tariff.demand_charges(past.times) if past else ()
     peaks, prices, passed_kw = horizon.state.peaks, [], np.zeros(len(horizon.rates.demand))
     for fee, places in horizon.rates.fees.items():
         own = [horizon.rates.demand[place] for place in places]
         recorded_kw = np.array(fee.highest_kw(peaks, without=[charge.period for charge in own]))
-        daily_kw = _past_daily_peaks(horizon, past, [c for c in earlier if c.name == fee.name])
-        if fee.days_left and len(daily_kw) >= LEAST_PAST_DAYS:
+        daily_kw = _past_daily_peaks(horizon, past, fee) if past else np.empty(0)
+        if past and fee.days_left and len(daily_kw) >= LEAST_PAST_DAYS:
             later_kw, chances = _highest_of(daily_kw, fee)
+            paying_kw = _paying_kw(horizon, past, fee, daily_kw)
+            later_kw = np.maximum(later_kw, paying_kw * (later_kw > 0))
         else:
             later_kw, chances = _unknown_days(horizon, own, recorded_kw)
         others_kw = np.hstack([np.broadcast_to(recorded_kw, later_kw.shape), later_kw])
@@ -119,14 +94,24 @@ def peak_prices(horizon: Horizon) -> PeakPrices:
     return PeakPrices(prices, replace(ratchets, floor_kw=floor_kw))
 
 
-def _past_daily_peaks(horizon: Horizon, past: Past | None, charges: Sequence[DemandCharge]) -> Floats:
-    """Return the peak that the batteries could have held in these charges' hours on each day read."""
-    if not past or not charges:
-        return np.empty(0)
-    counted = np.any([charge.covers for charge in charges], axis=0).reshape(past.net_kw.shape)
+def _past_daily_peaks(horizon: Horizon, past: Past, fee: DemandFee) -> Floats:
+    """Return the peak that the batteries could have held in a fee's hours on each day read."""
+    counted = past.counted(fee.name)
     counted_kw = np.where(counted, past.net_kw, -np.inf)
-    seen = np.isnan(counted_kw).mean(axis=1) < 0.1
-    return lowest_peaks(horizon, counted_kw[seen], 24 / counted_kw.shape[1], READY_SHARE)
+    seen = (np.isnan(counted_kw).mean(axis=1) < 0.1) & counted.any()
+    return lowest_peaks(horizon, counted_kw[seen], past.hours, READY_SHARE)
+
+
+def _paying_kw(horizon: Horizon, past: Past, fee: DemandFee, daily_kw: Floats) -> float:
+    """Return the peak up to which the days left earn more from room to charge than it adds to the bill."""
+    charge_kw = sum(battery.charge_kw for battery in horizon.microgrid.battery)
+    if not charge_kw:
+        return 0.0
+    levels_kw = daily_kw.min() + (np.ptp(daily_kw) + charge_kw) * TRIED_RISES
+    is_own = [charge.fee == fee for charge in horizon.rates.demand]
+    cost = fee.curve(levels_kw) + horizon.ratchets.cost(np.outer(levels_kw, is_own))
+    best = (cost - fee.days_left * daily_arbitrage(horizon, past, past.counted(fee.name), levels_kw)).argmin()
+    return float(levels_kw[best]) if best else 0.0
 
 
 def _highest_of(daily_kw: Floats, fee: DemandFee) -> tuple[Floats, Floats]:
@@ -156,31 +141,6 @@ def _unknown_days(
     held_kw = lowest_peaks(horizon, counted_kw, horizon.hours).max()
     ranked_kw = held_kw * (np.arange(fee.highest_days) < lacking)
     return np.outer(1 + DRIFT * SHIFTS, ranked_kw), np.full(len(SHIFTS), 1 / len(SHIFTS))
-
-
-def lowest_peaks(horizon: Horizon, net_kw: Floats, hours: float, ready_share: float = 1.0) -> Floats:
-    """Return the lowest cap that the batteries could hold through each row from full, by bisection."""
-    batteries = horizon.microgrid.battery
-    net_kw = np.where(np.isnan(net_kw), -np.inf, net_kw)
-    high = net_kw.max(axis=1).clip(0)
-    if not batteries:
-        return np.asarray(high)
-    ready_kwh = ready_share * sum(
-        b.present_kwh(horizon.state) * (b.soc_max - b.floor_soc) * b.discharge_efficiency for b in batteries
-    )
-    round_trip = np.mean([b.charge_efficiency * b.discharge_efficiency for b in batteries])
-    charge_kw, low = (
-        sum(b.charge_kw for b in batteries),
-        (high - sum(b.discharge_kw for b in batteries)).clip(0),
-    )
-    for _ in range(10):
-        cap = (low + high) / 2
-        over_kw = np.maximum(net_kw - cap[:, None], -charge_kw)
-        spent_kwh = hours * np.where(over_kw > 0, over_kw, over_kw * round_trip).cumsum(axis=1)
-        below_full_kwh = spent_kwh - np.minimum.accumulate(spent_kwh.clip(max=0), axis=1)
-        holds = below_full_kwh.max(axis=1) <= ready_kwh
-        low, high = np.where(holds, low, cap), np.where(holds, cap, high)
-    return np.asarray(high)
 
 
 def passing_saving(horizon: Horizon, grid_kw: Floats, other_kw: Floats) -> float:
