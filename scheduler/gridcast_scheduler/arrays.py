@@ -33,6 +33,10 @@ def span_of(flags: Flags) -> range:
     return range(int(found[0]), int(found[-1]) + 1) if len(found) else range(0)
 
 
+def sums_after(values: Floats) -> Floats:
+    return np.asarray(values.sum() - values.cumsum())
+
+
 def hat_weights(knots: Floats, at: Floats) -> Floats:
     """Return the weights [knot, point] of linear interpolation. Beyond the knots the outer ones hold."""
     position = np.interp(at, knots, places := np.arange(len(knots)))

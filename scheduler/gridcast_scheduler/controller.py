@@ -116,7 +116,7 @@ def valid_readings(microgrid: Microgrid, order: Order, readings: Readings) -> Re
         raise UserError("The readings have no hours. Give the time left in the step, or use SiteRuntime.")
     readings = _ReadingsInput.parse({"readings": readings}, "The controller").readings
     levels = dict(readings.levels)
-    devices = [d.name for d in microgrid.devices if d.level_suffix and d.name in order.devices]
+    devices = [d.name for d in microgrid.devices if d.needs_reading and d.name in order.devices]
     for name in [b.name for b in microgrid.battery] + [n for n in devices if readings.present.get(n, 1)]:
         if name not in levels:
             raise UserError(f"The controller has no reading for '{name}'. Add it to the readings' levels.")

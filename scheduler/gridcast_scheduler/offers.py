@@ -1,7 +1,7 @@
 """What the devices would draw at one moment: by their orders, within their circuits, and under the cap."""
 
 from collections.abc import Collection, Mapping
-from math import inf
+from math import inf, nan
 
 from gridcast_scheduler.arrays import TINY_KW
 from gridcast_scheduler.assets.base import SLACK, Offer
@@ -17,7 +17,7 @@ def device_offers(microgrid: Microgrid, order: Order, readings: Readings, room_k
         return {}
     devices, offers = [device for device in microgrid.devices if device.name in order.devices], {}
     for device in devices:
-        level, present = readings.levels.get(device.name, 0.0), readings.present.get(device.name, 1.0)
+        level, present = readings.levels.get(device.name, nan), readings.present.get(device.name, 1.0)
         offers[device.name] = device.offer(
             order.devices[device.name], level, readings.hours, present, order.outage
         )

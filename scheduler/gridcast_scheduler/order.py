@@ -178,7 +178,8 @@ def _from_row(microgrid: Microgrid, row: dict[str, Any]) -> dict[str, Any]:
         return entry | {"refill_soc": row.get(f"{prefix}refill_soc", 0.0), "power_kw": power_kw}
 
     def device_entry(device: Asset) -> dict[str, Any]:
-        level = cell(f"{device.name}_{device.level_suffix}") if device.level_suffix else 0.0
+        column = f"{device.name}_{device.level_suffix}"
+        level = cell(column) if device.needs_reading else row.get(column, 0.0)
         cop, slack = row.get(f"{device.name}_cop"), row.get(f"{device.name}_{device.slack_suffix}", 0.0)
         return {"power_kw": cell(device.column), "level": level, "cop": cop, "slack": slack}
 

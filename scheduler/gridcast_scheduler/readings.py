@@ -55,7 +55,8 @@ class Readings:
     hours: Annotated[Quantity, Field(gt=0)] = nan
     """The time left in the plan's step. `SiteRuntime` keeps the time itself."""
     levels: Mapping[str, Quantity] = field(default_factory=dict)
-    """By name: a battery's state of charge, the kWh that a vehicle still needs, a store's temperature."""
+    """By name: a battery's state of charge, the kWh that a vehicle still needs, a store's temperature, and
+    optionally the hours that a job has run in its window."""
     pv_kw: Quantity = 0.0
     """What PV could make if it were neither clipped nor held back."""
     wind_kw: Quantity = 0.0

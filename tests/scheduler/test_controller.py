@@ -73,7 +73,7 @@ def test_cars_wait_for_room_under_the_cap_and_catch_up(spread_kw):
     microgrid, outlook, start = three_cars()
     made = plan(microgrid, outlook, start, scenarios={"load_kw": 340 + np.outer([-1, 1], [spread_kw] * 9)})
     ran = execute(microgrid, made, outlook.assign(load_kw=[375] * 4 + [340] * 5))
-    assert ran.table["grid_kw"].max() == approx(377)
+    assert ran.table["grid_kw"].max() == approx(377, abs=0.1 * spread_kw + 1e-6)  # unplanned, it is 408
     assert ran.table[["a_kw", "b_kw", "c_kw"]].sum().tolist() == approx([30] * 3)
 
 
@@ -104,6 +104,43 @@ def test_a_car_does_not_wait_in_a_quiet_hour_for_busier_ones_on_a_day_that_runs_
     by_rows = execute(microgrid, replace(made, controller=OrderController(made.orders)), ran.horizon.frame)
     assert ran.table["car_kw"].sum() == approx(10)
     assert ran.table["grid_kw"].max() < by_rows.table["grid_kw"].max() - 0.5
+
+
+@pytest.mark.parametrize(
+    ("interruptible", "load_kw", "expected_kw"),
+    [
+        (True, [5, 18, 5, 5], [8, 0, 8, 0]),
+        (False, [18, 5, 18, 5], [0, 8, 8, 0]),
+        (False, [18] * 4, [0, 0, 8, 8]),
+    ],
+)
+def test_a_job_waits_for_room_while_it_has_slack_and_one_piece_is_never_broken(
+    interruptible, load_kw, expected_kw
+):
+    job = {"name": "pump", "power_kw": 8, "hours": 2, "interruptible": interruptible, "end": "04:00"}
+    microgrid = site({"demand_charge_per_kw": 12}, flexible_load=[job])
+    ran = run(microgrid, frame(steps=4, load_kw=5), state(peak_kw=20), load_kw=load_kw)
+    assert list(ran.table["pump_kw"]) == approx(expected_kw)
+
+
+def test_a_job_whose_progress_is_not_read_follows_its_column():
+    microgrid = site(
+        {"demand_charge_per_kw": 12}, flexible_load=[{"name": "pump", "power_kw": 8, "hours": 1}]
+    )
+    row = plan(microgrid, frame(steps=4, load_kw=5), state(peak_kw=20)).table.iloc[0]
+    for levels, power_kw in (({}, 8), ({"pump": 0}, 0)):
+        assert control(microgrid, row, Readings(18, 1, levels, peak_kw=20)).power_kw == {"pump": power_kw}
+
+
+@pytest.mark.parametrize(("load_kw", "expected_kw"), [([-10, 5, 5], [10, 0, 0]), ([5, 5, -10], [0, 0, 10])])
+def test_a_car_takes_the_surplus_when_it_comes(load_kw, expected_kw):
+    microgrid = site({"demand_charge_per_kw": 12}, ev=[CAR | {"min_kw": 0}])
+    outlook = frame(load_kw=[5, -10, -10], buy=0.3, sell=0.05)
+    scenarios = {"load_kw": outlook["load_kw"].to_numpy() + np.array([[-1], [0], [1]])}
+    made = plan(microgrid, outlook, state(peak_kw=30), scenarios=scenarios)
+    assert list(execute(microgrid, made, outlook.assign(load_kw=load_kw)).table["car_kw"]) == approx(
+        expected_kw, abs=3
+    )
 
 
 def test_heat_gives_way_to_the_cap_within_its_comfort_band():

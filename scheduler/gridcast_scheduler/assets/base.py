@@ -28,7 +28,7 @@ class DeviceOrder:
     power_kw: Quantity
     """With the sign of its column in plan.csv."""
     level: Quantity = 0.0
-    """The kWh that a vehicle is to need after the step, or a store's planned temperature before it."""
+    """A vehicle's kWh to go or a job's hours done after the step, or a store's temperature before it."""
     cop: Annotated[float, Field(gt=0)] | None = None
     """A heat pump's COP in this step, where that varies."""
     slack: Annotated[Quantity, Field(ge=0)] = 0.0
@@ -47,7 +47,7 @@ class Offer(NamedTuple):
     slack_hours: float = 0.0
     """The running time that it could still lose."""
     due_kw: float = 0.0
-    """What would bring a device that can wait back to its plan within the step."""
+    """What would bring a device that can wait back to its plan within the step. Negative if it is ahead."""
 
 
 class Violation(NamedTuple):
@@ -85,6 +85,8 @@ class Asset(Settings, ABC):
     """Names the column of the planned level, where the controller needs a reading to compare with it."""
     slack_suffix: ClassVar[str | None] = None
     """Names the column of its slack, if it can wait and catch up."""
+    needs_reading: ClassVar[bool] = False
+    """Whether it cannot be controlled without a reading of its level. A missing one is given as NaN."""
 
     @property
     def column(self) -> str:

@@ -48,6 +48,7 @@ class Ev(Load):
     group: ClassVar[str] = "Vehicles"
     level_suffix: ClassVar[str] = "needed_kwh"
     slack_suffix: ClassVar[str] = "slack_kwh"
+    needs_reading: ClassVar[bool] = True
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
@@ -85,9 +86,9 @@ class Ev(Load):
 
     def offer(self, order: DeviceOrder, level: float, hours: float, present: float, outage: bool) -> Offer:
         """Head for the planned progress, so that a late or throttled vehicle catches up."""
-        if level <= TINY_KW - self.room_kwh and order.power_kw >= 0:
-            return Offer(0.0, 0.0)
-        behind_kw = (level - order.level) / hours
+        behind_kw = (level - order.level) / hours if present else 0.0
+        if not present or (level <= TINY_KW - self.room_kwh and order.power_kw >= 0):
+            return Offer(0.0, 0.0, due_kw=behind_kw)
         lendable_kw = max(self.energy_kwh + self.spare_kwh - level, 0) * self.round_trip_efficiency / hours
         least_kw = -min(self.discharge_kw * present, lendable_kw)
         if behind_kw > TINY_KW:
@@ -96,8 +97,7 @@ class Ev(Load):
             wanted_kw = max(behind_kw * self.round_trip_efficiency, min(order.power_kw, 0), least_kw)
         urgent_kw = max(behind_kw - order.slack / hours, 0.0)
         slack_hours = (order.level + order.slack - level) / self.max_kw
-        due_kw = max(behind_kw, 0.0) * (present > 0)
-        return Offer(wanted_kw, least_kw, self.min_kw * present, urgent_kw, slack_hours, due_kw)
+        return Offer(wanted_kw, least_kw, self.min_kw * present, urgent_kw, slack_hours, behind_kw)
 
     def check(self, record: Record) -> Iterator[Violation]:
         power, hours = record.table[self.column], record.timeline.hours

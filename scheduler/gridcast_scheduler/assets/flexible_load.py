@@ -1,6 +1,7 @@
 """A job of fixed power and length that may run at any time within its window, in one piece or in several."""
 
 from collections.abc import Iterator
+from math import isnan
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -38,6 +39,8 @@ class FlexibleLoad(Load):
     """Above this price the work is left undone. By default only where the limits force it."""
 
     group: ClassVar[str] = "Flexible loads"
+    level_suffix: ClassVar[str] = "done_hours"
+    slack_suffix: ClassVar[str] = "slack_hours"
 
     @model_validator(mode="after")
     def _fits_its_window(self) -> Self:
@@ -67,8 +70,20 @@ class FlexibleLoad(Load):
         return jobs
 
     def offer(self, order: DeviceOrder, level: float, hours: float, present: float, outage: bool) -> Offer:
+        """Where its progress is known, it may start late or pause, and catches up afterwards."""
         draw_kw = min(max(order.power_kw, 0.0), self.power_kw)
-        return Offer(draw_kw, draw_kw)
+        if isnan(level) or not order.level:
+            return Offer(draw_kw, draw_kw, due_kw=draw_kw)
+        behind_hours = round(order.level - level, 6)
+        draw_kw, slack_hours = (
+            self.power_kw * min(max(behind_hours / hours, 0.0), 1.0),
+            order.slack - behind_hours,
+        )
+        may_wait = slack_hours > -1e-6 and (self.interruptible or level < 1e-6)
+        urgent_kw = 0.0 if may_wait else draw_kw
+        return Offer(
+            draw_kw, urgent_kw, draw_kw, urgent_kw, slack_hours, self.power_kw * behind_hours / hours
+        )
 
     def check(self, record: Record) -> Iterator[Violation]:
         share, hours = record.table[self.column] / self.power_kw, record.timeline.hours

@@ -63,6 +63,7 @@ class Thermal(Load):
     group: ClassVar[str] = "Heating and cooling"
     level_suffix: ClassVar[str] = "start_c"
     slack_suffix: ClassVar[str] = "slack_c"
+    needs_reading: ClassVar[bool] = True
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
@@ -128,7 +129,7 @@ class Thermal(Load):
         needed_kw = order.power_kw + behind_c / (c_per_kw * cop)
         urgent_kw = needed_kw - order.slack / (c_per_kw * cop)
         wanted_kw, slack_hours = min(max(needed_kw, 0.0), self.power_kw), -urgent_kw * hours / self.power_kw
-        return Offer(wanted_kw, 0.0, 0.0, max(urgent_kw, 0.0), slack_hours, max(needed_kw, 0.0))
+        return Offer(wanted_kw, 0.0, 0.0, max(urgent_kw, 0.0), slack_hours, needed_kw)
 
     def check(self, record: Record) -> Iterator[Violation]:
         power, after = record.table[self.column], record.table[f"{self.name}_c"]

@@ -10,10 +10,19 @@ from gridcast_scheduler.model.assets.base import AssetBlock
 
 
 def device_slack(horizon: Horizon, blocks: Sequence[AssetBlock], table: Table, cap_kw: Floats) -> Table:
-    """The devices that could draw more in a step share its room under the cap, and on their circuits."""
+    return {
+        f"{block.asset.name}_{block.asset.slack_suffix}": block.slack(draw_kw, extra_kw).round(8)
+        for block, draw_kw, extra_kw in spare_power(horizon, blocks, table, cap_kw)
+    }
+
+
+def spare_power(
+    horizon: Horizon, blocks: Sequence[AssetBlock], table: Table, cap_kw: Floats
+) -> list[tuple[AssetBlock, Floats, Floats]]:
+    """Return each device that can wait, its draw and its share of what the cap and circuits leave."""
     patient = [block for block in blocks if block.asset.slack_suffix]
     if not patient:
-        return {}
+        return []
     draws_kw = np.array([table[block.asset.column] for block in patient])
     spare_kw = np.where(draws_kw < 0, 0, np.array([block.most_kw for block in patient]) - draws_kw).clip(0)
     used_kw = table["grid_kw"] - held_back_kw(table) + table["battery_kw"].clip(0)
@@ -22,10 +31,7 @@ def device_slack(horizon: Horizon, blocks: Sequence[AssetBlock], table: Table, c
         fed = np.array([circuit.feeds(block.asset) for block in patient])
         drawn_kw = sum(table[block.asset.column].clip(0) for block in blocks if circuit.feeds(block.asset))
         spare_kw[fed] *= _share_that_fits(spare_kw[fed], np.asarray(circuit.limit_kw - drawn_kw))
-    return {
-        f"{block.asset.name}_{block.asset.slack_suffix}": block.slack(draw_kw, extra_kw).round(8)
-        for block, draw_kw, extra_kw in zip(patient, draws_kw, spare_kw, strict=True)
-    }
+    return list(zip(patient, draws_kw, spare_kw, strict=True))
 
 
 def _share_that_fits(wanted_kw: Floats, room_kw: Floats) -> Floats:

@@ -10,7 +10,7 @@ import numpy as np
 from gridcast_scheduler.arrays import TINY_KW, Floats, Table, held_back_kw
 from gridcast_scheduler.assets.base import SLACK, Record
 from gridcast_scheduler.check import check_physics
-from gridcast_scheduler.controller import SetPoints, dispatch
+from gridcast_scheduler.controller import SetPoints
 from gridcast_scheduler.costs import cost_of
 from gridcast_scheduler.errors import PlanRejected
 from gridcast_scheduler.horizon import Horizon
@@ -20,13 +20,14 @@ from gridcast_scheduler.model.solved import SolvedModel
 from gridcast_scheduler.model.tables import with_orders
 from gridcast_scheduler.order import Order, orders_in
 from gridcast_scheduler.policy.base import Decision
-from gridcast_scheduler.policy.error_model import net_quantiles
+from gridcast_scheduler.policy.corridor import Corridor
 from gridcast_scheduler.policy.lp_orders import LpOrderPolicy
 from gridcast_scheduler.policy.peak_ladder import PeakLadder
+from gridcast_scheduler.policy.slack import device_slack
 from gridcast_scheduler.policy.stages import Stages
 from gridcast_scheduler.policy.value_controller import Choice, ValueController
 from gridcast_scheduler.policy.value_function import battery_shares, value_function
-from gridcast_scheduler.policy.waiting import Waiting, WaitingController
+from gridcast_scheduler.policy.waiting import Waiting
 from gridcast_scheduler.readings import Readings
 from gridcast_scheduler.simulation.execution import rollout
 
@@ -38,23 +39,22 @@ class ValuePolicy:
     """With no doubt about the forecast, the linear program's own orders are the best."""
 
     def needs_scenarios(self, horizon: Horizon) -> bool:
-        return bool(horizon.microgrid.devices) or not (horizon.microgrid.battery and _is_uncertain(horizon))
+        """It plans on them where some of what it plans cannot answer the errors in real time."""
+        devices = horizon.microgrid.devices
+        return not (_is_steered(horizon) and all(d.slack_suffix and horizon.rates.demand for d in devices))
 
     def decide(self, solved: SolvedModel) -> Decision:
         builder, horizon, planned = solved.builder, solved.builder.horizon, LpOrderPolicy().decide(solved)
-        if not _is_uncertain(horizon) or not (builder.batteries or horizon.rates.demand):
+        if not _is_steered(horizon):
             return planned
-        if not builder.batteries:
-            waiting = Waiting.of(horizon, builder.assets, planned.table, net_quantiles(horizon))
-            return planned._replace(
-                controller=WaitingController.of(horizon, planned.controller.orders, waiting)
-            )
         recorder = _Recorder(_controller(solved, planned))
         table = rollout(horizon, builder.assets, recorder)
-        if not _keeps_what_the_program_does(horizon, table, planned.table):
+        if not _keeps_what_the_program_does(horizon, table, planned.table, recorder.choices):
             return planned
         rows = {name: column for name, column in planned.table.items() if name not in table}
-        table = with_orders(table, rows | _as_rows(horizon, recorder.choices, table, rows), builder.batteries)
+        rows |= _as_rows(horizon, recorder.choices, table, rows)
+        rows |= device_slack(horizon, builder.assets, table, rows["charge_cap_kw"])
+        table = with_orders(table, rows, builder.batteries)
         names = [battery.name for battery in horizon.microgrid.battery]
         prices = {
             name: np.array([choice.stored_price(name) for choice in recorder.choices]) for name in names
@@ -63,9 +63,13 @@ class ValuePolicy:
         return Decision("value_function", table, cost_of(horizon, table), prices, controller)
 
 
-def _is_uncertain(horizon: Horizon) -> bool:
-    scenarios = horizon.outlook.scenarios.items()
-    return any(np.abs(kw - horizon.flows.get(name, 0.0)).max(initial=0) > TINY_KW for name, kw in scenarios)
+def _is_steered(horizon: Horizon) -> bool:
+    """Whether the forecast is in doubt, and anything on the site can answer its errors."""
+    microgrid, scenarios = horizon.microgrid, horizon.outlook.scenarios.items()
+    can_wait = horizon.rates.demand and any(device.slack_suffix for device in microgrid.devices)
+    return bool(microgrid.battery or can_wait) and any(
+        np.abs(kw - horizon.flows.get(name, 0.0)).max(initial=0) > TINY_KW for name, kw in scenarios
+    )
 
 
 def _controller(solved: SolvedModel, planned: Decision) -> ValueController:
@@ -73,27 +77,23 @@ def _controller(solved: SolvedModel, planned: Decision) -> ValueController:
     devices_kw = sum((d.sign * table[d.column] for d in horizon.microgrid.devices), np.zeros(horizon.steps))
     stages = Stages.of(horizon, devices_kw, table["fixed_cap_kw"], table["grid_kw"] - held_back_kw(table))
     ladder = PeakLadder.of(horizon, stages)
+    shares = list(zip(blocks, battery_shares(blocks), strict=True))
     values = {
         block.asset.name: value_function(
             block, share, stages, ladder, CYCLE_PRICE_SHARE * solved.cycle_price(block)
         )
-        for block, share in zip(blocks, battery_shares(blocks), strict=True)
+        for block, share in shares
     }
-    floors_kw = horizon.grid_floor_kw.tolist()
-    orders = [
-        replace(o, grid_floor_kw=kw) for o, kw in zip(planned.controller.orders, floors_kw, strict=True)
-    ]
+    is_bound = np.isfinite(table["fixed_cap_kw"]).any() or any(
+        battery.soc_end is not None or battery.backup_soc for battery in horizon.microgrid.battery
+    )
+    corridors = {block.asset.name: Corridor.of(block, share, table) for block, share in shares if is_bound}
+    program = orders_in(horizon.microgrid, table | {"grid_floor_kw": horizon.grid_floor_kw})
+    waiting = Waiting.of(horizon, solved.builder.assets, table, stages)
     kept = {
         block.asset.name: _later_cycles(block, table) for block in blocks if block.asset.max_cycles_per_day
     }
-    return ValueController(
-        orders,
-        stages,
-        ladder,
-        values,
-        Waiting.of(horizon, solved.builder.assets, table, stages.quantiles_kw),
-        kept,
-    )
+    return ValueController(program, program, stages, ladder, values, corridors, waiting, kept)
 
 
 def _later_cycles(block: BatteryBlock, table: Table) -> Floats:
@@ -118,13 +118,15 @@ class _Recorder:
 
     def set_points(self, microgrid: Microgrid, step: int, readings: Readings) -> SetPoints:
         self.choices.append(choice := Choice(self.controller, microgrid, step, readings))
-        return dispatch(microgrid, choice.order, readings, choice.offers, peak_kw=0.0)
+        return choice.set_points
 
     def error_after(self, step: int, error: float, net_kw: float) -> float:
         return self.controller.error_after(step, error, net_kw)
 
 
-def _keeps_what_the_program_does(horizon: Horizon, table: Table, planned: Table) -> bool:
+def _keeps_what_the_program_does(
+    horizon: Horizon, table: Table, planned: Table, choices: list[Choice]
+) -> bool:
     """A value function only weighs a limit or a target, where the program's own plan is bound to keep it."""
     microgrid, last = horizon.microgrid, horizon.plan_steps - 1
     try:
@@ -135,7 +137,7 @@ def _keeps_what_the_program_does(horizon: Horizon, table: Table, planned: Table)
         table["grid_kw"] - planned["fixed_cap_kw"],
         table.get("unserved_kw", 0.0) - planned.get("unserved_kw", 0.0),
     ]
-    losses += [np.abs(table[device.column] - planned[device.column]) for device in microgrid.devices]
+    losses += [choice.throttled_kw for choice in choices if choice.offers]
     for battery in microgrid.battery:
         ours, theirs = (each[f"{battery.name}_soc"] for each in (table, planned))
         if battery.backup_soc and not horizon.outage.any():
@@ -154,6 +156,8 @@ def _as_rows(horizon: Horizon, choices: list[Choice], table: Table, planned: Tab
     month are likely to reach anyway.
     """
     grid_kw, held_kw = table["grid_kw"], np.array([choice.order.import_cap_kw for choice in choices])
+    if not horizon.microgrid.battery:
+        held_kw = planned["import_cap_kw"]
     likely_kw = np.full(horizon.steps, np.inf)
     for charge in horizon.rates.demand:
         likely_kw[charge.covers] = np.minimum(likely_kw[charge.covers], charge.peak_kw(grid_kw))

@@ -1,7 +1,7 @@
 """The value function in real time: each call picks the cap and the thresholds that cost least from now on."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf
 
 import numpy as np
@@ -11,6 +11,7 @@ from gridcast_scheduler.battery_rule import Thresholds
 from gridcast_scheduler.controller import SetPoints, dispatch, net_load_kw
 from gridcast_scheduler.microgrid import Microgrid
 from gridcast_scheduler.order import BatteryOrder, Mode, Order
+from gridcast_scheduler.policy.corridor import Corridor, steered
 from gridcast_scheduler.policy.error_model import ESTIMATES
 from gridcast_scheduler.policy.peak_ladder import PeakLadder
 from gridcast_scheduler.policy.stages import Stages
@@ -25,17 +26,19 @@ TRIED_CAPS = np.linspace(0, 1, 20) ** 2
 @dataclass(frozen=True)
 class ValueController:
     orders: Sequence[Order]
-    """Each step's devices, fixed cap and floor. The batteries' entries are only those of the forecast day."""
+    """The rows of plan.csv."""
+    program: Sequence[Order]
+    """The linear program's, for each step's devices, caps and floor."""
     stages: Stages
     ladder: PeakLadder | None
     values: Mapping[str, ValueFunction]
+    corridors: Mapping[str, Corridor]
     waiting: Waiting
     cycles_kept: Mapping[str, Floats]
     """For a battery with a daily limit, the cycles that the rest of each step's day is planned to use."""
 
     def set_points(self, microgrid: Microgrid, step: int, readings: Readings) -> SetPoints:
-        choice = Choice(self, microgrid, step, readings)
-        return dispatch(microgrid, choice.order, readings, choice.offers, peak_kw=0.0)
+        return Choice(self, microgrid, step, readings).set_points
 
     def error_after(self, step: int, error: float, net_kw: float) -> float:
         return self.stages.filters[step].updated(error, self.stages.quantiles_kw[step], net_kw)
@@ -51,7 +54,7 @@ class Choice:
         self.stage, self.ladder = controller.stages.each[step], controller.ladder
         self.progress = progress = readings.progress or NO_PROGRESS
         self.values = {battery.name: controller.values[battery.name] for battery in microgrid.battery}
-        self.cycles_kept, planned = controller.cycles_kept, controller.orders[step]
+        self.cycles_kept, planned = controller.cycles_kept, controller.program[step]
 
         self.peaks_kw: list[float] = []
         place, level_kw = 0.0, inf
@@ -62,14 +65,17 @@ class Choice:
             place = ladder.place(step, self.peaks_kw)
         self.net_kw = net_load_kw(microgrid, readings)
         error = controller.error_after(step, progress.error, progress.step_mean_kw(self.net_kw))
-        self.offers = controller.waiting.offers(
-            microgrid, planned, readings, step, error, progress.allowed_kw(level_kw)
-        )
-        self.net_kw += sum(offer.wanted_kw for offer in self.offers.values())
+        for name in planned.devices:
+            if name in readings.assumed or name not in readings.levels:  # its progress is taken from the rows
+                planned = replace(
+                    planned, devices=planned.devices | {name: controller.orders[step].devices[name]}
+                )
+        self.offers = offers = controller.waiting.offers(microgrid, planned, readings, step, error, level_kw)
+        self.net_kw += sum(offer.wanted_kw for offer in offers.values())
         self.to_go = {name: _interpolated(v.to_go[step], ESTIMATES, error) for name, v in self.values.items()}
         """For each battery, as [point, rung]."""
 
-        self.level_kw = level_kw
+        self.level_kw = level_kw if self.values else inf
         self._settle(place)
         if ladder and self.values and self._is_held_back():
             self.level_kw, place = self._cheapest_level(ladder)
@@ -83,6 +89,22 @@ class Choice:
             outage=planned.outage,
             charge_cap_kw=self.level_kw,
         )
+        self.set_points = dispatch(microgrid, self.order, readings, offers, peak_kw=0.0)
+        if controller.corridors and (
+            batteries := steered(controller.corridors, microgrid, step, readings, self.set_points)
+        ):
+            needed_kw = progress.reached_kw(self.net_kw - sum(entry.power_kw for entry in batteries.values()))
+            self.level_kw = max(self.level_kw, min(needed_kw, planned.import_cap_kw))
+            caps = {"import_cap_kw": progress.allowed_kw(self.level_kw), "charge_cap_kw": inf}
+            self.order = replace(planned, batteries=batteries, curtailed_kw=inf, **caps)
+            self.set_points = dispatch(microgrid, self.order, readings, offers, peak_kw=0.0)
+
+    @property
+    def throttled_kw(self) -> float:
+        """The most that a limit takes from a device beyond what it can make up."""
+        power_kw, offers = self.set_points.power_kw, self.offers
+        needs_kw = {name: min(offer.wanted_kw, offer.urgent_kw) for name, offer in offers.items()}
+        return max((needs_kw[d.name] - d.sign * power_kw[d.name] for d in self.microgrid.devices), default=0)
 
     def _settle(self, place: float) -> None:
         """Find each battery's thresholds at one place on the ladder, and what it then does under the cap."""

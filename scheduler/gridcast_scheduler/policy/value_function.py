@@ -25,8 +25,6 @@ from gridcast_scheduler.valuation.end_value import last_value
 
 POINTS, POINTS_WITHOUT_PEAKS = 12, 41
 """The size of the grid of charges. Time grows in proportion, and thresholds are as fine as its steps."""
-SURE_POWER_SHARE = 0.8
-"""A battery heads for its `soc_end` while this share of its power still gets it there."""
 
 
 @dataclass(frozen=True)
@@ -41,8 +39,6 @@ class ValueFunction:
     """The wear of a discharge from each point of the grid to the lowest, as [stage, point]."""
     action_costs: Floats
     """What ending a stage at each point costs by each action, as [stage, threshold, point]."""
-    corridor: list[list[float]]
-    """The lowest and the highest threshold of each stage."""
     to_go: Floats
     """The cost after each stage, as [stage, point, rung, estimate]. It leaves out the rung's own."""
 
@@ -52,12 +48,11 @@ class ValueFunction:
         buy_to, serve_to, store_to, sell_to = (
             best.tolist() if best.ndim == 1 else [best[..., k] for k in range(4)]
         )
-        (lesser, greater), (lowest, highest) = extremes(buy_to), self.corridor[stage]
-        buy_to = greater(buy_to, lowest)  # and it never discharges below what it buys up to
-        levels = buy_to, greater(serve_to, buy_to), greater(store_to, lowest), greater(sell_to, buy_to)
-        return Thresholds(
-            *levels if highest == self.battery.soc_max else [lesser(to, highest) for to in levels]
-        )
+        _, greater = extremes(buy_to)
+        if self.soc[0] < self.battery.floor_soc:
+            buy_to, store_to = (greater(to, self.battery.floor_soc) for to in (buy_to, store_to))
+        # It never discharges below what it buys up to.
+        return Thresholds(buy_to, greater(serve_to, buy_to), store_to, greater(sell_to, buy_to))
 
     def act(
         self,
@@ -128,7 +123,6 @@ def value_function(
         wear,
         _action_prices(block, share, stages)[:count, :, None] * stored_kwh
         - np.array([[0], [1], [0], [1]]) * wear[:, None],
-        _corridor(block, count).tolist(),
         np.empty((count, len(soc), len(ladder.rungs) if ladder else 1, len(ESTIMATES))),
     )
     held = np.outer(
@@ -239,19 +233,3 @@ def _action_prices(block: BatteryBlock, share: float, stages: Stages) -> Floats:
     surplus = np.asarray(np.where(spills > 0, np.maximum(sell, 0), sell))
     into, out = battery.charge_efficiency, battery.discharge_efficiency
     return np.transpose([bought / into + tie, buy * out + tie, surplus / into - tie, sold * out - tie])
-
-
-def _corridor(block: BatteryBlock, count: int) -> Floats:
-    battery, horizon = block.asset, block.horizon
-    corridor = np.tile([battery.floor_soc, battery.soc_max], (count, 1))
-    if battery.soc_end is not None:
-        soc_per_kw = (
-            SURE_POWER_SHARE * horizon.hours / block.capacity_kwh * np.arange(horizon.plan_steps)[::-1]
-        )
-        reach_kw = (
-            -battery.charge_kw * battery.charge_efficiency,
-            battery.discharge_kw / battery.discharge_efficiency,
-        )
-        reachable = battery.soc_end + np.outer(soc_per_kw, reach_kw)
-        corridor[: horizon.plan_steps] = reachable.clip(battery.floor_soc, battery.soc_max)
-    return corridor

@@ -23,6 +23,7 @@ class AssetBlock(ModelBlock):
     least_kw: Floats
     most_kw: Floats
     start_level: float = 0.0
+    kwh_per_level: Floats | float = 1.0
 
     @property
     def shape(self) -> Hashable:
@@ -67,6 +68,10 @@ class AssetBlock(ModelBlock):
 
     def slack(self, draw_kw: Floats, extra_kw: Floats) -> Floats:
         """Return how far behind it may be after each step, if it can draw `extra_kw` more than planned."""
+        return np.zeros(len(draw_kw))
+
+    def lead(self, draw_kw: Floats, extra_kw: Floats) -> Floats:
+        """Likewise, return how its level after each step would change by doing later work early."""
         return np.zeros(len(draw_kw))
 
     def columns(self, draw_kw: Floats) -> Table:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from pyomo.core import Binary, Constraint, Var
 
-from gridcast_scheduler.arrays import TINY_KW, Floats, Table, span_of
+from gridcast_scheduler.arrays import TINY_KW, Floats, Table, span_of, sums_after
 from gridcast_scheduler.assets.base import SLACK
 from gridcast_scheduler.assets.ev import Ev, Visit
 from gridcast_scheduler.findings import Shortfall, amount
@@ -146,8 +146,15 @@ class EvBlock(AssetBlock):
         extra_kwh = extra_kw * (draw_kw + extra_kw >= self.asset.min_kw * self.share) * self.horizon.hours
         slack_kwh = np.zeros(len(draw_kw))
         for stay in self.stays:
-            slack_kwh[stay] = extra_kwh[stay].sum() - extra_kwh[stay].cumsum()
+            slack_kwh[stay] = sums_after(extra_kwh[stay])
         return slack_kwh.clip(0)
+
+    def lead(self, draw_kw: Floats, extra_kw: Floats) -> Floats:
+        """It may take the rest of a visit's energy at once, unless it is to lend some."""
+        lead_kw = np.zeros(len(draw_kw))
+        for stay in (stay for stay in self.stays if draw_kw[stay].min() > -TINY_KW):
+            lead_kw[stay] = sums_after(draw_kw[stay])
+        return -lead_kw * self.horizon.hours
 
     def columns(self, draw_kw: Floats) -> Table:
         needed_kwh = np.round(self.levels(draw_kw), 8)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from pyomo.core import Binary, Constraint, ConstraintList, Var
 
-from gridcast_scheduler.arrays import TINY_KW, Floats
+from gridcast_scheduler.arrays import TINY_KW, Flags, Floats, Table, sums_after
 from gridcast_scheduler.assets.flexible_load import FlexibleLoad, Job
 from gridcast_scheduler.assets.timeline import Span
 from gridcast_scheduler.findings import Shortfall, amount
@@ -44,6 +44,9 @@ class FlexibleLoadBlock(AssetBlock):
         self.least_kw, self.most_kw = np.zeros(horizon.steps), np.zeros(horizon.steps)
         for job in self.jobs:
             self.most_kw[job.window] = asset.power_kw
+        self.kwh_per_level, jobs = asset.power_kw, [job for job in self.jobs if job.window]
+        self._resets = {job.window.stop: 0.0 for job in jobs}
+        self._resets |= {job.window.start: asset.hours - job.hours_left for job in jobs}
 
     def _placements(self, job: Job) -> Placements:
         length = round(job.hours_left / self.horizon.hours, 4)
@@ -138,6 +141,38 @@ class FlexibleLoadBlock(AssetBlock):
             steps = [t for t in placements.window if fits[t]][: len(placements.profile)]
             power[steps] = self.asset.power_kw * np.array(placements.profile[: len(steps)])
         return power
+
+    def level_before(self, step: int, level: float) -> float:
+        return self._resets.get(step, level)
+
+    def level_after(self, step: int, level: float, draw_kw: float) -> float:
+        return level + self.horizon.hours * draw_kw / self.asset.power_kw
+
+    def slack(self, draw_kw: Floats, extra_kw: Floats) -> Floats:
+        slack_hours = np.zeros(len(draw_kw))
+        for window in (job.window for job in self.jobs):
+            is_open = self._is_open(draw_kw, extra_kw, window)
+            is_open &= self.asset.interruptible | (draw_kw[window].cumsum() > TINY_KW)
+            slack_hours[window] = sums_after(is_open * (1 - draw_kw[window] / self.asset.power_kw))
+        return self.horizon.hours * slack_hours.clip(0)
+
+    def lead(self, draw_kw: Floats, extra_kw: Floats) -> Floats:
+        lead_kw = np.zeros(len(draw_kw))
+        for window in (job.window for job in self.jobs):
+            lead_kw[window] = sums_after(draw_kw[window]) * self._is_open(draw_kw, extra_kw, window)
+        return lead_kw * self.horizon.hours / self.asset.power_kw
+
+    def _is_open(self, draw_kw: Floats, extra_kw: Floats, window: range) -> Flags:
+        """Return the steps with room for its whole power. For one piece, they adjoin the planned run."""
+        is_planned = draw_kw[window] > TINY_KW
+        fits = ((draw_kw + extra_kw > self.asset.power_kw - TINY_KW) & ~self.horizon.outage)[
+            window
+        ] | is_planned
+        stretch = (~fits).cumsum()
+        return np.asarray(fits & (self.asset.interruptible | np.isin(stretch, stretch[is_planned])))
+
+    def columns(self, draw_kw: Floats) -> Table:
+        return {self.asset.column: draw_kw, f"{self.asset.name}_done_hours": self.levels(draw_kw).round(8)}
 
     def worth_after(self, draw_kw: Floats) -> float:
         hours = self.horizon.hours

@@ -33,6 +33,7 @@ class ThermalBlock(AssetBlock):
         self.cop = _cop(asset, horizon)
         self.c_per_kw = asset.direction * self.cop * self.c_per_heat_kw
         self.min_c, self.max_c = asset.band_c(horizon.timeline)
+        self.kwh_per_level = horizon.hours / np.abs(self.c_per_kw)
 
     def _worth_per_c(self, steps: int) -> float:
         """A degree in hand saves the electricity for it, at the cheaper prices of the next hours.
