@@ -3,14 +3,23 @@
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from math import inf
 
 import pandas as pd
 
 from gridcast.runtime.cycles import RunningCycles
+from gridcast.runtime.short_caps import order_around_cap
 from gridcast.runtime.steadying import Steadying
 from gridcast_core.errors import UserError
 from gridcast_scheduler.arrays import LARGEST
-from gridcast_scheduler.controller import Readings, SetPoints, dispatch, net_load_kw, valid_readings
+from gridcast_scheduler.controller import (
+    OrderController,
+    Readings,
+    SetPoints,
+    dispatch,
+    net_load_kw,
+    valid_readings,
+)
 from gridcast_scheduler.microgrid import Microgrid
 from gridcast_scheduler.order import Order
 from gridcast_scheduler.outlook import Outlook
@@ -52,7 +61,7 @@ class SiteRuntime:
 
     @property
     def plan(self) -> Plan | None:
-        """The plan in force. With none, the batteries follow the self-consumption rule."""
+        """The plan in force. With none, the batteries follow `fallback_order`."""
         running = self._running
         return running.plan if running and running.step_at(self.clock()) is not None else None
 
@@ -110,12 +119,18 @@ class SiteRuntime:
         if order is None and running and (step := running.step_at(now)) is not None:
             running.meter.advance(now - running.start, self._grid_kw, self._net_kw)
             order = running.plan.controller.orders[step]
+            around_cap = (
+                None if exact else order_around_cap(running.plan.horizon, order, (now - running.start) / 3600)
+            )
             if not exact:
                 readings = self._steadied(order, running.timed(readings, now), now, step != running.step)
             readings = running.counted(readings, step, 0.0 if exact else self._steadying.margin_kws)
-            set_points = running.plan.controller.set_points(microgrid, step, readings)
+            if around_cap:
+                set_points = OrderController([around_cap]).set_points(microgrid, 0, readings)
+            else:
+                set_points = running.plan.controller.set_points(microgrid, step, readings)
         else:
-            order = order or fallback_order(microgrid)
+            order = order or self.fallback_order(readings.peak_kw)
             readings = readings if readings.hours > 0 else replace(readings, hours=FALLBACK_HOURS)
             readings = self._steadied(order, readings, now, is_new_step=True)
             set_points = dispatch(microgrid, order, readings)
@@ -124,6 +139,20 @@ class SiteRuntime:
             self._steadying.ordered(microgrid, set_points.power_kw)
         self._cycles.ordered(readings, set_points.power_kw, now, order.outage)
         return set_points
+
+    def fallback_order(self, peak_kw: float = 0.0) -> Order:
+        """Return the order for a time with no plan: to hold a known peak so far, or else self-consumption."""
+        microgrid, tariff = self.microgrid, self.microgrid.tariff
+        if not (tariff and tariff.has_demand_charge):
+            return fallback_order(microgrid)
+        now = pd.date_range(
+            pd.Timestamp(self.clock() // 60, unit="m", tz=microgrid.timezone), periods=1, freq="min"
+        )
+        metered_kw = self._running.meter.peaks_kw if self._running else {}
+        paid_kw = [
+            max(c.floor_kw(self.state.peaks), metered_kw.get(c.key, 0.0)) for c in tariff.demand_charges(now)
+        ]
+        return fallback_order(microgrid, max(min(paid_kw, default=inf), peak_kw))
 
     def _steadied(self, order: Order, readings: Readings, now: float, is_new_step: bool) -> Readings:
         readings = valid_readings(self.microgrid, order, readings)

@@ -23,7 +23,6 @@ from gridcast_scheduler.controller import Readings, SetPoints
 from gridcast_scheduler.findings import amount
 from gridcast_scheduler.order import Mode, Order
 from gridcast_scheduler.plan import Plan
-from gridcast_scheduler.policy.self_consumption import fallback_order
 from gridcast_scheduler.state import State
 
 
@@ -72,12 +71,14 @@ class SiteControl:
         readings = self._readings(values, read_at, order, hours, overrides)
         # The runtime meters a plan's peaks itself, charge by charge. An order alone must be told.
         is_running = bool(planned and runtime.plan)
-        given = readings if is_running else replace(readings, peak_kw=self.peak_kw)
+        given = replace(readings, peak_kw=self.peak_kw) if planned and not is_running else readings
         runtime.observe(given, values["grid_kw"], supplied_kw=0.0)  # any echo is out of the load already
 
         set_points = runtime.control() if is_running else None
         if overrides.cap and overrides.cap.cap_kw is not None:
-            order = replace(order, fixed_cap_kw=min(order.fixed_cap_kw, overrides.cap.cap_kw))
+            left_s = overrides.cap_until.timestamp() - now if overrides.cap_until else inf
+            cap_kw = min(order.fixed_cap_kw, overrides.cap.cap_kw)
+            order = replace(order, fixed_cap_kw=cap_kw, cap_hours=max(left_s, 1) / 3600)
             if set_points and set_points.grid_kw > overrides.cap.cap_kw + TINY_KW:
                 set_points = None
         if set_points is None:
@@ -89,7 +90,10 @@ class SiteControl:
             for b in site.battery
         }
         reasons = [f"{b.name} rests, since its power or its charge is not known." for b in blind]
-        reasons += [] if planned else ["With no plan, the batteries cover the load and store any surplus."]
+        if not planned:
+            is_full = any(entry.mode == Mode.CHARGE for entry in order.batteries.values())
+            work = "stay full to hold the peak so far" if is_full else "cover the load and store any surplus"
+            reasons.append(f"With no plan, the batteries {work}.")
         return self._command(
             now,
             power_kw,
@@ -121,7 +125,7 @@ class SiteControl:
         """Vehicles charge at once, as they would by themselves, but give way to the import limit."""
         plugged = [ev for ev in self.site.ev if _presence(ev.name, values, overrides)]
         devices = {ev.name: DeviceOrder(ev.max_kw) for ev in plugged}
-        return replace(fallback_order(self.site), devices=devices)
+        return replace(self.runtime.fallback_order(), devices=devices)
 
     def _readings(
         self, values: Mapping[str, float], read_at: float, order: Order, hours: float, overrides: Overrides

@@ -23,6 +23,7 @@ from gridcast_scheduler.model.tables import flow_table, lost_to_clipping
 from gridcast_scheduler.outlook import Outlook
 from gridcast_scheduler.plan import Plan
 from gridcast_scheduler.policy.base import Policy
+from gridcast_scheduler.policy.peak_shaver import peak_shaver_orders
 from gridcast_scheduler.policy.self_consumption import execute_unplanned, self_consumption_orders
 from gridcast_scheduler.scheduler import Scheduler
 from gridcast_scheduler.simulation.execution import Execution, execute, executed
@@ -45,7 +46,7 @@ class Outcome:
     execution: Execution
     plan: Plan | None = None
     failure: str | None = None
-    """Why there was no new plan, so that the last one went on, or else the self-consumption rule ran."""
+    """Why there was no new plan, so that the last one went on, or else the fallback rule ran."""
 
 
 class Operator(Protocol):
@@ -117,7 +118,15 @@ class Planner:
         except PlanningFailed as error:
             failure = str(error)
         if (plan := runtime.plan) is None:
-            return replace(Rule(self.microgrid).run(stretch, state), failure=failure)
+            rule = (
+                peak_shaver_orders
+                if self.microgrid.required_tariff().has_demand_charge
+                else self_consumption_orders
+            )
+            execution = execute_unplanned(
+                self.microgrid, stretch.actual, state, stretch.outlook.data_step, rule
+            )
+            return Outcome(execution, failure=failure)
         first = plan.step_at(start)
         columns = {name: column[first:] for name, column in plan.columns.items()}
         self._start, self.orders = self._now, plan.orders[first:]

@@ -212,7 +212,7 @@ class _PowerBalance:
         supplies = {battery.name: orders[battery.name].power_kw for battery in microgrid.battery}
         rest_kw = self.net_kw + sum(draws) - sum(supplies.values())
         for battery in batteries:
-            name, hours = battery.name, readings.hours
+            name, hours = battery.name, min(readings.hours, self.order.cap_hours)
             rest_kw, supplies[name] = rest_kw + supplies[name], 0.0
             power_kw, _ = battery_step(
                 battery,

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import PlainValidator
+from pydantic import Field, PlainValidator
 
 from gridcast_core.errors import UserError
 from gridcast_core.files import json_text
@@ -95,6 +95,8 @@ class Order:
     """The part of `curtailed_kw` that is lost to the inverter's limit."""
     charge_cap_kw: Annotated[float, _bound(inf)] = inf
     """Charging stops, and devices with slack wait, at this import or at the peak so far."""
+    cap_hours: Annotated[float, _bound(inf), Field(gt=0)] = inf
+    """How long the fixed cap lasts, if it ends within the step. The batteries need only last that long."""
 
     @classmethod
     def parse(cls, microgrid: Microgrid, given: Any) -> "Order":

@@ -1,5 +1,6 @@
 """The closed loop against an injected clock."""
 
+import numpy as np
 import pandas as pd
 import pytest
 from pytest import approx
@@ -37,15 +38,38 @@ def test_the_cap_rises_to_the_mean_of_a_metered_interval_and_not_to_its_spike():
     assert building.discharge_kw(60, 17, grid_kw=10) == approx(17 - (26 + 3 * 10) / 4)
 
 
-def test_the_last_plan_outlasts_a_failed_one_and_the_self_consumption_rule_outlasts_both():
+def test_the_last_plan_outlasts_a_failed_one_and_after_both_the_peak_so_far_is_held():
     building = Building()
-    assert building.discharge_kw(0, 4) == approx(4)
+    assert building.discharge_kw(0, 15) == approx(3)
     plan = building.runtime.replan()
     building.now, building.expected_kw = START + pd.Timedelta(hours=1), 500.0
     with pytest.raises(PlanningFailed):
         building.runtime.replan()
     assert building.runtime.plan is plan and building.discharge_kw(60, 4) == 0
-    assert building.discharge_kw(120, 4) == approx(4) and building.runtime.plan is None
+    assert building.discharge_kw(120, 4) == 0 and building.runtime.plan is None
+    assert building.discharge_kw(121, 14) == approx(2)
+
+
+def test_with_no_plan_and_no_peak_to_hold_the_battery_covers_the_load():
+    building = Building()
+    building.runtime.state = State()
+    assert building.discharge_kw(0, 4) == approx(4)
+
+
+@pytest.mark.parametrize("scenarios", [{}, {"load_kw": np.array([[9, 9], [11, 11.0]])}])
+def test_a_cap_within_a_step_is_held_for_exactly_its_time(scenarios):
+    """The 2.5 kWh in the battery give 5 kW for the cap's half hour, but only 2.5 kW for the whole step."""
+    window = {"start": "00:15", "end": "00:45", "cap_kw": 5}
+    site = microgrid({"import_price": 0.1}, {"demand_response": [window]}, wear_cost_per_kwh=1)
+    outlook = Outlook(pd.DataFrame({"load_kw": 10.0}, pd.date_range(START, periods=2, freq="h")), scenarios)
+    now, soc, powers_kw = START.timestamp(), 0.25, []
+    runtime = SiteRuntime(site, lambda _: outlook, State().with_soc(site, soc), lambda: now)
+    runtime.replan()
+    for _ in range(12):
+        runtime.observe(Readings(10, levels={"battery": soc}))
+        powers_kw.append(runtime.control().power_kw["battery"])
+        now, soc = now + 300, soc - powers_kw[-1] / 12 / 10
+    assert powers_kw == approx([0] * 3 + [5] * 6 + [0] * 3, abs=1e-6)
 
 
 def test_a_spike_that_the_intervals_mean_absorbs_is_let_pass_and_a_longer_one_is_made_up_for():

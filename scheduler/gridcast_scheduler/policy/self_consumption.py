@@ -20,8 +20,14 @@ from gridcast_scheduler.simulation.execution import SHOWN_ORDERS, Execution, exe
 from gridcast_scheduler.state import State
 
 
-def fallback_order(microgrid: Microgrid) -> Order:
-    """Return an order that needs no prices: batteries follow the net load, and devices are left alone."""
+def fallback_order(microgrid: Microgrid, peak_kw: float = 0.0) -> Order:
+    """Return an order that needs no prices, and leaves the devices alone.
+
+    The batteries follow the net load. Given a peak so far, they stay full to hold it instead.
+    """
+    if peak_kw:
+        full = {b.name: BatteryOrder(Mode.CHARGE, b.soc_max, b.soc_max) for b in microgrid.battery}
+        return Order(full, import_cap_kw=peak_kw)
     return Order({b.name: BatteryOrder(Mode.FOLLOW, b.floor_soc, b.soc_max) for b in microgrid.battery})
 
 
