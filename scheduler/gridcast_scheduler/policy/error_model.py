@@ -7,9 +7,9 @@ estimates the lasting part, and that estimate is the policy's memory of the day 
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from math import sqrt
 from statistics import NormalDist
-from typing import Self
 
 import numpy as np
 
@@ -24,8 +24,8 @@ SPREAD = 1.0
 
 SCORES = np.array([-2.33, -1.28, -0.67, 0, 0.67, 1.28, 1.64, 2.33, 3.5])
 """Where the net load's quantiles are tabled. The last is extrapolated from the two before it."""
-LOW, HIGH = 1, -2
-"""The places of the quantiles 0.1 and 0.99 among them."""
+LOW, FAIRLY_HIGH, HIGH = 1, 5, -2
+"""The places of the quantiles 0.1, 0.9 and 0.99 among them."""
 ESTIMATES = np.linspace(-1.2, 2, 5)
 """The grid of the filter's estimate. It reaches further up, where peaks are set."""
 NOISE_EDGES = np.array([0, 0.2, 0.55, 0.82, 0.95, 0.992, 1])
@@ -52,7 +52,8 @@ class ErrorFilter:
     """Turns values [..., estimate] after the step into those that each outcome leads to."""
 
     @classmethod
-    def for_steps_of(cls, hours: float, metered_steps: float = 1.0) -> Self:
+    @lru_cache(maxsize=16)
+    def for_steps_of(cls, hours: float, metered_steps: float = 1.0) -> "ErrorFilter":
         """A meter that averages several steps sees less of their noise."""
         kept, noise = HOURLY_PERSISTENCE**hours, 1 - LASTING_SHARE
         drift = LASTING_SHARE * (1 - kept**2)

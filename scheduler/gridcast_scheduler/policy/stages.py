@@ -1,7 +1,7 @@
 """The steps that the dynamic program works through: the horizon's own, and then the next day by the hour."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf
 
 import numpy as np
@@ -70,6 +70,10 @@ class Stage:
         return self.hours * (cost if below_band is None else cost + below_band)
 
 
+Span = tuple[Stage, ErrorFilter, Floats, float]
+"""Stages taken as one, with the net load's quantiles and the devices' draw."""
+
+
 @dataclass(frozen=True)
 class Stages:
     each: list[Stage]
@@ -110,6 +114,16 @@ class Stages:
             np.vstack([quantiles_kw[:steps], next_kw.mean(axis=1)]),
             np.append(devices_kw, devices_kw[next_day].mean(axis=1)),
         )
+
+    def joined(self, first: int, last: int) -> Span:
+        stage, count = self.each[last], last + 1 - first
+        if count == 1:
+            return stage, self.filters[last], self.quantiles_kw[last], self.devices_kw[last]
+        stage = replace(self.each[(first + last) // 2], hours=count * stage.hours)
+        quantiles_kw, devices_kw = (
+            kw[first : last + 1].sum(axis=0) / count for kw in (self.quantiles_kw, self.devices_kw)
+        )
+        return stage, ErrorFilter.for_steps_of(stage.hours), quantiles_kw, devices_kw
 
 
 def _ordinary(

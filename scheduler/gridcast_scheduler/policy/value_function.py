@@ -15,16 +15,19 @@ import numpy as np
 from gridcast_scheduler.arrays import TINY_KW, Floats, Indices, Numbers, extremes
 from gridcast_scheduler.assets.battery import Battery
 from gridcast_scheduler.battery_rule import GridBounds, Thresholds, battery_step, headroom
+from gridcast_scheduler.horizon import Horizon
 from gridcast_scheduler.microgrid import Microgrid
 from gridcast_scheduler.model.assets.battery import BatteryBlock
 from gridcast_scheduler.model.scenarios import OVERLOAD_PRICES
-from gridcast_scheduler.policy.error_model import ESTIMATES, EXPECTATION, SCORES
+from gridcast_scheduler.policy.error_model import ESTIMATES, EXPECTATION, FAIRLY_HIGH, HIGH, SCORES
 from gridcast_scheduler.policy.peak_ladder import PeakLadder
-from gridcast_scheduler.policy.stages import Stages
+from gridcast_scheduler.policy.stages import Span, Stages
 from gridcast_scheduler.valuation.end_value import last_value
 
 POINTS, POINTS_WITHOUT_PEAKS = 12, 41
 """The size of the grid of charges. Time grows in proportion, and thresholds are as fine as its steps."""
+CALM_HOURS, NEXT_DAY_HOURS = (0.0, 0.5, 1.0), 3.0
+"""The time that the recursion takes at once: where a cap is near, and above the quantiles 0.9 and 0.99."""
 
 
 @dataclass(frozen=True)
@@ -76,12 +79,12 @@ class ValueFunction:
     def locate(self, soc: Floats) -> tuple[Indices, Floats]:
         """Return the point below each charge, and the share of the way to the next. It extrapolates."""
         position = (soc - self.soc[0]) * (1 / (self.soc[1] - self.soc[0]))
-        point = np.minimum(np.maximum(position, 0), len(self.soc) - 2).astype(np.intp)
-        return point, position - point
+        point = np.floor(position.clip(0, len(self.soc) - 2))
+        return point.astype(np.intp), position - point
 
     def wear_to(self, stage: int, before: Numbers, point: Indices, share: Floats) -> Floats:
         """Return the wear of a move from the wear curve's value `before` to a located charge."""
-        return np.asarray(np.maximum(before - _between(self.wear[stage], point, share, 1), 0))
+        return np.asarray((before - _between(self.wear[stage], point, share, 1)).clip(0.0, inf))
 
 
 def battery_shares(blocks: list[BatteryBlock]) -> list[float]:
@@ -133,62 +136,76 @@ def value_function(
         held[horizon.plan_steps - 1] += OVERLOAD_PRICES * horizon.price_scale * off_kwh
 
     to_go = -end_value * stored_kwh[:, None, None]
-    for number in reversed(range(count)):
-        if ladder and ladder.restarts[number]:
+    for first, last in reversed(_spans(horizon, stages, ladder, count)):
+        if ladder and ladder.restarts[last]:
             to_go = to_go[:, :1]
-        values.to_go[number] = to_go + held[number, :, None, None]
-        if number:
-            to_go = _a_stage_earlier(values, horizon.microgrid, stages, ladder, number)
+        values.to_go[last] = after = to_go + held[first : last + 1].sum(axis=0)[:, None, None]
+        if last:
+            to_go = _a_stage_earlier(values, horizon.microgrid, stages.joined(first, last), ladder, last)
+        if first < last:
+            shares = np.arange(1, last - first + 1)[:, None, None, None] / (last - first + 1)
+            values.to_go[first:last] = to_go + shares * (after - to_go)
     return values
 
 
+def _spans(horizon: Horizon, stages: Stages, ladder: PeakLadder | None, count: int) -> list[tuple[int, int]]:
+    """Return the first and last stage of each step of the recursion. It joins those with equal terms."""
+    highs_kw = (stages.quantiles_kw[:, [HIGH, FAIRLY_HIGH]] + stages.devices_kw[:, None]).tolist()
+    spans, before, hours, most_hours = [(0, 0)], None, 0.0, 0.0
+    for number, stage in enumerate(stages.each[1:count], 1):
+        cap_kw = min(stage.cap_kw, ladder.caps_kw.item(number, 0) if ladder else inf)
+        terms = stage.buy, stage.sell, stage.penalties, stage.rewards, cap_kw
+        calm_hours = CALM_HOURS[sum(kw < cap_kw for kw in highs_kw[number])]
+        own_hours = calm_hours if number < horizon.steps else NEXT_DAY_HOURS
+        hours, most_hours = hours + stage.hours, min(most_hours, own_hours)
+        if terms == before and hours < most_hours + 1e-9:
+            spans[-1] = spans[-1][0], number
+        else:
+            spans.append((number, number))
+            hours, most_hours = stage.hours, own_hours
+        restarts = ladder and ladder.restarts[number] and ladder.caps_kw[number, 0] < inf
+        before = None if restarts or number + 1 in (horizon.plan_steps, horizon.steps) else terms
+    return spans
+
+
 def _a_stage_earlier(
-    values: ValueFunction, microgrid: Microgrid, stages: Stages, ladder: PeakLadder | None, number: int
+    values: ValueFunction, microgrid: Microgrid, span: Span, ladder: PeakLadder | None, number: int
 ) -> Floats:
     """One step of the Bellman recursion, on arrays of [point, rung, outcome]."""
-    stage, errors, soc = stages.each[number], stages.filters[number], values.soc[:, None, None]
-    quantiles_kw, after_stage = stages.quantiles_kw[number], values.to_go[number]
-    net_kw = quantiles_kw @ errors.placing + stages.devices_kw[number]
+    (stage, errors, quantiles_kw, devices_kw), soc = span, values.soc[:, None, None]
+    after_stage = values.to_go[number]
+    net_kw = quantiles_kw @ errors.placing + devices_kw
     pv_kw = stage.pv_kw
     if values.battery.dc_coupled:  # a high net load is put down to clouds first
         pv_kw = (pv_kw - ((quantiles_kw - quantiles_kw[SCORES == 0]) @ errors.placing).clip(0)).clip(0)
     to = Thresholds(*np.array(values.thresholds(number, after_stage.transpose(1, 2, 0))) @ errors.following)
-    is_metered = ladder is not None and ladder.caps_kw[number, 0] < inf
-    bounds = stage.bounds(net_kw, ladder.caps_kw[number, :, None] if ladder and is_metered else inf)
+    ladder = ladder if ladder and ladder.caps_kw[number, 0] < inf else None
+    bounds = stage.bounds(net_kw, ladder.caps_kw[number, :, None] if ladder else inf)
     grid_kw, after = values.act(microgrid, to, bounds, net_kw, soc, stage.hours, pv_kw)
 
-    to_go = _times(after_stage, errors.following)
-    point, share = values.locate(after)
-    below = point * to_go[0].size
-    below += np.arange(to_go[0].size).reshape(to_go[0].shape)
-    own_cost = stage.cost(grid_kw, net_kw) + values.wear_to(
-        number, values.wear[number, :, None, None], point, share
-    )
-    cost = own_cost + _between(to_go, below, share, to_go[0].size)
-    if ladder and is_metered:
-        caps_kw, rung_costs = ladder.caps_kw[number], ladder.costs[number, :, None]
-        cost += rung_costs
-        least_kw = grid_kw[:, 0]
-        if (
-            least_kw.max() > caps_kw[0] + TINY_KW
-        ):  # a rung that cannot be held gives way to the lowest that can
-            position = np.interp(least_kw, caps_kw, np.arange(len(caps_kw)))
-            rung = np.minimum(position.astype(np.intp), len(caps_kw) - 2)
-            to_go += rung_costs
-            lower = below[:, 0] + rung * to_go.shape[2]
-            low, high = (
-                _between(to_go, at, share[:, 0], to_go[0].size) for at in (lower, lower + to_go.shape[2])
-            )
-            top_price = (rung_costs[-1] - rung_costs[-2]) / (caps_kw[-1] - caps_kw[-2])
-            forced = (
-                low + (position - rung) * (high - low) + top_price * np.maximum(least_kw - caps_kw[-1], 0)
-            )
-            is_passed = least_kw[:, None] > caps_kw[:, None] + TINY_KW
-            cost = np.where(is_passed, (own_cost[:, 0] + forced)[:, None], cost)
-        for rung_below in reversed(range(len(caps_kw) - 1)):
-            np.minimum(cost[:, rung_below], cost[:, rung_below + 1], out=cost[:, rung_below])
-        return _times(cost, EXPECTATION) - rung_costs
-    return _times(cost, EXPECTATION)
+    to_go = _times(after_stage + ladder.costs[number, :, None] if ladder else after_stage, errors.following)
+    (point, share), (_, rungs, outcomes) = values.locate(after), to_go.shape
+    below = point * (rungs * outcomes) + np.arange(rungs * outcomes).reshape(rungs, outcomes)
+    own_cost = stage.cost(grid_kw, net_kw)
+    own_cost += values.wear_to(number, values.wear[number, :, None, None], point, share)
+    cost = own_cost + _between(to_go, below, share, rungs * outcomes)
+    if not ladder:
+        return _times(cost, EXPECTATION)
+
+    caps_kw, rung_costs, least_kw = ladder.caps_kw[number], ladder.costs[number], grid_kw[:, 0]
+    if least_kw.max() > caps_kw[0] + TINY_KW:  # a rung that cannot be held gives way to the lowest that can
+        position = np.interp(least_kw, caps_kw, np.arange(rungs))
+        rung = np.minimum(position.astype(np.intp), rungs - 2)
+        lower = below[:, 0] + rung * outcomes
+        low, high = _between(to_go, np.array([lower, lower + outcomes]), share[:, 0], rungs * outcomes)
+        top_price = (rung_costs[-1] - rung_costs[-2]) / (caps_kw[-1] - caps_kw[-2])
+        forced = low + (position - rung) * (high - low) + top_price * np.maximum(least_kw - caps_kw[-1], 0)
+        is_passed = least_kw[:, None] > caps_kw[:, None] + TINY_KW
+        np.copyto(cost, (own_cost[:, 0] + forced)[:, None], where=is_passed)
+    by_rung = list(cost := cost.transpose(1, 0, 2).copy())
+    for lower_rung, higher_rung in zip(by_rung[-2::-1], by_rung[::-1], strict=False):
+        np.minimum(lower_rung, higher_rung, out=lower_rung)
+    return _times(cost, EXPECTATION).transpose(1, 0, 2) - rung_costs[:, None]
 
 
 def _times(values: Floats, matrix: Floats) -> Floats:

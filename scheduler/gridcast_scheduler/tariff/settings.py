@@ -300,9 +300,9 @@ class Tariff(Settings):
         return Slots.cut(index, grain, self.holidays), meter
 
     def _require_complete(self, values: Floats, index: pd.DatetimeIndex, key: str) -> None:
-        missing = index[np.flatnonzero(~np.isfinite(values).all(axis=1))]
-        if missing.empty:
+        if np.isfinite(values).all():
             return
+        missing = index[np.flatnonzero(~np.isfinite(values).all(axis=1))]
         when = f"{missing[0]:%Y-%m-%d %H:%M}"
         if len(missing) > 1:
             when += f" and {len(missing) - 1} more steps, up to {missing[-1]:%Y-%m-%d %H:%M}"
