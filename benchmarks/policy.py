@@ -1,28 +1,26 @@
 """Designs of the policy, and a search of its constants, on development data.
 
-    GRIDCAST_DATA=FOLDER python benchmarks/policy.py designs [--cases 100]
-    GRIDCAST_DATA=FOLDER python benchmarks/policy.py homes [--cases 17]
-    GRIDCAST_DATA=FOLDER python benchmarks/policy.py tune [--cases 100] [--trials 40]
+    GRIDCAST_DATA=FOLDER python benchmarks/policy.py designs|devices|homes|tune [--cases N] [--model NAME]
 
-A case is three months. Forecasts and every replay's cost are kept in --out, so a run resumes. Delete its
-results after a change to the policy. `tune` searches on half the cases, and scores the winners on the rest.
+A building's case is three months, and a home's one. Forecasts and every replay's cost are kept in --out, so
+a run resumes. Delete its results after a change to the policy.
 """
 
 import argparse
 import pickle
 from contextlib import ExitStack
-from dataclasses import replace
 from functools import cache, cached_property, partial
 from hashlib import sha256
+from itertools import cycle, islice
 from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
-from policy_cases import building, home
+from policy_cases import DEVICES, building, home
 from replay_sites import kept
 
-from gridcast import Scheduler, State
+from gridcast import Site, State
 from gridcast.inputs import load_inputs
 from gridcast.studies.operators import Planner, Rule, with_batteries
 from gridcast.studies.recorded_days import recorded_days
@@ -59,18 +57,11 @@ class OneForecast(LpOrderPolicy):
         return False
 
 
-def planner(policy, site):
-    operator = Planner(site)
-    operator.runtime.scheduler = Scheduler(site, policy)
-    return operator
-
-
 DESIGNS = {
     "value_function": {},
+    "rows_alone": {"operator": partial(Planner, policy=RowsAlone())},
+    "linear_program": {"operator": partial(Planner, policy=OneForecast())},
     "errors_do_not_last": {"constants": {"HOURLY_PERSISTENCE": 0.01}},
-    "scenarios_for_quantiles": {"outlook": {"quantiles": {}}},
-    "rows_alone": {"operator": partial(planner, RowsAlone())},
-    "linear_program": {"operator": partial(planner, OneForecast())},
     "peak_shaver": {"operator": partial(Rule, orders=peak_shaver_orders)},
     "self_consumption": {"operator": Rule},
 }
@@ -92,15 +83,13 @@ class Replays:
             path.write_bytes(pickle.dumps(days))
         return pickle.loads(path.read_bytes())
 
-    def cost(self, name, operator=Planner, constants=None, outlook=None):
+    def cost(self, name, operator=Planner, constants=None):
         def replayed():
-            stretches = [
-                replace(day[0], outlook=replace(day[0].outlook, **outlook or {})) for day in self.days
-            ]
             with ExitStack() as patches:
                 for key, value in (constants or {}).items():
                     patches.enter_context(patch.object(CONSTANTS[key][0], key, value))
-                return run(operator(self.case.site), stretches, self.state).cost
+                error_model.ErrorFilter.for_steps_of.cache_clear()
+                return run(operator(self.case.site), [day[0] for day in self.days], self.state).cost
 
         return self._kept(name, replayed)
 
@@ -108,6 +97,21 @@ class Replays:
         bare = self.cost("no_battery", lambda site: Rule(with_batteries(site, ())))
         best = self._kept("foresight", lambda: perfect_foresight(self.case.site, self.days, self.state).cost)
         return 100 * (bare - self.cost(name, **design)) / (bare - best)
+
+    def device_savings(self, name):
+        """Return what plans and perfect foresight save in the first month, with devices and no battery."""
+
+        def replayed():
+            site = Site.parse(
+                self.case.site.model_dump(exclude_unset=True) | DEVICES[name] | {"battery": []}, name
+            )
+            days = self.days[: self.case.start.days_in_month]
+            bare, planned = (
+                run(kind(site), [day[0] for day in days], State()).cost for kind in (Rule, Planner)
+            )
+            return bare - planned, bare - perfect_foresight(site, days, State()).cost
+
+        return self._kept(name, replayed)
 
     def _kept(self, name, compute):
         return kept(self.out / "results" / self.case.name / f"{name}.json", compute)
@@ -117,64 +121,74 @@ def designs(options):
     rows = []
     for number in range(options.cases):
         replays = Replays(building, number, options)
-        rows.append({name: replays.share(name, **design) for name, design in DESIGNS.items()})
+        rows.append({name: replays.share(name, **DESIGNS[name]) for name in options.only or DESIGNS})
         print(number, *(f"{share:.1f}" for share in rows[-1].values()), flush=True)
     shares = pd.DataFrame(rows)
     behind = shares.sub(shares["value_function"], axis=0)
-    print(
-        pd.DataFrame(
-            {"share": shares.mean(), "difference": behind.mean(), "its standard error": behind.sem()}
-        ).round(1)
-    )
-    rules = behind[["peak_shaver", "self_consumption"]].max(axis=1)
+    print(pd.DataFrame({"share": shares.mean(), "difference": behind.mean(), "error": behind.sem()}).round(1))
+    rules = behind.filter(["peak_shaver", "self_consumption"]).max(axis=1)
     print(f"A rule is more than 3 points ahead in {(rules > 3).sum()} of {len(rules)} cases.")
 
 
+def devices(options):
+    for name in options.only or DEVICES:
+        each = (Replays(building, number, options).device_savings(name) for number in range(options.cases))
+        saved, most = np.transpose(list(each))
+        dearer = saved[saved < -0.01].round(2).tolist()
+        print(
+            f"{name}: {saved.sum() / most.sum():.1%} of {most.sum():.0f}. Dearer months: {dearer}", flush=True
+        )
+
+
 def homes(options):
-    ratios = []
+    rows = []
     for number in range(options.cases):
         replays = Replays(home, number, options)
-        ratios.append(replays.cost("value_function") / replays.cost("self_consumption", Rule))
-        print(number, f"{ratios[-1]:.1%}", flush=True)
-    print(
-        f"Plans cost {np.mean(ratios):.1%} of the rule's cost, from {min(ratios):.1%} to {max(ratios):.1%}."
-    )
+        rows.append([replays.cost(name, **DESIGNS[name]) for name in ("value_function", "self_consumption")])
+        print(number, f"{rows[-1][0] / rows[-1][1]:.1%}", flush=True)
+    planned, ruled = np.transpose(rows)
+    low, high = np.quantile(planned / ruled, [0, 1])
+    print(f"Plans cost {planned.sum() / ruled.sum():.1%} of the rule's cost, from {low:.1%} to {high:.1%}.")
 
 
 def tune(options):
+    """Search on half the cases, and score the winners on the rest.
+
+    Trials take the cases in turn, a batch each, and count by their lead over the shipped constants there.
+    """
     case = cache(partial(Replays, building, options=options))
     numbers = np.arange(options.cases)
-    searched, held_out = (numbers[numbers // 4 % 2 == half].tolist() for half in (0, 1))
+    searched, held_out = (numbers[numbers // 4 % 2 == half] for half in (0, 1))
 
-    def share(constants, among):
+    def leads(constants, among):
         name = sha256(repr(sorted(constants.items())).encode()).hexdigest()[:12]
-        return float(np.mean([case(number).share(name, constants=constants) for number in among]))
+        return pd.Series(
+            [case(k).share(name, constants=constants) - case(k).share("value_function") for k in among]
+        )
 
-    print(f"As shipped: {share({}, searched):.1f} searched, {share({}, held_out):.1f} held out", flush=True)
+    def loss(turns, constants):
+        return -leads(constants, list(islice(turns, options.batch))).mean()
+
     space = {name: dimension for name, (_, dimension) in CONSTANTS.items()}
     for optimizer in ("ggo", "random"):
-        search = minimize(
-            lambda constants: -share(constants, searched),
-            space,
-            optimizer=optimizer,
-            trials=options.trials,
-            population=8,
-            seed=0,
-        )
-        print(
-            f"{optimizer}: {-search.value:.1f} searched, {share(search.best, held_out):.1f} held out",
-            search.best,
-            flush=True,
-        )
+        objective = partial(loss, cycle(searched))
+        search = minimize(objective, space, optimizer=optimizer, trials=options.trials, population=6, seed=0)
+        unseen = leads(search.best, held_out)
+        words = f"{-search.value:+.1f} in its trial, {unseen.mean():+.1f} ± {unseen.sem():.1f} held out"
+        print(f"{optimizer}: {words}", search.best, flush=True)
 
 
 if __name__ == "__main__":
+    jobs = {"designs": (designs, 68), "devices": (devices, 24), "homes": (homes, 17), "tune": (tune, 68)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("job", choices=("designs", "homes", "tune"))
+    parser.add_argument("job", choices=jobs)
     parser.add_argument("--cases", type=int)
-    parser.add_argument("--trials", type=int, default=40)
+    parser.add_argument("--only", nargs="+", choices=[*DESIGNS, *DEVICES])
+    parser.add_argument("--trials", type=int, default=24)
+    parser.add_argument("--batch", type=int, default=2, help="The cases that each trial is scored on.")
     parser.add_argument("--model", help="The forecasts' model, in place of the default.")
     parser.add_argument("--out", type=Path, default=Path("out/policy"))
     options = parser.parse_args()
-    options.cases = options.cases or (17 if options.job == "homes" else 100)
-    {"designs": designs, "homes": homes, "tune": tune}[options.job](options)
+    job, cases = jobs[options.job]
+    options.cases = options.cases or cases
+    job(options)

@@ -23,6 +23,19 @@ TARIFFS = (
     TIME_OF_USE | {"demand_charge_per_kw": 8},
     MARKET | {"demand_charge_per_kw": 12},
 )
+WORKING_DAY = {"days": "mon-fri", "start": "08:00", "end": "18:00"}
+CAR = {"max_kw": 7, "arrive": "08:00", "depart": "17:00", "days": "mon-fri", "energy_kwh": 20}
+HEAT_PUMP = {"kind": "heating", "power_kw": 15, "cop": 3, "capacity_kwh_per_c": 40, "loss_kw_per_c": 1}
+DEVICES = {
+    "cars": {"ev": [CAR | {"name": f"car {k}"} for k in range(3)]},
+    "heat": {"thermal": [HEAT_PUMP | {"name": "hall", "ambient_c": 5, "min_c": 20, "max_c": 23}]},
+    "jobs": {
+        "flexible_load": [
+            WORKING_DAY | {"name": "pump", "power_kw": 6, "hours": 3, "interruptible": True},
+            WORKING_DAY | {"name": "kiln", "power_kw": 6, "hours": 2},
+        ]
+    },
+}
 CHEAP_NIGHTS = {
     "import_price": 0.2,
     "export_price": 0,

@@ -1,12 +1,12 @@
-"""The CPU time of a replayed day beside EMHASS's for a plain one, and how a life's time grows with its years.
+"""The CPU time of a replayed day beside EMHASS's for a plain one.
 
-    GRIDCAST_DATA=FOLDER python benchmarks/replay_speed.py emhass-env/bin/python [--life]
+    GRIDCAST_DATA=FOLDER python benchmarks/replay_speed.py emhass-env/bin/python
 
 A replayed day is the plan, the controller, the bill and the ageing, at 15 minutes with depth-priced wear.
 Forecasts are naive, and made beforehand. scheduler_emhass.py says how to set EMHASS up.
 """
 
-import resource
+import gc
 import sys
 from datetime import date
 from pathlib import Path
@@ -16,9 +16,6 @@ from replay_sites import history_of, site_of
 from scheduler_emhass import emhass_days
 
 from gridcast.inputs import load_inputs
-from gridcast.life_settings import LifeSettings
-from gridcast.studies.cases import Case
-from gridcast.studies.life import run_case
 from gridcast.studies.operators import Planner
 from gridcast.studies.recorded_days import recorded_days
 from gridcast.studies.replay import run
@@ -36,9 +33,9 @@ def days_of(site):
 
 def day_ms(site):
     planner, stretches = Planner(site), [day[0] for day in days_of(site)]
-    state = run(
-        planner, stretches[:1], State().with_soc(site, 0.5)
-    ).state  # builds the model, as EMHASS's first day does
+    # The first day builds the model, as EMHASS's does.
+    state = run(planner, stretches[:1], State().with_soc(site, 0.5)).state
+    gc.collect()  # what the forecasts left
     started = process_time()
     run(planner, stretches[1:], state)
     return 1000 * (process_time() - started) / (DAYS - 1)
@@ -58,21 +55,5 @@ def main(python):
         print(f"| {name} | {ms:.0f} | {ms / emhass_ms:.2f} |", flush=True)
 
 
-def life_times():
-    one_forecast = site_of(SITE, WEAR, planning={"scenarios": 0})
-    print("\n| Years | CPU s | CPU s a year | Highest memory so far, MB |\n|---|---|---|---|")
-    days = days_of(one_forecast)
-    for years in (1, 3, 9):
-        started = process_time()
-        run_case(one_forecast, days, Case(), LifeSettings(years=years))
-        seconds, megabytes = (
-            process_time() - started,
-            resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024,
-        )
-        print(f"| {years} | {seconds:.1f} | {seconds / years:.1f} | {megabytes:.0f} |", flush=True)
-
-
 if __name__ == "__main__":
     main(sys.argv[1])
-    if "--life" in sys.argv:
-        life_times()

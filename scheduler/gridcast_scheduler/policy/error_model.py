@@ -24,8 +24,8 @@ SPREAD = 1.0
 
 SCORES = np.array([-2.33, -1.28, -0.67, 0, 0.67, 1.28, 1.64, 2.33, 3.5])
 """Where the net load's quantiles are tabled. The last is extrapolated from the two before it."""
-LOW, FAIRLY_HIGH, HIGH = 1, 5, -2
-"""The places of the quantiles 0.1, 0.9 and 0.99 among them."""
+LOW, HIGH = 1, -2
+"""The places of the quantiles 0.1 and 0.99 among them."""
 ESTIMATES = np.linspace(-1.2, 2, 5)
 """The grid of the filter's estimate. It reaches further up, where peaks are set."""
 NOISE_EDGES = np.array([0, 0.2, 0.55, 0.82, 0.95, 0.992, 1])

@@ -19,15 +19,15 @@ from gridcast_scheduler.horizon import Horizon
 from gridcast_scheduler.microgrid import Microgrid
 from gridcast_scheduler.model.assets.battery import BatteryBlock
 from gridcast_scheduler.model.scenarios import OVERLOAD_PRICES
-from gridcast_scheduler.policy.error_model import ESTIMATES, EXPECTATION, FAIRLY_HIGH, HIGH, SCORES
+from gridcast_scheduler.policy.error_model import ESTIMATES, EXPECTATION, HIGH, SCORES
 from gridcast_scheduler.policy.peak_ladder import PeakLadder
 from gridcast_scheduler.policy.stages import Span, Stages
 from gridcast_scheduler.valuation.end_value import last_value
 
 POINTS, POINTS_WITHOUT_PEAKS = 12, 41
 """The size of the grid of charges. Time grows in proportion, and thresholds are as fine as its steps."""
-CALM_HOURS, NEXT_DAY_HOURS = (0.0, 0.5, 1.0), 3.0
-"""The time that the recursion takes at once: where a cap is near, and above the quantiles 0.9 and 0.99."""
+CALM_HOURS, NEXT_DAY_HOURS = 1.0, 3.0
+"""What the recursion takes at once where even the 99% quantile is under every cap, and on the next day."""
 
 
 @dataclass(frozen=True)
@@ -150,13 +150,12 @@ def value_function(
 
 def _spans(horizon: Horizon, stages: Stages, ladder: PeakLadder | None, count: int) -> list[tuple[int, int]]:
     """Return the first and last stage of each step of the recursion. It joins those with equal terms."""
-    highs_kw = (stages.quantiles_kw[:, [HIGH, FAIRLY_HIGH]] + stages.devices_kw[:, None]).tolist()
+    highs_kw = (stages.quantiles_kw[:, HIGH] + stages.devices_kw).tolist()
     spans, before, hours, most_hours = [(0, 0)], None, 0.0, 0.0
     for number, stage in enumerate(stages.each[1:count], 1):
         cap_kw = min(stage.cap_kw, ladder.caps_kw.item(number, 0) if ladder else inf)
         terms = stage.buy, stage.sell, stage.penalties, stage.rewards, cap_kw
-        calm_hours = CALM_HOURS[sum(kw < cap_kw for kw in highs_kw[number])]
-        own_hours = calm_hours if number < horizon.steps else NEXT_DAY_HOURS
+        own_hours = CALM_HOURS * (highs_kw[number] < cap_kw) if number < horizon.steps else NEXT_DAY_HOURS
         hours, most_hours = hours + stage.hours, min(most_hours, own_hours)
         if terms == before and hours < most_hours + 1e-9:
             spans[-1] = spans[-1][0], number
