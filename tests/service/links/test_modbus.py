@@ -190,6 +190,16 @@ async def test_a_device_that_refuses_even_its_release_is_left_to_lapse(driving):
         assert await driver.write(2, after_s=30) == {"store": 2}
 
 
+async def test_a_device_that_takes_its_next_attempt_goes_on_following(driving):
+    async with driving(inverter := battery_inverter()) as driver:
+        inverter.refused = {"target_w"}
+        with pytest.raises(LinkError, match="illegal value"):
+            await driver.write(-5)
+        inverter.refused = set()
+        assert await driver.write(-5, after_s=10) == {"store": -5}
+        assert await driver.write(2, after_s=2) == {"store": 2}
+
+
 async def test_directions_modes_minutes_and_unsigned_powers(driving):
     points = {"minutes": (0, "H"), "charge": (1, "I"), "size": (3, "H"), "way": (4, "H"), "mode": (5, "H")}
     modes = "charge = 1, discharge = 2, follow = 3, serve = 4, store = 5, hold = 6"

@@ -48,6 +48,7 @@ class ModbusDevice:
         rest_s = RETRY_SHARE * life_s if self._is_released else 1.5 * self._timer_s(life_s)
         if 0 <= now - self._failed_at < rest_s:
             raise LinkError(self._failure)
+        self._failed_at = -inf
         power_kw = set_points_of(command)[self.name]
         held = await self._held()
         try:
