@@ -9,7 +9,7 @@ from gridcast.results.node import NodeCheck
 from gridcast.site import Site
 from gridcast_core.days import step_of
 from gridcast_core.errors import UserError
-from gridcast_core.names import column_name
+from gridcast_core.names import GENERATION, column_name
 from gridcast_mcu.agreement import compare
 from gridcast_mcu.blob import FLOAT_MODEL_FILE, checksum, read_blob, unpack
 from gridcast_mcu.client import BAUD, connect
@@ -60,12 +60,19 @@ def check_node(
 
 
 def site_readings(site: Site, target: str, history: pd.DataFrame | None) -> pd.Series:
-    """Return one column of a site's history, up to its last reading, with bad stretches as gaps."""
+    """Return one column of a site's history, up to its last reading, with bad stretches as gaps.
+
+    Where the history has no `grid_kw`, that is the load less the generation.
+    """
     inputs = load_inputs(site, history)
-    columns = [str(name) for name in inputs.history.dropna(axis="columns", how="all")]
+    table = inputs.before(inputs.history.index[-1] + inputs.step).dropna(axis="columns", how="all")
+    if "load_kw" in table and "grid_kw" not in table:
+        generation_kw = table.filter(items=GENERATION).sum(axis=1, skipna=False)
+        table = table.assign(grid_kw=table["load_kw"] - generation_kw)
+    columns = list(map(str, table))
     if column_name(target) not in columns:
         raise UserError(f"The history has no readings of '{target}'. Choose from: {', '.join(columns)}.")
-    readings = inputs.before(inputs.history.index[-1] + inputs.step)[column_name(target)]
+    readings = table[column_name(target)]
     return readings.loc[: readings.last_valid_index()]
 
 

@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 from gridcast.cli.app import app
 from gridcast.jobs.node import export_node, train_node
-from gridcast.jobs.node_link import check_node, push_node
+from gridcast.jobs.node_link import check_node, push_node, site_readings
 from gridcast.node import forms
 from gridcast.site import Site, load_site
 from gridcast_core.errors import UserError
@@ -173,6 +173,13 @@ def test_firmware_that_differs_stops_the_export(site_file, monkeypatch):
 def test_a_mistake_is_explained(site_file, options, message):
     with pytest.raises(UserError, match=message):
         export_node(load_site(site_file), **QUICK | options)
+
+
+def test_the_grid_is_the_load_less_the_generation_where_it_was_not_metered():
+    load_kw = simulated_load(600)
+    history = pd.DataFrame({"load_kw": load_kw, "pv_kw": load_kw / 4})
+    readings = site_readings(Site(timezone=str(history.index.tz)), "grid_kw", history)
+    assert readings.to_numpy() == pytest.approx(0.75 * load_kw.to_numpy())
 
 
 def test_the_wheel_holds_every_firmware_file():

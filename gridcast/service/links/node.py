@@ -26,6 +26,8 @@ EXCHANGE_S = 10
 """A node waits 30 s after a step for its reading."""
 PUSHES = 3
 """Each attempt erases a slot of the node's flash."""
+DRAWS = ("grid_kw", "load_kw")
+"""The powers that a cap on import can be held against."""
 CAP_TOLERANCE = 0.005
 """The node keeps its cap in flash, so a smaller change is not sent."""
 
@@ -87,7 +89,7 @@ class NodeLink(Link):
     async def publish(self, status: Status) -> None:
         if self._means:
             self._means.add(status)
-        if self.settings.cap_kw is None:
+        if self.settings.cap_kw is None and self._means and self._means.signal in DRAWS:
             self._cap_kw = status.peak_kw if status.import_cap_kw is None else status.import_cap_kw
             # Until the first plan, the cap that the node has is the better guess.
             self._knows_cap |= self._cap_kw is not None or status.plan_issued_at is not None

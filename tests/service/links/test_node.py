@@ -93,6 +93,19 @@ async def test_the_node_gets_readings_time_cap_and_new_models_and_its_warning_sh
     assert START + pd.Timedelta("15min") <= status.clock < START + pd.Timedelta("30min")
 
 
+async def test_a_node_that_forecasts_generation_is_not_given_the_cap_on_import(project, tmp_path):
+    write_files(project, firmware_files(model_adding(10, target="pv_kw")))
+    with powered(project, "host") as port:
+        async with feeding(tmp_path, port, 'model = "absent.gcm"') as live:
+            await live.call("PUT", "import-cap", {"cap_kw": 100})
+            await live.post(30)
+            await wait_for(live, lambda alarms: "keeps its model" in alarms)
+            write_files(tmp_path, {"absent.gcm": model_adding(2, target="pv_kw")})
+            await wait_for(live, lambda alarms: "The node" not in alarms)
+        with await reconnected(port) as node:
+            assert node.status().warning == "off"
+
+
 async def test_a_node_that_lost_power_is_found_again_and_caught_up_with_no_reset(
     project, tmp_path, monkeypatch
 ):
