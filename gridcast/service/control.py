@@ -25,6 +25,9 @@ from gridcast_scheduler.order import Mode, Order
 from gridcast_scheduler.plan import Plan
 from gridcast_scheduler.state import State
 
+FULL_SHARE, PROBE_SHARE = 0.99, 0.03
+"""Of `pv.inverter_kw`: the output at which it counts as full, and the PV that is then taken to be clipped."""
+
 
 class TimedOrders(NamedTuple):
     start: float
@@ -150,7 +153,7 @@ class SiteControl:
             self._lag.steady(read_at, load_kw(site, values), supplied_kw(site, values)) + unmanaged_kw,
             hours,
             levels,
-            pv_kw,
+            pv_kw + _hidden_pv_kw(site, values),
             wind_kw,
             other_kw,
             present={ev.name: _presence(ev.name, values, overrides) for ev in site.ev},
@@ -200,6 +203,15 @@ class SiteControl:
         if battery_kw < -0.01:
             return "Energy is worth more later." if grid_kw > 0.01 else "The surplus is worth more later."
         return "Neither charging nor discharging pays now."
+
+
+def _hidden_pv_kw(site: Site, values: Mapping[str, float]) -> float:
+    """A full hybrid inverter holds its array back, so only charging a little more shows what is there."""
+    charge_kw = sum(max(-values.get(battery.column, 0.0), 0.0) for battery in site.dc_coupled)
+    limit_kw = site.pv.inverter_kw if site.dc_coupled else None
+    if limit_kw is None or values.get("pv_kw", 0.0) - charge_kw < FULL_SHARE * limit_kw:
+        return 0.0
+    return PROBE_SHARE * limit_kw
 
 
 def _presence(name: str, values: Mapping[str, float], overrides: Overrides) -> float:

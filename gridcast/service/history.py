@@ -101,7 +101,7 @@ def _as_history(site: Site, means: pd.DataFrame) -> pd.DataFrame:
         return history
     powers = means.reindex(columns=[*GENERATION, *(asset.column for asset in site.assets)])
     powers = powers.mask(powers.notna().cumsum() == 0, 0.0)
-    load_kw = means["grid_kw"] + powers[list(GENERATION)].sum(axis=1, skipna=False)
+    load_kw = means["grid_kw"] + powers[list(GENERATION)].sum(axis=1, skipna=False) - site.standby_kw
     for asset in site.assets:
         if isinstance(asset, Load) and asset.metered_as:  # `Inputs` takes it out, as it does for the files
             history[column_name(asset.metered_as)] = powers[asset.column]

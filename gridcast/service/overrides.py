@@ -74,6 +74,12 @@ class Overrides(BaseModel):
         return f"{ev.name} needs {needed_kwh:g} kWh by {depart.astimezone(timeline.zone):%a %H:%M}."
 
 
+def is_due(ev: Ev, site: Microgrid, now: float) -> bool:
+    """Whether it is within a vehicle's usual hours."""
+    moment = StepTimeline(utc(now), 1e-3, 1, ZoneInfo(site.timezone), site.calendar)
+    return any(span.start <= 0 for span in moment.spans(ev.arrive, ev.depart, ev.days))
+
+
 def _vehicle(site: Microgrid, name: str | None) -> Ev:
     found = [ev for ev in site.ev if name is None or ev.name.lower() == name.strip().lower()]
     if len(found) != 1:

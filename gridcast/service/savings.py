@@ -10,7 +10,7 @@ from gridcast_scheduler.tariff.periods import BillingPeriod
 
 
 def saving_so_far(history: JoinedHistory) -> dict[str, Any] | None:
-    """Bill the metered exchange with and without the batteries' metered power. Wear is not counted."""
+    """Bill the metered exchange with and without the batteries' power and standby. Wear is not counted."""
     site, tariff = history.site, history.site.required_tariff()
     period = BillingPeriod.around(history.start.date(), 1, tariff.billing_day)
     since = day_start(period.first_day, site.timezone)
@@ -22,7 +22,7 @@ def saving_so_far(history: JoinedHistory) -> dict[str, Any] | None:
         return None
     rates, grid_kw = tariff.rates(prices), month["grid_kw"]
     paid = bill(rates, grid_kw.fillna(0))
-    unaided = bill(rates, (grid_kw + battery_kw.fillna(0)).fillna(0))
+    unaided = bill(rates, (grid_kw + (battery_kw - site.standby_kw).fillna(0)).fillna(0))
     return {
         "since": battery_kw.first_valid_index(),
         "saving": unaided.total - paid.total,

@@ -30,12 +30,12 @@ from gridcast.service.messages import (
     Replan,
     Status,
 )
-from gridcast.service.overrides import Overrides
+from gridcast.service.overrides import Overrides, is_due
 from gridcast.service.plan_request import Planned, PlanRequest
 from gridcast.service.planning import PlanQueue
 from gridcast.service.recorder import Recorder
 from gridcast.service.signals import CLOCK_SKEW_S, Signals, load_kw
-from gridcast.service.triggers import Triggers
+from gridcast.service.triggers import Triggers, file_times
 from gridcast.site import Site
 from gridcast_core.errors import UserError
 from gridcast_core.files import write_files
@@ -77,6 +77,7 @@ class Service:
             asset.name: kind for kind in ("battery", "ev", "generator") for asset in getattr(site, kind)
         }
         self._runners = [LinkRunner(link, self, control) for link in links]
+        self._site_times = file_times([site.file])
         self._given_peak_kw, self._upkept_at = peak_kw, clock.now()
         self.command = self._as_allowed(self.control.resting(clock.now(), self.overrides, ""))
 
@@ -118,9 +119,9 @@ class Service:
             )
         max_age_s = min(max_age_s or settings.max_age_seconds, LONGEST_AGE_S)
         report = Report(now if at is None else min(at, now), max_age_s, dict(values))
-        before = self.signals.fresh(now)
+        were_connected = {ev.name: self.signals.last(f"{ev.name}_connected") for ev in self.site.ev}
         self.signals.take(values, report.at, max_age_s, now)
-        self._notice_vehicles(before, self.signals.fresh(now))
+        self._notice_vehicles(were_connected, now)
         self.tick()
         await self.recorder.write(self.archive.add_reading, report)
 
@@ -160,7 +161,8 @@ class Service:
     def status(self) -> Status:
         now, overrides, plan = self.clock.now(), self.overrides, self.plan()
         signals, cap_kw = self.signals.fresh(now), self.control.import_cap_kw
-        if {"grid_kw", *(battery.column for battery in self.site.battery)} <= signals.keys():
+        generation = self.signals.latest.keys() & GENERATION
+        if {"grid_kw", *generation, *(battery.column for battery in self.site.battery)} <= signals.keys():
             signals["load_kw"] = round(load_kw(self.site, self._values(now)), 3)
         return Status(
             site=self.site.name,
@@ -206,10 +208,10 @@ class Service:
 
     async def plan_request(self) -> PlanRequest:
         now = self.clock.now()
-        self.triggers.requested_at = now
+        signals, overrides = self.signals.fresh(now), self.overrides.model_copy(deep=True)
+        self.triggers.note_request(now, signals)
         with suppress(ArchiveError):
             await self.recorder.write(self.archive.summarise, now)
-        signals, overrides = self.signals.fresh(now), self.overrides.model_copy(deep=True)
         return PlanRequest(self.site, self.folder, now, self.state, signals, overrides, self._given_peak_kw)
 
     def adopt(self, planned: Planned) -> None:
@@ -251,6 +253,8 @@ class Service:
         instead = "The last one goes on." if self.control.orders.at(now) else "The fallback orders apply."
         self.alarms.set("plan", failure and f"There is no new plan. {failure} {instead}")
         self.alarms.set("archive", self.recorder.failure)
+        is_edited = file_times([self.site.file]) != self._site_times
+        self.alarms.set("site", "The site file has changed. Restart to use it." if is_edited else None)
         cap_kw, grid_kw = self.overrides.cap.cap_kw if self.overrides.cap else None, fresh.get("grid_kw", 0.0)
         is_over = cap_kw is not None and grid_kw > 1.05 * cap_kw + 0.1  # a meter's noise is no breach
         breach = f"Import is {grid_kw:g} kW, above the cap of {cap_kw:g} kW." if is_over else None
@@ -283,14 +287,19 @@ class Service:
     def _keep_overrides(self) -> None:
         self.recorder.write_later(self.archive.keep, "overrides", self.overrides.model_dump(mode="json"))
 
-    def _notice_vehicles(self, before: Mapping[str, float], after: Mapping[str, float]) -> None:
-        """A vehicle that is plugged in begins a session with its usual needs, unless it has one."""
+    def _notice_vehicles(self, were_connected: Mapping[str, float | None], now: float) -> None:
+        """A vehicle that is plugged in begins a session with its usual needs, unless it has one.
+
+        At the charger's first word since the start, so does one that is here although it is not due.
+        """
         for ev in self.site.ev:
-            signal, session = f"{ev.name}_connected", self.overrides.sessions.get(ev.name)
-            is_connected = bool(after.get(signal))
-            has_changed = signal in before and signal in after and bool(before[signal]) != is_connected
-            if has_changed and not (is_connected and session and session.connected):
-                self._take(EvSession(name=ev.name, connected=is_connected))
+            was, session = were_connected[ev.name], self.overrides.sessions.get(ev.name)
+            if self.signals.last(f"{ev.name}_connected"):
+                is_expected = session.connected if session else was is None and is_due(ev, self.site, now)
+                if not (was or is_expected):
+                    self._take(EvSession(name=ev.name))
+            elif was:
+                self._take(EvSession(name=ev.name, connected=False))
 
     def _values(self, now: float) -> dict[str, float]:
         """A device without a meter is taken to draw its set-point."""

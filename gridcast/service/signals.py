@@ -93,6 +93,10 @@ class Signals:
         """The time of the newest power."""
         return max((sample.at for name, sample in self.latest.items() if is_power(name)), default=0.0)
 
+    def last(self, name: str) -> float | None:
+        """Return a signal's newest value, however old."""
+        return self.latest[name].value if name in self.latest else None
+
     def fresh(self, now: float) -> dict[str, float]:
         return {
             name: sample.value
@@ -102,8 +106,9 @@ class Signals:
 
 
 def load_kw(site: Microgrid, values: Mapping[str, float]) -> float:
-    """Return the load without the managed devices, from the power balance. A missing term counts as 0."""
-    return sum(values.get(name, 0.0) for name in ("grid_kw", *GENERATION)) + supplied_kw(site, values)
+    """Return the load without the managed devices and the batteries' standby. A missing term counts as 0."""
+    metered_kw = sum(values.get(name, 0.0) for name in ("grid_kw", *GENERATION))
+    return metered_kw + supplied_kw(site, values) - site.standby_kw
 
 
 def supplied_kw(site: Microgrid, values: Mapping[str, float]) -> float:

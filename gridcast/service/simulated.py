@@ -2,13 +2,11 @@
 
 from collections.abc import Callable, Collection, Mapping
 from math import inf
-from zoneinfo import ZoneInfo
 
-from gridcast.service.clock import utc
 from gridcast.service.links.base import PV, Hub, Link, set_points_of
 from gridcast.service.messages import Command
+from gridcast.service.overrides import is_due
 from gridcast_scheduler.assets.battery import Battery
-from gridcast_scheduler.assets.timeline import StepTimeline
 from gridcast_scheduler.microgrid import Microgrid
 
 
@@ -87,10 +85,8 @@ class SimulatedBuilding(Link):
         return power_kw
 
     def _move_vehicles(self, now: float) -> None:
-        site = self.site
-        moment = StepTimeline(utc(now), 1e-3, 1, ZoneInfo(site.timezone), site.calendar)
-        for ev in site.ev:
-            if any(span.start <= 0 for span in moment.spans(ev.arrive, ev.depart, ev.days)):
+        for ev in self.site.ev:
+            if is_due(ev, self.site, now):
                 self.needed_kwh.setdefault(ev.name, ev.energy_kwh)
             else:
                 self.needed_kwh.pop(ev.name, None)

@@ -1,6 +1,6 @@
 """When a new plan is due: by the clock, with new prices, or when a battery has strayed from the plan."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 from pathlib import Path
 from zoneinfo import ZoneInfo
@@ -18,7 +18,11 @@ class Triggers:
         self.site, self.requested_at = site, 0.0
         self._slot: float | None = None
         self._files = self._asked_files = self._file_times()
-        self._has_charges = False
+        self._charges = {f"{battery.name}_soc" for battery in site.battery}
+        self._awaits_charges = False
+
+    def note_request(self, now: float, signals: Mapping[str, float]) -> None:
+        self.requested_at, self._awaits_charges = now, not self._charges <= signals.keys()
 
     def by_time(self, now: float, retry: bool) -> bool:
         """A file counts as new once it has stopped changing, so that none is read half written."""
@@ -36,11 +40,10 @@ class Triggers:
     def by_readings(
         self, now: float, values: Mapping[str, float], planned: Planned | None, is_controlling: bool
     ) -> bool:
-        names = [f"{battery.name}_soc" for battery in self.site.battery]
-        if planned is None or not all(name in values for name in names):
+        if planned is None or not self._charges <= values.keys():
             return False
-        if planned.state is None and not self._has_charges:  # the plan had to guess them
-            self._has_charges = True
+        if self._awaits_charges:  # the plan took old ones, or had to guess
+            self._awaits_charges = False
             return True
         plan = planned.plan
         step = int((now - plan.index[0].timestamp()) / 3600 // plan.horizon.hours)
@@ -48,7 +51,7 @@ class Triggers:
         if not (is_controlling and 0 < step < len(plan.index) and now - self.requested_at > LEAST_GAP_S):
             return False
         gap = self.site.service.replan_soc_gap
-        planned_socs = {name: plan.columns[name][step - 1 : step + 1] for name in names}
+        planned_socs = {name: plan.columns[name][step - 1 : step + 1] for name in self._charges}
         return any(
             not soc.min() - gap <= values[name] <= soc.max() + gap for name, soc in planned_socs.items()
         )
@@ -57,7 +60,11 @@ class Triggers:
         paths: list[Path] = []
         for path in (source.path for source in self.site.data.future):
             paths += path.parent.glob(path.name) if "*" in path.name else [path]
-        try:
-            return sorted(path.stat().st_mtime_ns for path in paths)
-        except OSError:
-            return []
+        return file_times(paths)
+
+
+def file_times(paths: Iterable[Path | None]) -> list[int]:
+    try:
+        return sorted(path.stat().st_mtime_ns for path in paths if path)
+    except OSError:
+        return []

@@ -1,8 +1,13 @@
+import os
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from gridcast.runtime.lag import LagFilter
+from gridcast.service.history import JoinedHistory
+from gridcast.service.links.base import LinkError
+from gridcast.service.savings import saving_so_far
 from gridcast.service.simulated import SimulatedBuilding
 from gridcast.site import load_site
 from tests.service.helpers import START, VAN, building, running, write_site
@@ -111,6 +116,79 @@ async def test_plugging_in_begins_a_session_and_a_new_plan(tmp_path):
         assert (await live.call("GET", "plan"))["steps"][0]["van_needed_kwh"] > 0
 
 
+@pytest.mark.parametrize("was_heard", [False, True])
+async def test_a_car_that_came_outside_its_hours_while_its_charger_was_silent_is_charged(tmp_path, was_heard):
+    async with running(write_site(tmp_path, days=0, more=VAN), tmp_path) as live:
+        if was_heard:
+            await live.post(30, devices={"van": {"connected": False}})
+        await live.run_for(600)
+        await live.post(30, devices={"van": {"connected": True}})
+        assert [session["needed_kwh"] for session in (await live.call("GET", "status"))["sessions"]] == [30]
+
+
+async def test_a_car_that_is_found_in_its_usual_hours_does_not_begin_again(tmp_path):
+    async with running(write_site(tmp_path, days=0, more=VAN), tmp_path, START.replace(hour=12)) as live:
+        await live.post(30, devices={"van": {"connected": True}})
+        assert not (await live.call("GET", "status"))["sessions"]
+
+
+async def test_after_a_restart_the_first_charge_that_is_read_is_planned_from(tmp_path):
+    site = write_site(tmp_path)
+    async with running(site, tmp_path, links=[building(site, sample_s=60)]) as live:
+        await live.run_for(3660)
+    async with running(site, tmp_path, START + pd.Timedelta(minutes=130)) as live:
+        await live.run_for(5)
+        await live.post(30, soc=0.1)
+        await live.settle()
+        assert pd.Timestamp((await live.call("GET", "plan"))["issued_at"]).second == 5
+
+
+async def test_the_load_is_not_known_while_generation_is_silent(tmp_path):
+    async with running(write_site(tmp_path, days=0), tmp_path) as live:
+        await live.post(-10, pv_kw=40)
+        await live.run_for(80)
+        assert (await live.post(-10))["power_kw"] == {"store": -10}
+        assert "load_kw" not in (await live.call("GET", "status"))["signals"]
+
+
+def with_battery_keys(site, keys):
+    site.file.write_text(site.file.read_text().replace("[[battery]]", f"[[battery]]\n{keys}"))
+    return load_site(site.file)
+
+
+async def test_standby_draw_that_the_grid_meter_shows_is_counted_once(tmp_path):
+    site = with_battery_keys(write_site(tmp_path, days=0), "standby_kw = 2")
+    async with running(site, tmp_path) as live:
+        assert (await live.post(32))["power_kw"] == {"store": 32}
+        for _ in range(30):
+            await live.run_for(60)
+            await live.post(32)
+        assert (await live.call("GET", "status"))["signals"]["load_kw"] == 30
+        await live.service.plan_request()
+        history = JoinedHistory(site, live.service.archive, START + pd.Timedelta(minutes=30))
+    assert history.frame["load_kw"].dropna().tolist() == [30, 30]
+    assert saving_so_far(history)["saving"] == pytest.approx(-2 * 0.5 * 0.1)
+
+
+async def test_a_hybrid_inverter_stores_clipped_pv_that_no_meter_shows_until_it_does(tmp_path):
+    """The building uses all that the inverter passes, and the array could make 20 kW more."""
+    start = START.replace(hour=11)
+    site = write_site(tmp_path, start, more="[pv]\ninverter_kw = 60")
+    site = with_battery_keys(site, "dc_coupled = true\ngrid_charging = false")
+    history = pd.read_csv(tmp_path / "history.csv", parse_dates=["timestamp"])
+    history["pv_kw"] = np.where(history["timestamp"].dt.hour == 11, 80 + history["load_kw"] % 1, 0)
+    history.to_csv(tmp_path / "history.csv", index=False)
+    async with running(site, tmp_path, start) as live:
+        powers_kw = [0.0]
+        for _ in range(40):
+            pv_kw = min(80, 60 - powers_kw[-1])
+            answer = await live.post(60 - pv_kw - powers_kw[-1], powers_kw[-1], soc=0.2, pv_kw=pv_kw)
+            powers_kw.append(answer["power_kw"]["store"])
+            await live.run_for(2)
+    assert answer["source"] == "plan"
+    assert powers_kw[-10:] == pytest.approx([-21] * 10, abs=1)
+
+
 async def test_with_no_plan_a_car_gives_way_to_the_import_limit(tmp_path):
     async with running(write_site(tmp_path, days=0, more=VAN), tmp_path) as live:
         answer = await live.post(132, soc=0.1, devices={"van": {"power_kw": 22}})
@@ -178,6 +256,29 @@ async def test_a_wrong_sign_stops_control_until_the_operator_resumes(tmp_path, s
         assert evidence in live.alarms["signs"]
         assert live.service.command.operation == "stopped" and not house.set_points
         assert (await live.call("PUT", "pause", {"minutes": 0}))["command"]["operation"] == "controlling"
+
+
+async def test_a_link_that_is_down_raises_one_alarm(tmp_path):
+    class Unplugged(SimulatedBuilding):
+        async def run(self, _):
+            raise LinkError("No route.")
+
+        write = publish = run
+
+    site = write_site(tmp_path, days=0)
+    async with running(site, tmp_path, links=[Unplugged(site, None)]) as live:
+        await live.run_for(40)
+        assert [text for text in live.alarms.values() if "No route" in text] == [
+            "The simulated building is down: No route."
+        ]
+
+
+async def test_an_edit_of_the_site_file_asks_for_a_restart(tmp_path):
+    async with running(site := write_site(tmp_path, days=0), tmp_path) as live:
+        assert "site" not in live.alarms
+        os.utime(site.file, (0, 0))
+        await live.run_for(20)
+        assert "Restart" in live.alarms["site"]
 
 
 async def test_a_battery_that_ignores_its_set_point_raises_an_alarm(tmp_path):

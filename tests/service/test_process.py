@@ -31,6 +31,11 @@ def needed(*names):
     return path or (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{names[0]} is not installed")
 
 
+def phone(playwright):
+    path = needed("chromium", "chromium-browser", "google-chrome")
+    return playwright.chromium.launch(executable_path=path).new_page(viewport={"width": 360, "height": 740})
+
+
 def reading(grid_kw):
     return {"grid_kw": grid_kw, "pv_kw": 0, "batteries": {"store": {"power_kw": 0, "soc": 0.5}}}
 
@@ -82,10 +87,7 @@ def test_the_page_asks_for_the_token_shows_the_site_on_a_phone_and_takes_orders(
     _, _, client = served
     client.post("/api/v1/readings", json=reading(33))
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=needed("chromium", "chromium-browser", "google-chrome")
-        )
-        page, faults, asked = browser.new_page(viewport={"width": 360, "height": 740}), [], []
+        page, faults, asked = phone(playwright), [], []
         expect.set_options(timeout=60_000)
         page.on("pageerror", lambda error: faults.append(error))
         page.on("request", lambda request: asked.append(request.url))
@@ -106,6 +108,18 @@ def test_the_page_asks_for_the_token_shows_the_site_on_a_phone_and_takes_orders(
         expect(page.locator("#operation")).not_to_contain_text("Paused")
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
     assert not faults and all(url.startswith(str(client.base_url)) for url in asked)
+
+
+def test_before_the_first_plan_the_page_has_no_empty_chart_and_its_headline_fits_a_phone(tmp_path):
+    write_site(tmp_path, days=0)
+    with command("serve", "site.toml", folder=tmp_path) as (_, client), sync_playwright() as playwright:
+        page = phone(playwright)
+        client.post("/api/v1/readings", json={"batteries": {"store": {"power_kw": 48.8}}})
+        page.goto(f"{client.base_url}#token={TOKEN}")
+        expect(page.locator("#pointed")).to_contain_text("with the first plan", timeout=60_000)
+        expect(page.locator("#chart")).to_be_hidden()
+        expect(page.locator("#doing")).to_have_text("The battery discharges at 48.8 kW.")
+        assert page.locator("#doing").bounding_box()["height"] < 30
 
 
 def test_schemathesis_finds_no_server_error_and_no_answer_outside_the_schema(served):

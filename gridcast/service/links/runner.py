@@ -18,7 +18,7 @@ class LinkRunner:
         self.link, self.hub = link, hub
         # An earlier run may have been killed, and left a device with its set-point.
         self._held_until = dict.fromkeys(link.devices if control else (), 0.0)
-        self._changed = asyncio.Event()
+        self._changed, self._is_down = asyncio.Event(), False
 
     def notify(self) -> None:
         self._changed.set()
@@ -32,6 +32,7 @@ class LinkRunner:
                 raise LinkError("The connection has ended.")
             except Exception as error:
                 hub.alarm(f"{link.name} connection", f"{link.name} is down: {_words(error)}")
+                self._is_down = True
             finally:
                 recovery.cancel()
             is_recovered = hub.clock.now() - began > RECOVERED_S
@@ -74,13 +75,15 @@ class LinkRunner:
             async with asyncio.timeout(CALL_S):
                 yield
         except Exception as error:
-            self.hub.alarm(key, f"{self.link.name} {words}: {_words(error)}")
+            is_explained = self._is_down and call != "release"  # by the connection's own alarm
+            self.hub.alarm(key, None if is_explained else f"{self.link.name} {words}: {_words(error)}")
         else:
             self.hub.alarm(key, None)
 
     async def _clear_later(self) -> None:
         await self.hub.clock.sleep(RECOVERED_S)
         self.hub.alarm(f"{self.link.name} connection", None)
+        self._is_down = False
 
 
 def _agree(read_kw: float, asked_kw: float) -> bool:

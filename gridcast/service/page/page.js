@@ -31,7 +31,7 @@ function list(id, texts) {
 }
 
 const number = (value, digits) => value.toLocaleString("en", { maximumFractionDigits: digits, minimumFractionDigits: digits }).replace("-", "−");
-const kw = (value) => (value == null ? "–" : `${number(value, Math.abs(value) < 100 ? 1 : 0)} kW`);
+const kw = (value) => (value == null ? "–" : `${number(value, Math.abs(value) < 100 ? 1 : 0)}\u00a0kW`);
 const percent = (share) => (share == null ? "–" : `${Math.round(100 * share)}%`);
 const money = (value) => (value == null ? "–" : `${number(value, Math.abs(value) < 1000 ? 2 : 0)} ${shown.plan.currency ?? ""}`);
 const total = (values) => (values.some((value) => value != null) ? values.reduce((sum, value) => sum + (value ?? 0), 0) : null);
@@ -124,7 +124,7 @@ function showPlan() {
   // A planned level is that of a step's end, so only the five minutes in which it changes are drawn.
   const joined = (name, scale) => [...behind(past.planned[name], scale).filter(([start]) => !(start >= Date.parse(plan?.start))), ...ahead(name, scale)];
   const levels = (points) => points.reduce((kept, point) => (kept.at(-1)?.[2] === point[2] && point[1] - kept.at(-1)[0] <= stepMs ? (kept.at(-1)[1] = point[1]) : kept.push([...point]), kept), []);
-  const isWide = $("chart").clientWidth > 600;
+  const isWide = $("chart").parentNode.clientWidth > 630;
   const panels = [
     { title: "Power, kW", height: isWide ? 210 : 160, lines: [
       { kind: "battery", name: "battery", area: true, points: behind(past.measured.battery_kw) },
@@ -138,7 +138,9 @@ function showPlan() {
       { kind: "battery", name: "charge", level: true, points: behind(past.measured.soc, 100) },
     ] },
     { title: "Price of a kWh", height: 56, lines: [{ kind: "price", name: "price", points: joined("import_price") }] },
-  ].filter(Boolean);
+  ].filter((panel) => panel && panel.lines.some((line) => line.points.some((point) => point[2] != null)));
+  $("chart").hidden = $("legend").hidden = !panels.length;
+  if (!panels.length) return void ($("pointed").textContent = "It shows with the first plan, or after five minutes of readings.");
   const describe = (time) => {
     const values = panels.flatMap((panel) => panel.lines).flatMap(({ name, points }) => {
       const value = points.find(([start, end]) => start <= time && time < end)?.[2];
