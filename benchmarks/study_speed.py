@@ -13,8 +13,7 @@ import subprocess
 import sys
 from functools import partial
 from pathlib import Path
-from shutil import copy
-from tempfile import TemporaryDirectory
+from shutil import copy, rmtree
 from time import process_time
 
 from life import SITE, honda
@@ -36,9 +35,9 @@ history = "ucsd_student_services.csv.gz"
 [tariff]
 urdb = "sce_gs2_tou_b.json"
 [[battery]]
-capacity_kwh = 310
-charge_kw = 45
-discharge_kw = 45
+capacity_kwh = {capacity_kwh}
+charge_kw = {power_kw}
+discharge_kw = {power_kw}
 replacement_cost_per_kwh = 300
 cost_per_kw = 300
 [life]
@@ -52,19 +51,20 @@ RELEASED_YEARS = 3
 """0.1.0 plans every day of a life alike, so it is timed over these years and the time is scaled."""
 
 
-def office(folder):
+def office(folder, capacity_kwh=310, power_kw=45):
+    """Write its site file and data, with a battery of this size."""
     folder.mkdir(parents=True, exist_ok=True)
     for name in ("sites/ucsd_student_services.csv.gz", "tariffs/sce_gs2_tou_b.json"):
         copy(Path(os.environ["GRIDCAST_DATA"], name), folder)
-    (folder / "site.toml").write_text(OFFICE)
+    (folder / "site.toml").write_text(OFFICE.format(capacity_kwh=capacity_kwh, power_kw=power_kw))
     return folder / "site.toml"
 
 
 def time_size(options):
-    with TemporaryDirectory() as folder:
-        site = office(Path(folder))
-        command = [Path(sys.executable).with_name("gridcast"), "size", site, "--out", site.parent / "out"]
-        _, status, usage = os.wait4(subprocess.Popen(command).pid, 0)
+    site, out = office(options.out / "size", 100, 50), options.out / "size/out"
+    rmtree(out, ignore_errors=True)  # with the forecasts and replays that it keeps
+    command = [Path(sys.executable).with_name("gridcast"), "size", site, "--out", out]
+    _, status, usage = os.wait4(subprocess.Popen(command).pid, 0)
     if status:
         sys.exit("gridcast size failed")
     print(
