@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 import pandas as pd
 
 from gridcast.inputs import Inputs, load_inputs
-from gridcast.results.tariff_comparison import TariffComparison
+from gridcast.results.tariff_comparison import OWN, TariffComparison
 from gridcast.runtime.fetched_prices import with_past_prices
 from gridcast.site import Site
 from gridcast.studies.life import without_battery
@@ -26,7 +26,6 @@ from gridcast_datasets.currencies import currency_code
 from gridcast_scheduler.tariff import Tariff
 
 MOST_TARIFFS, MOST_DAYS = 100, 3660
-OWN = "Present tariff"
 
 
 def compare_tariffs(

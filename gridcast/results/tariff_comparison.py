@@ -13,6 +13,7 @@ from gridcast_core.files import csv_text, json_text
 from gridcast_core.outputs import write_outputs
 
 FORMAT_VERSION = 1
+OWN = "Present tariff"
 
 
 @dataclass(frozen=True)
@@ -39,13 +40,14 @@ class TariffComparison:
     @property
     def recommendation(self) -> str:
         totals = self.tariffs["total"]
-        words = f"The cheapest is {self.best}"
+        words = f"The cheapest is {_in_words(self.best)}"
         if len(totals) > 1:
-            lead = f"{totals.iloc[1] - totals.iloc[0]:,.0f} {self.currency}".strip()
-            words += f", by {lead} against {totals.index[1]}"
+            rival = OWN if OWN in totals.index[1:] else totals.index[1]
+            lead = f"{totals[rival] - totals.iloc[0]:,.0f} {self.currency}".strip()
+            words += f", by {lead} against {_in_words(rival)}"
         if not self.site.battery:
             return f"{words}."
-        other = "the same" if self.best_without_battery == self.best else self.best_without_battery
+        other = "the same" if self.best_without_battery == self.best else _in_words(self.best_without_battery)
         return f"{words}, with the battery and its wear. Without the battery it is {other}."
 
     def summary(self) -> dict[str, Any]:
@@ -70,3 +72,7 @@ class TariffComparison:
         page = tariffs_page(self.summary(), bool(self.site.battery))
         files = {"tariffs.csv": csv_text(self.tariffs), "summary.json": json_text(self.summary())}
         write_outputs(folder, {**files, "report.html": page}, (*self.site.input_files, *self.input_files))
+
+
+def _in_words(name: str) -> str:
+    return "the present tariff" if name == OWN else name
