@@ -155,7 +155,7 @@ def test_the_filters_gain_is_where_a_kalman_filter_settles():
     for _ in range(200):
         gain = doubt / (doubt + 1 - LASTING_SHARE)
         doubt = kept**2 * (1 - gain) * doubt + LASTING_SHARE * (1 - kept**2)
-    assert ErrorFilter.for_steps_of(0.25).gain == approx(gain)
+    assert ErrorFilter.for_steps_of(0.25, HOURLY_PERSISTENCE).gain == approx(gain)
 
 
 def test_a_high_net_load_is_a_high_load_with_little_sun():
@@ -232,6 +232,17 @@ def test_it_keeps_more_for_an_outage_than_the_forecast_needs():
     )
     frame = hours("2025-06-02", [3.0] * 24)
     assert run_on(site, banded(frame, 1), frame + 1.5, soc=0).columns["unserved_kw"] == approx(0)
+
+
+@pytest.mark.parametrize(("highest_kw", "keeps_some"), [(2.5, False), (5, True)])
+def test_charge_is_kept_for_an_unlikely_overload_only_where_one_has_been_seen(highest_kw, keeps_some):
+    site = microgrid(
+        {"import_price": "price"}, {"grid": {"import_limit_kw": 3}}, wear_cost_per_kwh=0, end_value_per_kwh=0
+    )
+    frame, past = hours("2025-06-02", [1.0] * 24), hours("2025-05-05", ([1] * 23 + [highest_kw]) * 28)
+    dear_first = frame.assign(price=np.linspace(0.21, 0.2, 24))
+    ran = run_on(site, banded(dear_first, 1, past=past), dear_first, soc=0.3)
+    assert (ran.columns["soc"][12] > 0.01) == keeps_some
 
 
 def test_it_ends_at_the_charge_that_is_asked_for():

@@ -16,7 +16,8 @@ import numpy as np
 from gridcast_scheduler.arrays import TINY_KW, Floats, hat_weights, located
 from gridcast_scheduler.horizon import Horizon
 
-HOURLY_PERSISTENCE = 0.88
+HOURLY_PERSISTENCE, PERSISTENCE_WITHOUT_PEAKS = 0.88, 0.7
+"""The errors that set peaks last longer than most."""
 LASTING_SHARE = 0.7
 """Of a score's variance. Fitting this and the persistence to each site gained nothing."""
 SPREAD = 1.0
@@ -24,8 +25,8 @@ SPREAD = 1.0
 
 SCORES = np.array([-2.33, -1.28, -0.67, 0, 0.67, 1.28, 1.64, 2.33, 3.5])
 """Where the net load's quantiles are tabled. The last is extrapolated from the two before it."""
-LOW, HIGH = 1, -2
-"""The places of the quantiles 0.1 and 0.99 among them."""
+LOW, UNLIKELY, HIGH = 1, -3, -2
+"""The places of the quantiles 0.1, 0.95 and 0.99 among them."""
 ESTIMATES = np.linspace(-1.2, 2, 5)
 """The grid of the filter's estimate. It reaches further up, where peaks are set."""
 NOISE_EDGES = np.array([0, 0.2, 0.55, 0.82, 0.95, 0.992, 1])
@@ -40,10 +41,15 @@ EXPECTATION = np.kron(np.eye(len(ESTIMATES)), _CHANCES[:, None]).astype(float)
 """Takes the mean over the noise, from [..., outcome] to [..., estimate]."""
 
 
+def persistence_of(horizon: Horizon) -> float:
+    return HOURLY_PERSISTENCE if horizon.rates.demand else PERSISTENCE_WITHOUT_PEAKS
+
+
 @dataclass(frozen=True)
 class ErrorFilter:
     """The model for steps of one length. An outcome is one estimate before the step, with one noise."""
 
+    persistence: float
     kept: float
     gain: float
     placing: Floats
@@ -53,16 +59,16 @@ class ErrorFilter:
 
     @classmethod
     @lru_cache(maxsize=16)
-    def for_steps_of(cls, hours: float, metered_steps: float = 1.0) -> "ErrorFilter":
+    def for_steps_of(cls, hours: float, persistence: float, metered_steps: float = 1.0) -> "ErrorFilter":
         """A meter that averages several steps sees less of their noise."""
-        kept, noise = HOURLY_PERSISTENCE**hours, 1 - LASTING_SHARE
+        kept, noise = persistence**hours, 1 - LASTING_SHARE
         drift = LASTING_SHARE * (1 - kept**2)
         half = (noise * (1 - kept**2) - drift) / 2
         doubt = sqrt(half**2 + drift * noise) - half  # the estimate's variance, from the Riccati equation
         gain = doubt / (doubt + noise)
         surprise = sqrt((doubt + noise / metered_steps) / (_CHANCES @ _NOISE**2)) * _NOISE
         scores, after = ((ESTIMATES[:, None] + share * surprise).ravel() for share in (1, gain))
-        return cls(kept, gain, hat_weights(SCORES, scores), hat_weights(ESTIMATES, kept * after))
+        return cls(persistence, kept, gain, hat_weights(SCORES, scores), hat_weights(ESTIMATES, kept * after))
 
     def updated(self, estimate: float, quantiles_kw: Floats, net_kw: float) -> float:
         """Return the next step's expected score, once this step's net load is known."""

@@ -11,14 +11,14 @@ from gridcast_scheduler.battery_rule import GridBounds
 from gridcast_scheduler.costs import response_baseline_kw
 from gridcast_scheduler.horizon import Horizon
 from gridcast_scheduler.model.import_targets import band_price
-from gridcast_scheduler.model.scenarios import OVERLOAD_PRICES
 from gridcast_scheduler.model.stability import steadied_prices
-from gridcast_scheduler.policy.error_model import ErrorFilter, net_quantiles
+from gridcast_scheduler.policy.error_model import UNLIKELY, ErrorFilter, net_quantiles, persistence_of
 from gridcast_scheduler.tariff.billing import energy_cost
 from gridcast_scheduler.valuation.end_value import guessed_prices
+from gridcast_scheduler.valuation.recent_days import recent_past
 
-CRITICAL_PRICES = 100
-"""A kWh that an outage or a firm cap lacks weighs this many mean prices. More would swamp all else."""
+OVERLOAD_PRICES, CRITICAL_PRICES = 10, 100
+"""Mean prices for a kWh past the import limit, and for one that an outage or a firm cap lacks."""
 
 
 @dataclass(slots=True)
@@ -88,7 +88,7 @@ class Stages:
     def of(cls, horizon: Horizon, devices_kw: Floats, cap_kw: Floats, planned_kw: Floats) -> "Stages":
         """The linear program gives the devices' draw, the fixed cap, and its exchange before curtailing."""
         next_day, next_buy, next_sell = guessed_prices(horizon)
-        quantiles_kw, steps = net_quantiles(horizon), horizon.steps
+        quantiles_kw, steps = _within_experience(horizon, net_quantiles(horizon)), horizon.steps
         if len(quantiles_kw) >= steps + next_day.size:
             next_kw = quantiles_kw[steps : steps + next_day.size].reshape(
                 *next_day.shape, quantiles_kw.shape[1]
@@ -97,10 +97,8 @@ class Stages:
             next_kw = quantiles_kw[next_day]
         like, next_hours = np.append(np.arange(steps), next_day[:, 0]), horizon.hours * next_day.shape[1]
         metered_steps = max(horizon.meter_hours / horizon.hours, 1) if horizon.rates.demand else 1
-        own, later = (
-            ErrorFilter.for_steps_of(horizon.hours, metered_steps),
-            ErrorFilter.for_steps_of(next_hours),
-        )
+        own = ErrorFilter.for_steps_of(horizon.hours, persistence_of(horizon), metered_steps)
+        later = ErrorFilter.for_steps_of(next_hours, own.persistence)
 
         buy, sell = (
             np.append(*prices) for prices in zip(steadied_prices(horizon), (next_buy, next_sell), strict=True)
@@ -123,7 +121,20 @@ class Stages:
         quantiles_kw, devices_kw = (
             kw[first : last + 1].sum(axis=0) / count for kw in (self.quantiles_kw, self.devices_kw)
         )
-        return stage, ErrorFilter.for_steps_of(stage.hours), quantiles_kw, devices_kw
+        return (
+            stage,
+            ErrorFilter.for_steps_of(stage.hours, self.filters[last].persistence),
+            quantiles_kw,
+            devices_kw,
+        )
+
+
+def _within_experience(horizon: Horizon, quantiles_kw: Floats) -> Floats:
+    """No charge is kept each day for an overload that is unlikely, and has not been seen in weeks."""
+    past = recent_past(horizon) if horizon.connection_kw < inf and not horizon.rates.demand else None
+    if not past or np.isnan(past.net_kw).mean() > 0.5:
+        return quantiles_kw
+    return np.minimum(quantiles_kw, np.maximum(quantiles_kw[:, [UNLIKELY]], np.nanmax(past.net_kw)))
 
 
 def _ordinary(
