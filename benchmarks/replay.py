@@ -24,6 +24,8 @@ STARTS = {
 }
 WHOLE_YEARS = {"honda_offenbach": "2023-01-01", "reunion_iut_campus": "2022-01-01"}
 COMPARED = ["self_consumption", "peak_shaver", "perfect_foresight"]
+SAME_BOUND = ("two_halves", "idle_cap", "hourly_plans", "late_meter")
+"""Perfect foresight and the rules do in these what they do in `demand_charge`."""
 CAR = {"max_kw": 11, "arrive": "08:00", "depart": "17:00", "days": "mon-fri", "energy_kwh": 30}
 
 
@@ -52,27 +54,32 @@ def figures(name, case, out):
     start = pd.Timestamp(STARTS[name])
     period = {"start": STARTS[name], "days": (start + pd.DateOffset(months=6) - start).days}
     site = site_of(name, FLAT_WEAR, 12, **tables)
+    strategies = [] if case in SAME_BOUND else COMPARED
     replay = gridcast.simulate(
-        site, **period | options, strategies=COMPARED, cache=out / "cache", history=history_of(name)
+        site, **period | options, strategies=strategies, cache=out / "cache", history=history_of(name)
     )
     saved = replay.runs["no_battery"].daily_cost - replay.runs["wear_aware"].daily_cost
-    shares = 100 * replay.strategies["share"].drop(["no_battery", "perfect_foresight"])
+    savings = replay.strategies["saving"].drop("no_battery")
+    most = (
+        savings.pop("perfect_foresight")
+        if strategies
+        else result(name, "demand_charge", out)["foresight_saves"]
+    )
     return {
-        "foresight_saves": replay.strategies["saving"]["perfect_foresight"],
-        **shares,
+        "foresight_saves": most,
+        **100 * savings / most,
         "worst_month_saves": saved.groupby(pd.DatetimeIndex(saved.index).month).sum().min(),
     }
+
+
+def result(name, case, out):
+    return kept(out / "results" / f"{case}-{name}.json", partial(figures, name, case, out))
 
 
 def main(options):
     for case in options.cases:
         names = [n for n in options.sites if n in WHOLE_YEARS or "start" not in cases(n)[case][1]]
-        rows = {
-            name: kept(
-                options.out / "results" / f"{case}-{name}.json", partial(figures, name, case, options.out)
-            )
-            for name in names
-        }
+        rows = {name: result(name, case, options.out) for name in names}
         table = pd.DataFrame(rows).T
         table.loc["mean"] = table.mean()
         print(f"\n{case}\n{table.round(1).to_string()}", flush=True)

@@ -25,7 +25,7 @@ from gridcast_scheduler.policy.lp_orders import LpOrderPolicy
 from gridcast_scheduler.policy.peak_ladder import PeakLadder
 from gridcast_scheduler.policy.slack import device_slack
 from gridcast_scheduler.policy.stages import Stages
-from gridcast_scheduler.policy.value_controller import Choice, ValueController
+from gridcast_scheduler.policy.value_controller import StepDecision, ValueController
 from gridcast_scheduler.policy.value_function import battery_shares, value_function
 from gridcast_scheduler.policy.waiting import Waiting
 from gridcast_scheduler.readings import Readings
@@ -110,14 +110,14 @@ class _Recorder:
     """Runs a controller, and keeps its choices."""
 
     controller: ValueController
-    choices: list[Choice] = field(default_factory=list)
+    choices: list[StepDecision] = field(default_factory=list)
 
     @property
     def orders(self) -> list[Order]:
         return [choice.order for choice in self.choices]
 
     def set_points(self, microgrid: Microgrid, step: int, readings: Readings) -> SetPoints:
-        self.choices.append(choice := Choice(self.controller, microgrid, step, readings))
+        self.choices.append(choice := StepDecision(self.controller, microgrid, step, readings))
         return choice.set_points
 
     def error_after(self, step: int, error: float, net_kw: float) -> float:
@@ -125,7 +125,7 @@ class _Recorder:
 
 
 def _keeps_what_the_program_does(
-    horizon: Horizon, table: Table, planned: Table, choices: list[Choice]
+    horizon: Horizon, table: Table, planned: Table, choices: list[StepDecision]
 ) -> bool:
     """A value function only weighs a limit or a target, where the program's own plan is bound to keep it."""
     microgrid, last = horizon.microgrid, horizon.plan_steps - 1
@@ -149,7 +149,7 @@ def _keeps_what_the_program_does(
     return all(np.max(loss) <= SLACK for loss in losses)
 
 
-def _as_rows(horizon: Horizon, choices: list[Choice], table: Table, planned: Table) -> Table:
+def _as_rows(horizon: Horizon, choices: list[StepDecision], table: Table, planned: Table) -> Table:
     """Return the orders of plan.csv, which give the same powers on the forecast day.
 
     A row cannot let its cap yield. So where no battery is holding it, it is the peak that the day and the

@@ -38,13 +38,13 @@ class ValueController:
     """For a battery with a daily limit, the cycles that the rest of each step's day is planned to use."""
 
     def set_points(self, microgrid: Microgrid, step: int, readings: Readings) -> SetPoints:
-        return Choice(self, microgrid, step, readings).set_points
+        return StepDecision(self, microgrid, step, readings).set_points
 
     def error_after(self, step: int, error: float, net_kw: float) -> float:
         return self.stages.filters[step].updated(error, self.stages.quantiles_kw[step], net_kw)
 
 
-class Choice:
+class StepDecision:
     """One call's decision. `order` makes the controller's own rule carry it out."""
 
     def __init__(
