@@ -18,7 +18,7 @@ from gridcast.studies.finance import PRICED, assumed_prices
 from gridcast.studies.operators import with_batteries
 from gridcast.studies.period import missing_seasons, repeated_days
 from gridcast.studies.recorded_days import recorded_days
-from gridcast.studies.sizing import NEIGHBOURS, Candidate, Sizing
+from gridcast.studies.sizing import Candidate, Sizing
 from gridcast_core.errors import UserError
 from gridcast_scheduler.assets.battery import Battery
 
@@ -51,7 +51,7 @@ def size(
     first, count = repeated_days(inputs, most_years=1)
     recorded = recorded_days(inputs, first, count, settings.retrain_days, cache=folder)
     sizing, given = Sizing(with_batteries(site, [new]), recorded.days, settings), [*own, *settings.quote]
-    most_at_once = 1 + len(NEIGHBOURS) + len(given)
+    most_at_once = 2 + len(given)  # with the two sizes that are proposed first
     with open_executor(min(workers or os.cpu_count() or 1, most_at_once), cluster) as executor:
         candidates = sizing.candidates(given, executor, folder and folder / "cases")
 
@@ -69,6 +69,8 @@ def _warnings(kind: Battery, sizing: Sizing, candidates: Sequence[Candidate]) ->
             "With foresight, a battery larger than the site can use would still pay, by trading. The search "
             "stops there. Set the connection's limits under [grid], and check that export is paid so."
         )
+    if more := sizing.untried:
+        yield f"A size that was not tried may be worth more. Add --quote {more.capacity_kwh:g}:{more.power_kw:g}."
     doubts = {
         "it takes the tariff's tiers, steps, minimums or net metering as linear": not sizing.model.is_bound,
         "it leaves the flexible devices unplanned": sizing.microgrid.devices,

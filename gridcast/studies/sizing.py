@@ -27,8 +27,9 @@ from gridcast_scheduler.model.sizing import Size, SizingModel
 from gridcast_scheduler.outlook import MOST_STEPS, Outlook
 from gridcast_scheduler.state import State
 
-NEIGHBOURS = {"Smaller": (0.6, 0.6), "Longer": (1.5, 1.0)}
+STEPS = {"Smaller": (0.6, 0.6), "Longer": (1.5, 1.0)}
 """Factors on capacity and power. Forecast error makes a battery worth less, and spare energy worth more."""
+MOST_PROPOSED = 4
 FADING = {"saving": 1.0}
 """The saving shrinks in proportion to the capacity. The bound shrinks far less, and would flatter the NPV,
 since with foresight no energy has to be kept in reserve."""
@@ -46,6 +47,10 @@ class Candidate:
     """A year's saving on the bill under perfect foresight, with no wear or fade."""
     replay: Life
     finance: Finance
+
+    @property
+    def size(self) -> Size:
+        return _size(self.battery)
 
     @cached_property
     def figures(self) -> dict[str, Any]:
@@ -80,34 +85,46 @@ class Sizing:
         self.is_coarse = step_of(outlook.frame.index) > step_of(days[0][0].actual.index)
         self.model = SizingModel(Horizon(with_batteries(microgrid, ()), outlook, State()), self.battery)
         self.optimum = self._best_at(1.0)
+        self.untried: Quote | None = None
+        """A size that still promised more when the search ended."""
 
     def bound(self, size: Size) -> float:
         return self.model.saving(size) * self.rounds_per_year
 
     def candidates(self, quotes: Sequence[Quote], executor: Executor, store: Path | None) -> list[Candidate]:
-        """Replay the program's size, its neighbours and the quotes. A winning neighbour may lead further."""
+        """Replay the program's size, a smaller one and the quotes. Then climb from the better of the two."""
         sizes = (self._best_at(discount) for discount in DISCOUNTS)
-        centre = next((size for size in sizes if size.capacity_kwh), None)
-        first = "Best with foresight" if self.optimum.capacity_kwh else "Best at a lower price"
-        steps = {first: (1.0, 1.0), **NEIGHBOURS} if centre else {}
-        proposed = [_scaled(name, centre, factors) for name, factors in steps.items() if centre]
-        found = self._replayed([*proposed, *quotes], executor, store)
-        best = max(found[: len(proposed)], key=lambda candidate: candidate.figures["npv"], default=None)
-        if centre and best and best.name in NEIGHBOURS and self.optimum.capacity_kwh:
-            further = _scaled(f"{best.name} still", centre, np.square(NEIGHBOURS[best.name]).tolist())
-            if self._promises_more(further, best):
-                found[len(proposed) : len(proposed)] = self._replayed([further], executor, store)
-        return found
+        if (centre := next((size for size in sizes if size.capacity_kwh), None)) is None:
+            return self._replayed(quotes, executor, store)
+        name = "Best with foresight" if self.optimum.capacity_kwh else "Best at a lower price"
+        first = [_scaled(name, centre, (1, 1)), _scaled("Smaller", centre, STEPS["Smaller"])]
+        found = self._replayed([*first, *quotes], executor, store)
+        proposed, quoted = found[: len(first)], found[len(first) :]
+        while (further := self._most_promising(proposed)) and len(proposed) < MOST_PROPOSED:
+            proposed += self._replayed([further], executor, store)
+        self.untried = further
+        return [*proposed, *quoted]
 
-    def _promises_more(self, quote: Quote, best: Candidate) -> bool:
-        """Whether a size would be worth more, if it aged as the best one and kept its share of the bound."""
-        battery, (holding,) = best.battery, best.finance.holdings
-        resized = battery.resized(
-            quote.capacity_kwh / battery.capacity_kwh, quote.power_kw / battery.power_kw
-        )
-        gain = self.bound(Size(quote.capacity_kwh, quote.power_kw)) / (best.saving_bound or 1)
-        finance = Finance(self.settings, [replace(holding, battery=resized)], gain * best.finance.savings)
-        return finance.npv() > best.finance.npv()
+    def _most_promising(self, tried: Sequence[Candidate]) -> Quote | None:
+        """Return a step from the best size so far that is likely to be worth more, if there is one."""
+        best, names = max(tried, key=lambda each: each.figures["npv"]), [each.name for each in tried]
+        steps = [
+            _scaled(f"{name} still" if name in names else name, best.size, factors)
+            for name, factors in STEPS.items()
+            if not (name == "Smaller" and best is tried[0])
+        ]
+        steps = [step for step in steps if not any(np.allclose(_size(step), each.size) for each in tried)]
+        hoped = [self._hoped_npv(_size(step), best) for step in steps]
+        return steps[int(np.argmax(hoped))] if steps and max(hoped) > best.figures["npv"] else None
+
+    def _hoped_npv(self, size: Size, like: Candidate) -> float:
+        """Suppose that a size ages as another did, and falls short of its bound by half that one's share."""
+        saving, (holding,) = like.figures["saving"], like.finance.holdings
+        if min(saving, like.saving_bound) <= 0:
+            return -np.inf
+        gain = self.bound(size) * (1 + saving / like.saving_bound) / 2 / saving
+        resized = replace(holding, battery=like.battery.resized(*np.divide(size, like.size)))
+        return Finance(self.settings, [resized], gain * like.finance.savings).npv()
 
     def _best_at(self, price_factor: float) -> Size:
         """Price a kWh and a kW by what each costs over the study, in years of the first one's saving."""
@@ -151,9 +168,7 @@ class Sizing:
         table = projected(life.daily, range(1, self.settings.days + 1), [bay], FADING)
         finance = Finance(self.settings, [bay.holding], table["saving"].to_numpy())
         finance = finance if quote.cost is None else _as_quoted(finance, quote.cost)
-        return Candidate(
-            quote.name, battery, self.bound(Size(quote.capacity_kwh, quote.power_kw)), life, finance
-        )
+        return Candidate(quote.name, battery, self.bound(_size(quote)), life, finance)
 
 
 def _as_quoted(finance: Finance, cost: float) -> Finance:
@@ -167,6 +182,10 @@ def _as_quoted(finance: Finance, cost: float) -> Finance:
         [replace(holding, battery=battery.model_copy(update=prices))],
         finance.savings,
     )
+
+
+def _size(battery: Battery | Quote) -> Size:
+    return Size(battery.capacity_kwh, battery.power_kw)
 
 
 def _scaled(name: str, size: Size, factors: Sequence[float]) -> Quote:

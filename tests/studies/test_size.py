@@ -101,6 +101,22 @@ def test_power_and_energy_are_sized_apart_and_a_quote_is_judged_at_its_own_price
     assert (cheap["cost"], cheap["residual_value"]) == approx((3250, best["residual_value"] / 2))
 
 
+def test_where_forecasts_miss_the_hour_of_the_peak_a_longer_battery_is_tried():
+    load_kw = np.full((28, 12), 5.0)
+    load_kw[np.arange(28), 4 + np.arange(28) % 4] = 15
+    days = steady_days(28, load_kw.ravel(), hours=2, forecast=5 + 10.0 * np.isin(np.arange(12), range(4, 8)))
+    site = microgrid({"import_price": 0.2, "demand_charge_per_kw": 30}, replacement_cost_per_kwh=100)
+    sizing = Sizing(site, days, LifeSettings())
+    with ThreadPoolExecutor(1) as executor:
+        found = sizing.candidates([], executor, None)
+    best = max(found, key=lambda each: each.figures["npv"])
+    assert (
+        best.size.power_kw == found[0].size.power_kw
+        and best.size.capacity_kwh > 2 * found[0].size.capacity_kwh
+    )
+    assert sizing.untried.capacity_kwh > best.size.capacity_kwh
+
+
 def test_a_sizes_later_years_are_close_to_those_that_are_planned_day_by_day():
     site, days = (
         microgrid(cell="nmc_schmalstieg", cell_temp_c=45, wear_cost_per_kwh=0),
