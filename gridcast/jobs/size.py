@@ -70,7 +70,7 @@ def _warnings(kind: Battery, sizing: Sizing, candidates: Sequence[Candidate]) ->
             "stops there. Set the connection's limits under [grid], and check that export is paid so."
         )
     if more := sizing.untried:
-        yield f"A size that was not tried may be worth more. Add --quote {more.capacity_kwh:g}:{more.power_kw:g}."
+        yield f"An untried size may be worth more. Add --quote {more.capacity_kwh:g}:{more.power_kw:g}."
     doubts = {
         "it takes the tariff's tiers, steps, minimums or net metering as linear": not sizing.model.is_bound,
         "it leaves the flexible devices unplanned": sizing.microgrid.devices,
