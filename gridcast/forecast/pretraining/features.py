@@ -6,17 +6,14 @@ same kind, in units of that base's recent error: the network never sees a buildi
 
 import math
 from dataclasses import dataclass
-from functools import cache
 
 import torch
 from torch import Tensor
 
+from gridcast.forecast.pretraining.averages import BASE_HALF_LIFE, TINY, LoadAverages, decay_weights
 from gridcast.forecast.pretraining.days import GRAPH_DAYS, HOURS, WINDOW_DAYS, Batch, Calendar
 
-BASE_HALF_LIFE = 7
-"""In days, as are the other half-lives."""
 INPUTS, CANDIDATES = 67, 24
-TINY = 1e-12
 COOLING_FROM_C, HEATING_BELOW_C = (8.0, 18.0), 12.0
 RIDGE = 60.0
 """The penalty of the running regression, in hours of evidence for no effect."""
@@ -55,7 +52,7 @@ class Features:
 def encode(batch: Batch) -> Features:
     """Return the features of the latest `GRAPH_DAYS` of each window."""
     level = _first_level(batch.load)
-    past = _Past(batch.load / level, batch.calendar[..., Calendar.OFF].contiguous())
+    past = LoadAverages(batch.load / level, batch.calendar[..., Calendar.OFF].contiguous())
     weather = _Weather(batch.temperature, past)
     last_year, has_last_year = _departure_a_year_before(batch.year_before / level, past)
     residuals = [*past.recent_gaps(), *past.recent_residuals()]
@@ -88,151 +85,10 @@ def compressed(values: Tensor) -> Tensor:
     return values * torch.rsqrt(1 + 0.5 * values.abs())
 
 
-class _Past:
-    """Causal averages of the load, each as [sample, day, hour]."""
-
-    def __init__(self, load: Tensor, off: Tensor) -> None:
-        self.seen, self.load, self.off = load.isfinite().float(), load.nan_to_num(), off
-        days = torch.arange(WINDOW_DAYS)[:, None]
-        self._latest_day = _latest_before(self.seen, days)
-        self._latest_alike = torch.where(
-            off > 0, _latest_before(self.seen * off, days), _latest_before(self.seen * (1 - off), days)
-        )
-        hours = torch.arange(WINDOW_DAYS * HOURS).view(WINDOW_DAYS, HOURS)
-        self._latest_hour = _latest_before(self.seen, hours).amax(-1, keepdim=True)
-        self.silent_hours = hours[:, :1] - 1 - self._latest_hour
-
-        self.size = self.daily_mean(self.load.abs(), 14) + 1e-4
-        self.any_day = self.mean(self.load, BASE_HALF_LIFE, prior=self.daily_mean(self.load, 14))
-        self.base = self.mean_alike(self.load, BASE_HALF_LIFE, prior=self.any_day)
-        self.has_past = (self._latest_day >= 0).float()
-        self.followed = self.seen * self.has_past
-        self.residual = (self.load - self.base) * self.followed
-        self.closing = self.last_hours(self.load, 3)
-        error = self.residual.abs()
-        self.scale = self.daily_mean(error, 10, prior=0.15 * self.size, trust=0.3) + 0.003 * self.size
-        self.usual_error = self.mean_alike(error, 14, prior=self.scale, trust=0.7) / self.scale + 0.02
-
-    def mean(self, values: Tensor, half_life: float, prior: Tensor | float = 0.0, every: int = 1) -> Tensor:
-        """Average each hour over earlier days, or over every seventh of them."""
-        decay = decay_weights(half_life, every)
-        return (decay @ (values * self.seen) + TINY * prior) / (decay @ self.seen + TINY)
-
-    def mean_alike(
-        self,
-        values: Tensor,
-        half_life: float,
-        prior: Tensor | float = 0.0,
-        trust: float = TINY,
-        weights: Tensor | None = None,
-        off: Tensor | None = None,
-    ) -> Tensor:
-        """Average each hour over earlier days of the same kind. The prior counts as `trust` days."""
-        weights, off = self.seen if weights is None else weights, self.off if off is None else off
-        resting = weights * self.off
-        working = weights - resting
-        sums = decay_weights(half_life) @ torch.cat(
-            [working * values, working, resting * values, resting], dim=-1
-        )
-        on_working, on_resting = torch.unflatten(sums, -1, (2, 2, HOURS)).unbind(2)
-        total, weight = torch.lerp(on_working, on_resting, off[:, :, None]).unbind(2)
-        return (total + trust * prior) / (weight + trust)
-
-    def daily_mean(
-        self, values: Tensor, half_life: float, prior: Tensor | float = 0.0, trust: float = TINY
-    ) -> Tensor:
-        """Average all hours of earlier days, to [sample, day, 1]."""
-        decay = decay_weights(half_life)
-        total, weight = (decay @ each.mean(-1, keepdim=True) for each in (values * self.seen, self.seen))
-        prior_weight = trust * weight.clamp(TINY, 1)  # so that a long gap does not bring the prior back
-        return (total + prior_weight * prior) / (weight + prior_weight)
-
-    def latest(self, values: Tensor) -> Tensor:
-        """Return each hour's value on the latest earlier day that has a reading then."""
-        return values.gather(1, self._latest_day.clamp(0)) * self.has_past
-
-    def last_hours(self, values: Tensor, count: int) -> Tensor:
-        """Average the hours that end with the latest reading, to [sample, day, 1]."""
-        hours = (self._latest_hour - torch.arange(count)).clamp(0).flatten(1)
-        total, weight = (
-            each.flatten(1).gather(1, hours).view(-1, WINDOW_DAYS, count).sum(-1, keepdim=True)
-            for each in (values * self.seen, self.seen)
-        )
-        return total / weight.clamp(1) * (self._latest_hour >= 0)
-
-    def other_profiles(self) -> list[Tensor]:
-        """Return other guesses at the day's load than the base."""
-        load, base = self.load, self.base
-        usual_hours = self.seen / (0.5 + self.residual.abs() / (self.scale * self.usual_error))
-        centre = self.mean_alike(load, 10, base, weights=usual_hours)
-        near_centre = self.seen / (0.2 + (load - centre).abs() / (self.scale * self.usual_error))
-        last_alike = load.gather(1, self._latest_alike.clamp(0))
-        return [
-            self.latest(load),
-            torch.where(self._latest_alike >= 0, last_alike, base),
-            self.mean_alike(load, 2, base),
-            self.mean_alike(load, 28, base),
-            self.mean_alike(load, 10, base, weights=near_centre),
-            self.mean_alike(load, BASE_HALF_LIFE, base, off=1 - self.off),
-            self.mean(load, 2, base, every=7),
-            self.mean(load, 21, base, every=7),
-            self.last_hours(load, 1),
-            base.roll(1, -1),
-            base.roll(-1, -1),
-        ]
-
-    def recent_gaps(self) -> list[Tensor]:
-        """Return how the latest readings differ from those that led up to the days behind the base."""
-        readings = [self.last_hours(self.load, 1), self.closing, self.last_hours(self.load, HOURS)]
-        return [
-            (each - self.mean_alike(each, BASE_HALF_LIFE, each, weights=self.followed)) / self.scale
-            for each in readings
-        ]
-
-    def recent_residuals(self) -> list[Tensor]:
-        """Return the base's latest errors, in units of today's scale."""
-        residual = self.residual
-        errors = [
-            self.latest(residual),
-            self.last_hours(residual, 2),
-            self.mean(residual, 28, every=7),
-            self.last_hours(residual, HOURS),
-            self.latest(self.latest(residual)),
-            self.mean(residual, 2, every=7),
-            self.mean_alike(residual, 2),
-        ]
-        return [error / self.scale for error in errors]
-
-    def descriptions(self) -> list[Tensor]:
-        """Return the base's shape, how far it can be trusted, and how old the readings are."""
-        base, scale, error = self.base, self.scale, self.residual.abs()
-        lowest, highest = base.amin(-1, keepdim=True), base.amax(-1, keepdim=True)
-        days_seen = decay_weights(28) @ self.seen
-        latest_load = self.latest(self.load)
-        return [
-            2 * (base - lowest) / (highest - lowest + scale) - 1,
-            (base - lowest) / scale / 3,
-            base / self.size - 1,
-            (latest_load.amin(-1, keepdim=True) - lowest) / scale,
-            (latest_load.amax(-1, keepdim=True) - highest) / scale,
-            torch.log(scale / self.size) + 2,
-            torch.log(self.usual_error),
-            torch.log(self.daily_mean(error, 1.5) / scale + 0.1),
-            torch.log(self.mean(error, 21, scale, every=7) / scale + 0.1),
-            torch.log(
-                self.daily_mean(self.residual.diff(prepend=self.residual[..., :1]).abs(), 7) / scale + 0.1
-            ),
-            torch.log1p(days_seen) - 3,
-            torch.log1p(self.silent_hours / 6),
-            self.latest(self.off) - self.off,
-            (self._latest_alike < 0).float(),
-        ]
-
-
 class _Weather:
     """The temperature, and how it departs from that of the days behind the base."""
 
-    def __init__(self, temperature: Tensor, past: _Past) -> None:
+    def __init__(self, temperature: Tensor, past: LoadAverages) -> None:
         self.past, self.known = past, temperature.isfinite().float()
         now = temperature.nan_to_num()
         lagged = _lagged(now) / _lagged(self.known).clamp(1e-3)
@@ -263,7 +119,7 @@ class _Weather:
         return (driver - self.past.mean_alike(driver, BASE_HALF_LIFE, driver, weights=weights)) * self.known
 
 
-def _departure_a_year_before(load: Tensor, past: _Past) -> tuple[Tensor, Tensor]:
+def _departure_a_year_before(load: Tensor, past: LoadAverages) -> tuple[Tensor, Tensor]:
     """Return how last year's day departed from the days before it, as terms and holidays recur."""
     seen, load = load.isfinite().float(), load.nan_to_num()
     decay = decay_weights(BASE_HALF_LIFE)
@@ -275,7 +131,9 @@ def _departure_a_year_before(load: Tensor, past: _Past) -> tuple[Tensor, Tensor]
     return (departure / (0.5 * (scale + past.scale))).clamp(-30, 30), known
 
 
-def _running_regression(past: _Past, own: list[Tensor], weather: list[Tensor]) -> tuple[Tensor, Tensor]:
+def _running_regression(
+    past: LoadAverages, own: list[Tensor], weather: list[Tensor]
+) -> tuple[Tensor, Tensor]:
     """Fit the residual by ridge regression on earlier days, for each day anew.
 
     Return what it expects, and the part of that which the day's own weather causes.
@@ -306,12 +164,6 @@ def _first_level(load: Tensor) -> Tensor:
     return torch.where(first > 0, first, 1.0)[..., None]
 
 
-def _latest_before(seen: Tensor, positions: Tensor) -> Tensor:
-    """Return the highest position with a reading on any earlier day, or -1."""
-    latest = torch.where(seen > 0, positions, -1).cummax(1).values
-    return torch.nn.functional.pad(latest[:, :-1], (0, 0, 1, 0), value=-1)
-
-
 def _lagged(hourly: Tensor) -> Tensor:
     """Smooth over the last day's hours, as a building's mass does."""
     both_days = torch.cat([torch.nn.functional.pad(hourly[:, :-1], (0, 0, 1, 0)), hourly], dim=-1)
@@ -322,11 +174,3 @@ def _lagged(hourly: Tensor) -> Tensor:
 def _stack(channels: list[Tensor]) -> Tensor:
     """Return [channel, sample, day, hour] for the graph's days."""
     return torch.stack([each[:, -GRAPH_DAYS:].expand(-1, -1, HOURS) for each in channels])
-
-
-@cache
-def decay_weights(half_life: float, every: int = 1) -> Tensor:
-    """Return [day, earlier day]: weights that halve with age, and are zero from the day itself on."""
-    ages = torch.arange(WINDOW_DAYS)[:, None] - torch.arange(WINDOW_DAYS)
-    weights = (0.5 ** ((ages - every) / half_life)).clamp(1e-9, 1)
-    return torch.where((ages > 0) & (ages % every == 0), weights, 0.0)

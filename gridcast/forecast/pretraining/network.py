@@ -11,8 +11,9 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn.functional import rms_norm, silu
 
+from gridcast.forecast.pretraining.averages import decay_weights
 from gridcast.forecast.pretraining.days import GRAPH_DAYS, HOURS
-from gridcast.forecast.pretraining.features import CANDIDATES, INPUTS, Features, compressed, decay_weights
+from gridcast.forecast.pretraining.features import CANDIDATES, INPUTS, Features, compressed
 from gridcast_core.settings import Settings
 
 LEVELS = (0.01, 0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.95, 0.99)
