@@ -4,6 +4,9 @@ import asyncio
 import time
 from datetime import UTC, datetime
 
+NAP_S = 0.1
+"""A sleeper notices a change of speed within this time on the wall clock."""
+
 
 class Clock:
     """The wall clock, in seconds since 1970."""
@@ -28,7 +31,10 @@ class FastClock(Clock):
         return self.start + self.speed * (time.monotonic() - self._began)
 
     async def sleep(self, seconds: float) -> None:
-        await asyncio.sleep(seconds / self.speed)
+        until = self.now() + seconds
+        while (left_s := (until - self.now()) / self.speed) > NAP_S:
+            await asyncio.sleep(NAP_S)
+        await asyncio.sleep(left_s)
 
 
 def utc(seconds: float) -> datetime:

@@ -224,7 +224,7 @@ def connect(port: str, baud: int = BAUD, patience_seconds: float = PATIENCE_SECO
         )
     except (OSError, ValueError) as error:
         raise UserError(
-            f"Cannot open {port} ({error}). Close any terminal that uses it; "
+            f"Cannot open {port} ({error}). Stop any terminal or service that uses it; "
             "`python -m serial.tools.list_ports` lists the ports."
         ) from error
     with link:
