@@ -33,7 +33,6 @@ class DayKinds:
 def day_kinds(first: np.datetime64, count: int, place: Place, settings: ForecastSettings) -> DayKinds:
     """Classify `count` days from `first`, with the holidays of every year among them."""
     days = first + np.arange(-1, count + 1)
-    dates = pd.DatetimeIndex(days)
     calendar = WorkCalendar(
         place.country,
         None if settings.days_off is None else tuple(map(WEEKDAYS.index, settings.days_off)),
@@ -43,16 +42,16 @@ def day_kinds(first: np.datetime64, count: int, place: Place, settings: Forecast
     closure = np.zeros(len(days), bool)
     for each in settings.closures:
         closure |= (days >= np.datetime64(each.start)) & (days <= np.datetime64(each.end))
-    weekday = dates.day_of_week.to_numpy(np.intp)
+    weekday = (days.astype(np.intp) + 3) % 7  # 1970 began on a Thursday
     off, holiday = resting | shut, shut & ~resting
-    month_day = dates.month.to_numpy() * 100 + dates.day.to_numpy()
+    since_christmas_eve = days + 8 - (days + 8).astype("datetime64[Y]")
     return DayKinds(
         weekday=weekday[1:-1],
         off=off[1:-1],
         holiday=holiday[1:-1],
         closure=closure[1:-1],
         bridge=~off[1:-1] & off[:-2] & off[2:] & (holiday[:-2] | holiday[2:]),
-        year_end=(~off & ((month_day >= 1224) | (month_day <= 102)))[1:-1],
+        year_end=(~off & (since_christmas_eve < np.timedelta64(10, "D")))[1:-1],
         after_off=off[:-2],
         before_off=off[2:],
     )

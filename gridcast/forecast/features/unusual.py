@@ -80,24 +80,27 @@ def _days_off_are_busy(line: SeriesTimeline, days: Array) -> bool:
 
 def _empty(line: SeriesTimeline, days: Array) -> tuple[Flags, Flags]:
     """Flag the days that stay at the base load though their weekday is a busy one, and those that do not."""
-    peaks, troughs, whole = np.fmax.reduce(days, axis=1), np.fmin.reduce(days, axis=1), _is_whole(days)
+    peaks, troughs, kinds = np.fmax.reduce(days, axis=1), np.fmin.reduce(days, axis=1), line.kinds
+    columns = np.arange(len(days)), peaks, troughs, _is_whole(days), kinds.weekday, kinds.holiday
+    read = np.flatnonzero(np.isfinite(peaks))
     idle, active = np.zeros((2, len(days)), bool)
     usual_peaks: dict[int, deque[float]] = defaultdict(lambda: deque(maxlen=4))
     usual_troughs, away = deque[float](maxlen=14), False
-    for day in np.flatnonzero(np.isfinite(peaks)).tolist():
-        earlier, holiday = usual_peaks[line.kinds.weekday[day]], line.kinds.holiday[day]
+    for day, peak, trough, whole, weekday, holiday in zip(
+        *(each[read].tolist() for each in columns), strict=True
+    ):
+        earlier = usual_peaks[weekday]
         if len(earlier) >= 2:
             base, usual = median(usual_troughs), median(earlier)
             if usual > BUSY_FACTOR * base > 0:
-                rise, swing = ((peaks[day] - low) / (usual - base) for low in (base, troughs[day]))
-                active[day] = rise > IDLE_RISE or swing > IDLE_SWING
-                idle[day] = whole[day] and not active[day] and not holiday
+                busy = peak - base > IDLE_RISE * (usual - base) or peak - trough > IDLE_SWING * (usual - base)
+                idle[day] = whole and not busy and not holiday
             else:
-                active[day] = peaks[day] > BUSY_FACTOR * base
-            away = idle[day] or (away and not active[day])
-        if whole[day] and not away and not holiday:
-            earlier.append(peaks[day])
-            usual_troughs.append(troughs[day])
+                busy = peak > BUSY_FACTOR * base
+            active[day], away = busy, not busy and (away or idle[day])
+        if whole and not away and not holiday:
+            earlier.append(peak)
+            usual_troughs.append(trough)
     return idle, active
 
 

@@ -48,6 +48,8 @@ class Blend:
 
     def predict(self, tasks: Sequence[Task], levels: Sequence[float]) -> list[Array]:
         by_member = [member.predict(tasks, levels) for member in self.members]
+        if len(by_member) == 1:
+            return by_member[0]
         return [np.average(each, axis=0, weights=self.weights) for each in zip(*by_member, strict=True)]
 
     def shares(self) -> dict[str, float]:

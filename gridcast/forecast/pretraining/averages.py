@@ -160,6 +160,7 @@ def _latest_before(seen: Tensor, positions: Tensor) -> Tensor:
 
 
 @cache
+@torch.inference_mode(False)  # training shares the cached tensors
 def decay_weights(half_life: float, every: int = 1) -> Tensor:
     """Return [day, earlier day]: weights that halve with age, and are zero from the day itself on."""
     ages = torch.arange(WINDOW_DAYS)[:, None] - torch.arange(WINDOW_DAYS)
