@@ -81,7 +81,7 @@ def _indexed_by_time(table: pd.DataFrame, argument: str) -> pd.DataFrame:
 
 def _evenly_spaced(table: pd.DataFrame, argument: str, step: pd.Timedelta | None) -> pd.DataFrame:
     index = pd.DatetimeIndex(table.index)
-    gaps = np.diff(index.values)
+    gaps = np.diff(index.tz_convert(None).to_numpy())
     sizes, counts = (gaps[:1], [1]) if (gaps == gaps[0]).all() else np.unique(gaps, return_counts=True)
     commonest = pd.Timedelta(sizes[np.argmax(counts)])
     if step is not None and commonest != step:

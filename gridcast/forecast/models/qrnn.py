@@ -136,7 +136,8 @@ def _inputs(line: SeriesTimeline, rows: Rows, masked: frozenset[str]) -> tuple[T
             ]
             means = np.column_stack([now, *(filled(each, now).mean(axis=1) for each in around)])
             columns[:, number] = np.arcsinh(np.where(np.isnan(now), np.nan, means - mean) / deviation / 2) * 2
-    days = (line.index.values[rows] - np.datetime64("2000-01-01")) / np.timedelta64(1, "D")
+    utc = line.index[rows].tz_convert(None).to_numpy()
+    days = (utc - np.datetime64("2000-01-01")) / np.timedelta64(1, "D")
     daily, yearly = 2 * np.pi * days, 2 * np.pi * days / 365.2422
     turns, off = np.array([daily, 2 * daily, yearly]), line.kinds.off[line.fine_table.day[rows]]
     day_length = np.cos(yearly) * np.array([np.sin(daily), np.cos(daily)])

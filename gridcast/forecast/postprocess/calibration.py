@@ -59,7 +59,7 @@ class ConformalCorrection:
         trust = days / (days + PRIOR_DAYS)
         # A solar target is judged by day, and not by its easy nights.
         daylight = errors["width"].to_numpy(float) + 1e-9 if spec.solar else np.ones(len(errors))
-        age_days = (times.values[-1] - times.values) / np.timedelta64(1, "D")
+        age_days = (times[-1] - times).to_numpy() / np.timedelta64(1, "D")
         weights = (0.5 ** (age_days / MEMORY_DAYS) + 1e-9) * daylight
 
         def by_hour(values: Array) -> Array:
