@@ -21,9 +21,9 @@ lint: .venv/installed-dev
 floors:
 	$(PYTHON) -m venv --clear .venv-floors
 	.venv-floors/bin/pip install --quiet --no-deps torch==2.13.0 uv
-	$(FLOORS) --resolution lowest-direct -r pyproject.toml --extra cluster --extra pretrained
-	$(FLOORS) --editable . hatchling hypothesis nrel-pysam openpyxl playwright pytest rainflow
-	.venv-floors/bin/pytest
+	$(FLOORS) --resolution lowest-direct -r pyproject.toml --extra cluster --extra pretrained --extra tflite
+	$(FLOORS) --editable . hatchling hypothesis nrel-pysam openpyxl playwright pysunspec2 pytest pytest-xdist rainflow schemathesis
+	.venv-floors/bin/pytest -n auto --dist loadfile
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -11,8 +11,10 @@ from pathlib import Path
 import pytest
 from pandas.testing import assert_frame_equal
 
+import gridcast
 from gridcast.executor import open_executor
 from gridcast.tuning import minimize
+from tests.jobs.office import DAY, write_site
 from tests.tuning.helpers import SPACE, learner, lines, outcomes, wait_for
 
 distributed = pytest.importorskip("distributed")
@@ -62,3 +64,16 @@ def test_a_cluster_that_loses_a_worker_midway_gives_the_same_study(cluster, tmp_
         workers[0].kill()
         search = running.result(timeout=120)
     assert_frame_equal(outcomes(search), outcomes(minimize(learner, SPACE)))
+
+
+def test_sites_are_all_planned_though_a_worker_is_lost(cluster, tmp_path):
+    address, workers = cluster
+    sites = [write_site(tmp_path / name, forecast={"model": "seasonal_naive"}) for name in "abcdef"]
+    with ThreadPoolExecutor(1) as driver:
+        running = driver.submit(gridcast.plan_sites, sites, tmp_path / "plans", DAY, soc=0.5, cluster=address)
+        wait_for(lambda: running.done() or any(tmp_path.glob("*/models")))
+        assert not running.done()
+        workers[0].kill()
+        plans = running.result(timeout=240)
+    assert len({made.cost.total for made in plans.values()}) == 1
+    assert len(list(tmp_path.glob("plans/*/plan.csv"))) == 6
