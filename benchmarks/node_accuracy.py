@@ -27,7 +27,7 @@ from gridcast_core.files import write_files
 from gridcast_mcu.blob import pack
 from gridcast_mcu.client import connect
 from gridcast_mcu.emulator import build, powered
-from gridcast_mcu.inputs import Clock, scaled_windows
+from gridcast_mcu.inputs import TimeKnown, scaled_windows
 from gridcast_mcu.project import firmware_files
 from gridcast_mcu.quantise import quantise
 from gridcast_mcu.reference import believed, predict
@@ -47,7 +47,7 @@ def measure(series, firmware):
     model, split, test = quantise(fit.model), fit.split, fit.split.test
     uncalibrated = predict(model, test.scaled)
     forecasts = as_issued(uncalibrated, split)
-    untimed = scaled_windows(split.readings, test.rows, model.shape, model.signal, clock=Clock.NONE)
+    untimed = scaled_windows(split.readings, test.rows, model.shape, model.signal, clock=TimeKnown.NONE)
     return {
         "leads": lead_scores(forecasts, split).to_dict("list"),
         "above_upper_with_zeros": (test.actual > forecasts[..., 1]).mean(),

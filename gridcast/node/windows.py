@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from gridcast.node.settings import NodeSettings
 from gridcast_core.days import step_of
 from gridcast_core.errors import UserError
-from gridcast_mcu.inputs import Clock, ScaledWindows, scaled_windows
+from gridcast_mcu.inputs import ScaledWindows, TimeKnown, scaled_windows
 from gridcast_mcu.model import Array, SeriesSpec
 from gridcast_mcu.plausible import without_codes
 from gridcast_mcu.window import fills_window, forward_filled
@@ -80,8 +80,8 @@ def split_windows(readings: pd.Series, settings: NodeSettings) -> WindowSplit:
     seen = readings.to_numpy()[: training[-1] + horizon + 1]
     signal = SeriesSpec.measure(target, step, seen, settings.max_gap, settings.scaling)
     signal = replace(signal, days_off=tuple(sorted(set(settings.days_off))))
-    clock = np.full(len(readings), Clock.DATE)
-    clock[training] = np.random.default_rng(0).choice(len(Clock), len(training), p=CLOCK_SHARES)
+    clock = np.full(len(readings), TimeKnown.DATE)
+    clock[training] = np.random.default_rng(0).choice(len(TimeKnown), len(training), p=CLOCK_SHARES)
     parts = (
         Windows(
             scaled_windows(readings, rows, settings.shape, signal, clock=clock[rows]),

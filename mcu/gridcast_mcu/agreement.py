@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from gridcast_mcu.client import Node
-from gridcast_mcu.inputs import Clock
+from gridcast_mcu.inputs import TimeKnown
 from gridcast_mcu.model import HEADROOM, NodeModel
 from gridcast_mcu.reference import answers, believed
 
@@ -33,7 +33,7 @@ class Agreement:
 def compare(node: Node, model: NodeModel, readings: pd.Series) -> Agreement:
     """Stream readings through a node that runs `model`. Integer answers must be identical."""
     theirs = node.stream_quantiles(readings, upper=model.shape.recent)
-    ours = answers(model, readings, Clock.DATE, theirs[..., 1] if model.kernel == "float" else None)
+    ours = answers(model, readings, TimeKnown.DATE, theirs[..., 1] if model.kernel == "float" else None)
     node.clear()  # or these old readings would enter its next live forecast
     same = np.isclose(theirs, ours, rtol=0, atol=tolerance(model, readings), equal_nan=True)
     columns = {"reading": readings.to_numpy()}

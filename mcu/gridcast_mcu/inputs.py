@@ -14,7 +14,7 @@ LEVEL_LIMIT = 8
 """The most that a usual day is stretched or shrunk by, to meet the level of the readings."""
 
 
-class Clock(IntEnum):
+class TimeKnown(IntEnum):
     """How much a node has been told of the time."""
 
     NONE = 0
@@ -50,7 +50,7 @@ def scaled_windows(
     shape: Shape,
     signal: SeriesSpec,
     usual_days: Array | None = None,
-    clock: Clock | Array = Clock.DATE,
+    clock: TimeKnown | Array = TimeKnown.DATE,
 ) -> ScaledWindows:
     """Return what a network is fed as the readings at `rows` arrive. Their windows must be full.
 
@@ -66,7 +66,7 @@ def scaled_windows(
             channels = [np.clip((window - origin) / scale, -HEADROOM, HEADROOM), *waves][: shape.inputs]
         return ScaledWindows(np.stack(channels, -1), origin[:, None], scale[:, None], shape, signal)
 
-    timed, dated = (np.reshape(clock >= level, (-1, 1)) for level in (Clock.TIME_OF_DAY, Clock.DATE))
+    timed, dated = (np.reshape(clock >= level, (-1, 1)) for level in (TimeKnown.TIME_OF_DAY, TimeKnown.DATE))
     table = UsualDays(readings, signal, shape.lags, usual_days)
     any_cells, kind_cells = cells(seconds, signal)
     any_day, this_kind = (table.after(rows[:, None], wanted) for wanted in (any_cells, kind_cells))

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from gridcast_mcu.calibration import calibrated
-from gridcast_mcu.inputs import Clock, ScaledWindows, scaled_windows
+from gridcast_mcu.inputs import ScaledWindows, TimeKnown, scaled_windows
 from gridcast_mcu.model import INPUT_ONE, Affine, Array, Cell, NodeModel
 from gridcast_mcu.plausible import plausible
 from gridcast_mcu.window import fills_window
@@ -125,7 +125,7 @@ def believed(model: NodeModel, readings: pd.Series) -> pd.Series:
 
 
 def answers(
-    model: NodeModel, readings: pd.Series, clock: Clock = Clock.DATE, issued: Array | None = None
+    model: NodeModel, readings: pd.Series, clock: TimeKnown = TimeKnown.DATE, issued: Array | None = None
 ) -> Array:
     """Return a cleared node's answer to each reading, [reading, step, quantile], with NaN while it waits.
 

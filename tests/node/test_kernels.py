@@ -18,7 +18,7 @@ from gridcast_mcu.blob import pack
 from gridcast_mcu.calibration import calibrated
 from gridcast_mcu.client import connect
 from gridcast_mcu.emulator import powered
-from gridcast_mcu.inputs import Clock
+from gridcast_mcu.inputs import TimeKnown
 from gridcast_mcu.model import LARGEST, Shape
 from gridcast_mcu.project import SOURCES
 from gridcast_mcu.quantise import quantise
@@ -153,7 +153,8 @@ def test_every_build_forbids_fused_multiply_adds(build):
 
 
 @pytest.mark.parametrize(
-    ("clock", "step"), [*((clock, "1h") for clock in Clock), (Clock.DATE, "10min"), (Clock.DATE, "25min")]
+    ("clock", "step"),
+    [*((clock, "1h") for clock in TimeKnown), (TimeKnown.DATE, "10min"), (TimeKnown.DATE, "25min")],
 )
 def test_the_twin_learns_the_usual_days_as_the_node_does(board, clock, step):
     readings = simulated_load(350, "2024-03-29 01:00", freq=step).round(2)
