@@ -68,11 +68,15 @@ def _metered(site: Site, frame: pd.DataFrame) -> Metered:
     if site.data.load_includes_battery and (battery_kw is None or unmetered(site, frame)):
         raise UserError(f"data.load_includes_battery is true. {ADD_BATTERY}")
     grid_kw = net_kw
-    if battery_kw is not None and _includes_battery(site, frame, net_kw, battery_kw):
-        frame = _without_battery(frame, battery_kw)
-        notes.append("The metered load includes the battery, which was taken out of it.")
-    elif battery_kw is not None:
-        grid_kw = net_kw - battery_kw.fillna(0)
+    if battery_kw is not None:
+        standby_kw = site.standby_kw * battery_kw.ffill().notna()
+        if _includes_battery(site, frame, net_kw, battery_kw):
+            frame = _without_battery(frame, battery_kw - standby_kw)
+            notes.append("The metered load includes the battery, which was taken out of it.")
+        elif site.standby_kw and _is_derived(frame, battery_kw):
+            frame = frame.assign(load_kw=(frame["load_kw"] - standby_kw).clip(lower=0))
+        else:
+            grid_kw = net_kw - battery_kw.fillna(0) + standby_kw
     for name in ("import_kw", "grid_kw"):
         grid_kw = frame[name].fillna(grid_kw) if name in frame else grid_kw
     return Metered(frame, grid_kw, battery_kw, tuple(notes))
@@ -137,6 +141,11 @@ def load_is_grid_meters(frame: pd.DataFrame) -> bool:
         return False
     rest_kw = frame["load_kw"] - frame.filter(items=FLOWS[1:]).sum(axis=1) - grid_kw
     return bool(rest_kw.abs().mean() < 0.001 * frame["load_kw"].abs().mean())
+
+
+def _is_derived(frame: pd.DataFrame, battery_kw: "pd.Series[float]") -> bool:
+    """Whether the load is the grid meter's with the battery's power added back, and so holds its standby."""
+    return load_is_grid_meters(frame.assign(load_kw=frame["load_kw"] - battery_kw.fillna(0)))
 
 
 def _exchange_kw(frame: pd.DataFrame) -> "pd.Series[float] | None":

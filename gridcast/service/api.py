@@ -143,7 +143,7 @@ async def status(service: Live) -> Status:
 async def plan(service: Live) -> Response:
     """The plan in force: `issued_at`, `steps` as in plan.csv, `forecast`, and the keys of plan.json."""
     if not (service.plan() and service.planned):
-        raise HTTPException(404, service.planning.failure or "The first plan is being made.")
+        raise HTTPException(404, service.planning.failure or "A new plan is being made.")
     return Response(service.planned.text, media_type="application/json")
 
 

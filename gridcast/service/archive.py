@@ -102,8 +102,13 @@ class Archive:
         return [Report(*row[1:]) for row in self._rows(_readings, start, end, limit)]
 
     def means(self, start: Time = None, end: Time = None) -> pd.DataFrame:
-        """Return each signal's five-minute means, or for a level such as a charge its value at their end."""
+        """Return each signal's five-minute means, or for a level such as a charge its value at their end.
+
+        Times at which the readings did not fit together are left out.
+        """
+        spans = self.kept("distrusted") or []
         rows = self._rows(_means, start, end)
+        rows = [row for row in rows if not any(since - MEAN_S < row.at < until for since, until in spans)]
         return _regular(pd.DataFrame([row.signals for row in rows], dtype=float), [row.at for row in rows])
 
     def expected(self, start: Time = None, end: Time = None) -> pd.DataFrame:
@@ -132,6 +137,13 @@ class Archive:
 
     def keep(self, key: str, value: Any) -> None:
         self._insert(_kept, [{"key": key, "value": value}])
+
+    def distrust(self, since: float, until: float) -> None:
+        """Keep a span out of the means. Its readings stay."""
+        spans = self.kept("distrusted") or []
+        if spans and since <= spans[-1][1]:
+            since = spans.pop()[0]
+        self.keep("distrusted", [*spans, [since, until]])
 
     def add_reading(self, report: Report) -> None:
         self._insert(_readings, [report._asdict()])

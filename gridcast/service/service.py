@@ -43,6 +43,8 @@ from gridcast_core.names import GENERATION
 
 log = logging.getLogger(__name__)
 UPKEEP_S = 60
+NOTICED_WITHIN_S = 600
+"""How long a wrong sign is taken to have gone unnoticed."""
 LONGEST_AGE_S = 3600
 RELEASED = {
     "watching": "It only watches, since it was started without --control.",
@@ -189,7 +191,10 @@ class Service:
         values = self._values(now)
         self.overrides.expire(now)
         self.overrides.count_energy(self.site, values, max(now - last.at.timestamp(), 0) / 3600)
+        was_sound = not self.checks.wrong_sign
         self.checks.update(values, self.signals.latest, last.power_kw, self._is_all_metered(values))
+        if was_sound:
+            self._distrust_wrong_signs(now)
         try:
             command = self.control.command(now, values, self.signals.read_at, self.overrides)
             self.alarms.set("control", None)
@@ -270,12 +275,18 @@ class Service:
     def _upkeep(self, now: float) -> None:
         recorder, then, self._upkept_at = self.recorder, self._upkept_at, now
         recorder.write_commands()
+        self._distrust_wrong_signs(now)
         if self.overrides.sessions:
             self._keep_overrides()
         if now // MEAN_S != then // MEAN_S:
             recorder.write_later(self.archive.summarise, now)
         if now // 3600 != then // 3600:
             recorder.write_later(self.archive.prune, now - self.site.service.keep_days * DAY_S)
+
+    def _distrust_wrong_signs(self, now: float) -> None:
+        """In the history, such readings would pass for the load and for the month's peak."""
+        if self.checks.wrong_sign:
+            self.recorder.write_later(self.archive.distrust, now - NOTICED_WITHIN_S, now + UPKEEP_S)
 
     def _take(self, event: ImportCap | EvSession | Pause) -> None:
         self.recorder.event("request", self.overrides.take(event, self.site, self.clock.now()))

@@ -123,3 +123,15 @@ def test_a_meter_that_a_battery_holds_at_zero_is_asked_about(tmp_path):
     frame.loc[index, "load_kw"] -= np.array(state.plan.columns["store_kw"])
     with pytest.raises(UserError, match="includes the battery"):
         present_state(site, at("2025-06-20"), load_inputs(site, frame), state)
+
+
+@pytest.mark.parametrize("name", [name for name in EXPORTS if name.endswith("a power")] + ["grid"])
+def test_a_batterys_standby_is_no_part_of_the_load(tmp_path, name):
+    true = after_go_live()
+    exchange_kw = true.load_kw - true.pv_kw - true.battery_kw + 0.5
+    frame = true[["pv_kw", "battery_kw"]].assign(grid_kw=exchange_kw)
+    if name != "grid":
+        frame = EXPORTS[name](true.assign(load_kw=true.load_kw + 0.5 * ("true" not in name)))
+    inputs = load_inputs(office(tmp_path, battery=[LOSSLESS | {"standby_kw": 0.5}]), frame)
+    assert inputs.history.load_kw.tolist() == approx(true.load_kw.tolist())
+    assert inputs.meter.grid_kw.tolist() == approx(exchange_kw.tolist())

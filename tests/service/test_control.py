@@ -255,6 +255,8 @@ async def test_a_wrong_sign_stops_control_until_the_operator_resumes(tmp_path, s
         await live.run_for(330)
         assert evidence in live.alarms["signs"]
         assert live.service.command.operation == "stopped" and not house.set_points
+        await live.run_for(600)
+        assert live.service.archive.readings() and live.service.archive.means().empty
         assert (await live.call("PUT", "pause", {"minutes": 0}))["command"]["operation"] == "controlling"
 
 
