@@ -119,7 +119,8 @@ def main():
     parser.add_argument("--out", type=Path, default=Path("out/benchmarks/buildings"))
     options = parser.parse_args()
     options.out.mkdir(parents=True, exist_ok=True)
-    import gridcast.forecast.fitting  # noqa: F401 (so that no building's time includes it)
+    table, country, midnights = read(*members(DEVELOPMENT)[0][1:])
+    run_gridcast("blend@14", table, country, midnights[:1])  # so that no building's time includes imports
 
     results = pd.DataFrame(
         {"model": name, "set": group, "building": building, **measure(name, source, building, options.out)}

@@ -48,13 +48,13 @@ EVALUATION_ONLY = "lcl"
 TRAINED_UNTIL = {"bdg2": "2016-12-31"}
 """The campuses' 2017 is kept for scoring, so that no neighbour gives away a scored day."""
 SHARES = {
-    "cambridge": 0.39,
-    "bdg2": 0.29,
+    "cambridge": 0.5,
+    "bdg2": 0.2,
     "simbench": 0.13,
-    "citylearn2022": 0.08,
+    "citylearn2022": 0.06,
     "german": 0.06,
-    "monash": 0.03,
-    "citylearn2022_pv": 0.02,
+    "monash": 0.035,
+    "citylearn2022_pv": 0.015,
 }
 """How often each source is drawn. By its hours alone, Cambridge would be nine tenths of the corpus."""
 

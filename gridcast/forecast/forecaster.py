@@ -69,7 +69,10 @@ class Forecaster(FittedModel):
         line, rows = task.timeline, request.rows
         raw, errors = self._forecast_and_errors(task, levels)
         held_out, issued_at = errors.loc[self.validation_start :], line.index[task.origin]
-        correction = ConformalCorrection.from_errors(held_out, self.spec, self.trained_until, issued_at)
+        prior = min(member.band_prior for member in self.blend.members)
+        correction = ConformalCorrection.from_errors(
+            held_out, self.spec, prior, self.trained_until, issued_at
+        )
         band, scores = correction.apply(raw, levels, line.index[task.rows])
         doubt = 1 + np.clip((request.silence / DAY - 1) / SILENT_DAYS, 0, 1)
         band = from_scores(band, doubt * np.array([-1, 0, 1]))

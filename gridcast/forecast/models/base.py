@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Protocol, Self
+from typing import ClassVar, NamedTuple, Protocol, Self
 
 import pandas as pd
 from torch import Tensor
@@ -14,6 +14,13 @@ from gridcast.forecast.features.task import Task
 from gridcast.forecast.settings import ModelSettings
 
 State = dict[str, Tensor]
+
+
+class BandPrior(NamedTuple):
+    """Calibration leans towards `scale` times a model's own band, as if so many `days` of errors said so."""
+
+    days: float
+    scale: float
 
 
 class Model(Protocol):
@@ -32,6 +39,8 @@ class Member(Model):
     """The shortest history that it can work from."""
     look_back: ClassVar[pd.Timedelta] = LOOK_BACK
     """How much of the past a task must hold."""
+    band_prior: ClassVar[BandPrior] = BandPrior(days=2, scale=1.2)
+    """A band that was learnt from one site's history tends to be too narrow."""
 
     @classmethod
     def fit(cls, data: TrainingData, settings: ModelSettings) -> Self:

@@ -11,7 +11,7 @@ from gridcast.forecast.features.samples import TrainingData
 from gridcast.forecast.features.spec import FeatureSpec
 from gridcast.forecast.features.task import Task
 from gridcast.forecast.features.timeline import SeriesTimeline
-from gridcast.forecast.models.base import Member, State
+from gridcast.forecast.models.base import BandPrior, Member, State
 from gridcast.forecast.models.covariates import CovariateEffects
 from gridcast.forecast.models.passes import Pass, as_building, sharing_a_window
 from gridcast.forecast.pretraining.adaptation import adapted
@@ -38,6 +38,7 @@ class Pretrained(Member):
     effects: CovariateEffects
 
     fewest_days = 3
+    band_prior = BandPrior(days=10, scale=1.03)
     look_back = (WINDOW_DAYS + YEAR_DAYS) * DAY
 
     @classmethod
@@ -94,7 +95,7 @@ def forecast_tasks(
     groups = sharing_a_window(tasks)
     for first in range(0, len(groups), BATCH_WINDOWS):
         passes = [Pass(group, effects[group[0].timeline]) for group in groups[first : first + BATCH_WINDOWS]]
-        with torch.no_grad(), one_thread():
+        with torch.inference_mode(), one_thread():
             features = encode(Batch.of([each.window for each in passes]))
             quantiles = features.loads(network(features)).movedim(0, -1).numpy()
         for each, hourly in zip(passes, quantiles, strict=True):

@@ -16,6 +16,7 @@ from gridcast.forecast.arrays import Array
 from gridcast.forecast.features.spec import FeatureSpec
 from gridcast.forecast.features.task import Task
 from gridcast.forecast.features.timeline import SeriesTimeline
+from gridcast.forecast.models.base import BandPrior
 from gridcast.forecast.quantiles import BAND, band_of, from_scores, to_scores
 from gridcast.forecast.settings import NAIVE_MODELS
 from gridcast_core.days import DAY
@@ -24,8 +25,6 @@ RECENT_DAYS = 28
 """A forecast makes those of this many earlier days again, which spares it any stored state."""
 MEMORY_DAYS = 12
 """The half-life of an error's weight."""
-PRIOR_DAYS, PRIOR_SCALE = 2, 1.2
-"""With few days of errors, the band leans towards this much wider than the model's own."""
 WIDEST = 3
 """Larger errors come from a change at the site, by which the model's own band has grown already."""
 LEARNT_SHARE = 0.4
@@ -49,14 +48,19 @@ class ConformalCorrection:
 
     @classmethod
     def from_errors(
-        cls, errors: pd.DataFrame, spec: FeatureSpec, trained_until: pd.Timestamp, now: pd.Timestamp
+        cls,
+        errors: pd.DataFrame,
+        spec: FeatureSpec,
+        prior: BandPrior,
+        trained_until: pd.Timestamp,
+        now: pd.Timestamp,
     ) -> Self:
         """Remove the recent bias, and size the band so that it would have held 80% of the readings."""
         if errors.empty:
-            return cls(np.zeros(24), np.full(24, PRIOR_SCALE), np.zeros(0), np.zeros(0), 0)
+            return cls(np.zeros(24), np.full(24, prior.scale), np.zeros(0), np.zeros(0), 0)
         times, error = pd.DatetimeIndex(errors.index), errors["error"].to_numpy(float)
         hour, days = times.hour.to_numpy(), len(errors) * (spec.step / DAY)
-        trust = days / (days + PRIOR_DAYS)
+        trust = days / (days + prior.days)
         # A solar target is judged by day, and not by its easy nights.
         daylight = errors["width"].to_numpy(float) + 1e-9 if spec.solar else np.ones(len(errors))
         age_days = (times[-1] - times).to_numpy() / np.timedelta64(1, "D")
@@ -70,7 +74,7 @@ class ConformalCorrection:
         shape = (size / size.mean()) ** (0.6 * trust)
         naive = spec.settings.model in NAIVE_MODELS
         seen = np.quantile(np.abs(error) / shape[hour], 0.8, weights=weights, method="inverted_cdf")
-        scale = shape * (trust * np.clip(seen, 0.1, None if naive else WIDEST) + (1 - trust) * PRIOR_SCALE)
+        scale = shape * (trust * np.clip(seen, 0.1, None if naive else WIDEST) + (1 - trust) * prior.scale)
         bias = by_hour(error.clip(-0.7, 0.7) * np.where(times < trained_until, LEARNT_SHARE, 1))
         # A short horizon sees a bias in its inputs, and a naive forecast must stay what its name says.
         shifts = spec.settings.horizon_hours >= 24 and not naive

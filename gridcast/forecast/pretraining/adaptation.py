@@ -9,7 +9,7 @@ from gridcast.forecast.pretraining.hiding import with_less_known
 from gridcast.forecast.pretraining.learning import Learner
 from gridcast.forecast.pretraining.network import DayGraphNetwork
 
-STEPS, WINDOWS, LEARNING_RATE, MOMENTUM = 24, 3, 0.0005, 0.6
+STEPS, WINDOWS, LEARNING_RATE, MOMENTUM = 20, 3, 0.0006, 0.6
 """Chosen on the development buildings of benchmarks/forecast_buildings.py."""
 FULL_DAYS = 365
 """A shorter history gets fewer steps, as the network would otherwise learn it by heart."""

@@ -18,8 +18,8 @@ def with_less_known(window: Window, random: Generator) -> Window:
     for _ in range(random.poisson(0.7)):
         end = HOURS * random.integers(WINDOW_DAYS - GRAPH_DAYS, WINDOW_DAYS)
         hourly[end - int(random.lognormal(2.3, 1.2) % 500) : end] = np.nan
-    if random.random() < 0.12:
-        start = WINDOW_DAYS - random.integers(GRAPH_DAYS * 2 // 3, GRAPH_DAYS + 1)
+    if random.random() < 0.22:
+        start = WINDOW_DAYS - random.integers(GRAPH_DAYS * 3 // 4, GRAPH_DAYS + 1)
         actual, year_before = actual.copy(), np.nan * year_before
         load[:start] = actual[:start] = temperature[:start] = np.nan
     if random.random() < 0.15:

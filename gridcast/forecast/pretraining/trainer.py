@@ -31,7 +31,7 @@ COOLING_SHARE = 0.7
 class Recipe(Settings):
     """How a network is pretrained. The defaults made the shipped weights."""
 
-    steps: int = Field(12_000, ge=1, le=10_000_000)
+    steps: int = Field(20_000, ge=1, le=10_000_000)
     """Gradient steps."""
     windows: int = Field(8, ge=1, le=256)
     """Windows of eight weeks in each step."""
@@ -39,12 +39,10 @@ class Recipe(Settings):
     """The highest rate of the schedule."""
     momentum: float = Field(0.82, ge=0, lt=1)
     """The share of the earlier gradients' mean that a step keeps."""
-    weight_decay: float = Field(0.1, ge=0, le=10)
+    weight_decay: float = Field(0.15, ge=0, le=10)
     """Decoupled, on the hidden matrices."""
-    simulated: float = Field(0.12, ge=0, le=1)
+    simulated: float = Field(0.18, ge=0, le=1)
     """The share of windows with a made-up load."""
-    varied: float = Field(0.5, ge=0, le=1)
-    """The share of the measured windows that are altered."""
     seed: int = Field(0, ge=0, lt=2**31)
     """The same corpus and seed give the same weights, on the same kind of processor."""
     architecture: Architecture = Architecture()
@@ -79,7 +77,7 @@ def train(
     )
     if checkpoint and checkpoint.exists():
         _resume(run, checkpoint, identity)
-    sampler = Sampler(corpus, recipe.simulated, recipe.varied)
+    sampler = Sampler(corpus, recipe.simulated)
     with one_thread():
         for first in track(range(run.learner.steps, recipe.steps, CHECKPOINT_STEPS), "Pretraining"):
             began = time.process_time()
