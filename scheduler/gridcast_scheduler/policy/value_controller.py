@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import inf
 
 import numpy as np
@@ -80,24 +81,32 @@ class StepDecision:
         if ladder and self.values and self._is_held_back():
             self.level_kw, place = self._cheapest_level(ladder)
             self._settle(place)
-        self.order = Order(
-            {name: self._battery_order(name) for name in self.values},
-            planned.devices,
-            progress.allowed_kw(self.level_kw),
-            planned.fixed_cap_kw,
-            planned.grid_floor_kw,
-            outage=planned.outage,
-            charge_cap_kw=self.level_kw,
-        )
-        self.set_points = dispatch(microgrid, self.order, readings, offers, peak_kw=0.0)
-        if controller.corridors and (
-            batteries := steered(controller.corridors, microgrid, step, readings, self.set_points)
-        ):
+        self.planned, corridors = planned, controller.corridors
+        plain = None if offers or corridors else self._plain_set_points()
+        self.set_points = plain or dispatch(microgrid, self.order, readings, offers, peak_kw=0.0)
+        if corridors and (batteries := steered(corridors, microgrid, step, readings, self.set_points)):
             needed_kw = progress.reached_kw(self.net_kw - sum(entry.power_kw for entry in batteries.values()))
             self.level_kw = max(self.level_kw, min(needed_kw, planned.import_cap_kw))
             caps = {"import_cap_kw": progress.allowed_kw(self.level_kw), "charge_cap_kw": inf}
             self.order = replace(planned, batteries=batteries, curtailed_kw=inf, **caps)
             self.set_points = dispatch(microgrid, self.order, readings, offers, peak_kw=0.0)
+
+    @cached_property
+    def order(self) -> Order:
+        planned, batteries = self.planned, {name: self._battery_order(name) for name in self.values}
+        caps_kw = self.progress.allowed_kw(self.level_kw), planned.fixed_cap_kw, planned.grid_floor_kw
+        return Order(batteries, planned.devices, *caps_kw, outage=planned.outage, charge_cap_kw=self.level_kw)
+
+    def _plain_set_points(self) -> SetPoints | None:
+        """Where one battery acts alone and nothing is held back, its own outcome is the site's."""
+        battery, *others = self.microgrid.battery
+        is_free = self.stage.reexports and self.grid_kw >= self.planned.grid_floor_kw
+        if others or self.microgrid.pv.inverter_kw or not is_free:
+            return None
+        power_kw = min(
+            max(round((self.net_kw - self.grid_kw) * 1e11) / 1e11, -battery.charge_kw), battery.discharge_kw
+        )
+        return SetPoints({battery.name: power_kw}, 0.0, self.net_kw - power_kw, 0.0)
 
     @property
     def throttled_kw(self) -> float:

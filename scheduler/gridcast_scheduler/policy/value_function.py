@@ -139,7 +139,7 @@ def value_function(
     for first, last in reversed(_spans(horizon, stages, ladder, count)):
         if ladder and ladder.restarts[last]:
             to_go = to_go[:, :1]
-        values.to_go[last] = after = to_go + held[first : last + 1].sum(axis=0)[:, None, None]
+        values.to_go[last] = after = to_go + (last + 1 - first) * held[last, :, None, None]
         if last:
             to_go = _a_stage_earlier(values, horizon.microgrid, stages.joined(first, last), ladder, last)
         if first < last:
