@@ -13,6 +13,7 @@ from gridcast_core.files import json_text
 from gridcast_scheduler.assets.base import Record
 from gridcast_scheduler.check import check_physics
 from gridcast_scheduler.outlook import Outlook
+from gridcast_scheduler.policy.lp_orders import LpOrderPolicy
 from gridcast_scheduler.scheduler import Scheduler
 from gridcast_scheduler.simulation.execution import execute
 from tests.scheduler.helpers import plan, site, state
@@ -90,7 +91,7 @@ def test_loosening_a_limit_never_raises_the_optimal_cost(seed):
 def test_pyomos_own_solver_interface_finds_the_same_optimum(seed):
     tables, frame, entries = random_day(seed)
     outlook = Outlook(frame, random_scenarios(frame, seed) if seed % 3 == 0 else {})
-    scheduler = Scheduler(site(**tables, planning={"gap": 0, "cvar_weight": 0.3}))
+    scheduler = Scheduler(site(**tables, planning={"gap": 0, "cvar_weight": 0.3}), LpOrderPolicy())
     model = scheduler.pyomo_model(outlook, state(**entries))
     Highs().solve(model, rel_gap=0, abs_gap=1e-4)
     objective = scheduler.plan(outlook, state(**entries)).objective
@@ -101,7 +102,8 @@ def test_pyomos_own_solver_interface_finds_the_same_optimum(seed):
 def test_a_reused_model_gives_the_plan_of_a_fresh_one(seed):
     tables, outlook, entries = random_day(seed)
     scheduler = Scheduler(site(**tables))
-    other_day = outlook.assign(**{name: np.roll(outlook[name], 3) for name in ("load_kw", "pv_kw", "buy")})
+    rolled = outlook.filter(items=["load_kw", "pv_kw", "buy", "sell"])
+    other_day = outlook.assign(**{name: np.roll(column, 3) for name, column in rolled.items()})
     scheduler.plan(Outlook(other_day), state(**entries))
     reused = scheduler.plan(Outlook(outlook), state(**entries))
     assert len(scheduler._models) == 1
