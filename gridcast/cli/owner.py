@@ -1,5 +1,6 @@
 """The commands that answer an owner's questions."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,6 +13,8 @@ from gridcast.cli.terminal import say
 from gridcast_core.errors import UserError
 
 app = typer.Typer()
+PLAIN_NUMBER = re.compile(r"\s*(?![1-9]\d{0,2}\.\d{3}\s*$)\d+(\.\d+)?\s*")
+"""Not 52.000, which is how much of Europe writes 52000."""
 
 
 @app.command()
@@ -19,7 +22,7 @@ def size(
     site_file: SiteFile,
     quote: Annotated[
         list[str] | None,
-        Option(metavar="KWH:KW[:COST]", help="Also try this battery, as 200:100:95000. Repeat for more."),
+        Option(metavar="KWH:KW[:COST]", help="Also try this battery, as 200:80:95000. Repeat for more."),
     ] = None,
     out: Out = Path("out/size"),
     workers: Workers = None,
@@ -136,6 +139,9 @@ def age(
 
 
 def _quote(text: str) -> dict[str, str]:
-    if len(parts := text.split(":")) not in (2, 3):
-        raise UserError(f"'{text}' is not a quote. Give kWh, kW and the installed price, as 200:100:95000.")
+    if len(parts := text.split(":")) not in (2, 3) or not all(map(PLAIN_NUMBER.fullmatch, parts)):
+        raise UserError(
+            f"'{text}' is not a quote. Give kWh, kW and the installed price with no units or thousands "
+            "marks, as 200:80:95000."
+        )
     return dict(zip(("capacity_kwh", "power_kw", "cost"), parts, strict=False))
