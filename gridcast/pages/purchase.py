@@ -27,4 +27,5 @@ def monthly_peaks(peaks_kw: Mapping[str, Mapping[str, float]]) -> Markup:
         months = [f"{pd.Timestamp(month):%b<br>%Y}" for month in peaks_kw[key]]
         heights = [round(peak_kw, 1) for peak_kw in peaks_kw[key].values()]
         figure.add_bar(x=months, y=heights, name=name, marker_color=colour)
-    return chart(figure.update_layout(yaxis_title="kW", xaxis={"type": "category", "tickangle": 0}), 300)
+    axis = {"type": "category", "tickangle": 0, "nticks": 7}  # more labels run together on a phone
+    return chart(figure.update_layout(yaxis_title="kW", xaxis=axis), 300)
