@@ -14,7 +14,7 @@ from gridcast.site import Site
 from gridcast.studies.life import without_battery
 from gridcast.studies.lifetime import CASH, live
 from gridcast.studies.operators import Day, Planner
-from gridcast.studies.period import missing_seasons, repeated_days
+from gridcast.studies.period import missing_seasons, repeated_days, with_years_from
 from gridcast.studies.recorded_days import recorded_days
 from gridcast.times import parse_day
 from gridcast_core.errors import UserError
@@ -54,7 +54,7 @@ def compare_tariffs(
     inputs = {name: with_past_prices(load_inputs(each, history)) for name, each in sites.items()}
     first, count = (parse_day(start, site.timezone), days) if start and days else _shared_days(inputs)
 
-    rows, notes = {}, missing_seasons(count)
+    rows, notes = {}, list[str]()
     with TemporaryDirectory() as scratch:  # so that the tariffs share their forecasts in any case
         for name, each in track(list(inputs.items()), "Replaying the tariffs"):
             try:
@@ -63,7 +63,9 @@ def compare_tariffs(
                 )
             except UserError as error:
                 raise UserError(f"{name}: {error}") from None
-            rows[name], tariff = _costs(each.site, recorded.days), each.site.required_tariff()
+            rows[name] = _costs(with_years_from(each.site, first), recorded.days)
+            tariff = each.site.required_tariff()
+            notes += missing_seasons(each, first, count)
             notes += [*tariff.hidden_peaks(each.step), *(f"{name}: {said}" for said in tariff.remarks)]
             notes += recorded.notes
             if failed := rows[name]["failed_plans"]:

@@ -18,7 +18,7 @@ from gridcast.site import Site
 from gridcast.studies.cases import STRATEGIES, Case, Sweep, cases_of
 from gridcast.studies.finance import PRICED, assumed_prices
 from gridcast.studies.life import Life
-from gridcast.studies.period import missing_seasons, repeated_days
+from gridcast.studies.period import missing_seasons, repeated_days, with_years_from
 from gridcast.studies.recorded_days import recorded_days
 from gridcast.studies.replay import DEFAULT
 from gridcast.studies.sweep import run_cases
@@ -65,9 +65,9 @@ def life(
         first, count = repeated_days(inputs, min(settings.history_years, ceil(settings.years)))
         count = min(count, settings.days)
     recorded = recorded_days(inputs, first, count, settings.retrain_days, cache=folder)
-    cases = cases_of(site, recorded.days, strategies, varied, full)
+    cases, billed = cases_of(site, recorded.days, strategies, varied, full), with_years_from(site, first)
     with open_executor(min(workers or os.cpu_count() or 1, len(cases)), cluster) as executor:
-        results = run_cases(site, recorded.days, cases, settings, executor, folder and folder / "cases")
+        results = run_cases(billed, recorded.days, cases, settings, executor, folder and folder / "cases")
     lives = {case: result for case, result in results.items() if isinstance(result, Life)}
     failures = {
         case.name: str(result) if isinstance(result, UserError) else repr(result)
@@ -76,7 +76,7 @@ def life(
     }
     if not lives:
         raise UserError(f"Every case failed. The first: {next(iter(failures.values()))}")
-    notes = [*tariff.hidden_peaks(inputs.step), *tariff.remarks, *missing_seasons(count)]
+    notes = [*tariff.hidden_peaks(inputs.step), *tariff.remarks, *missing_seasons(inputs, first, count)]
     notes += [*_warnings(site, lives), *recorded.notes, LIMITS]
     return LifeStudy(site, settings, lives, failures, (first, first + timedelta(days=count - 1)), notes)
 

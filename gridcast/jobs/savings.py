@@ -42,6 +42,10 @@ def month_savings(
         notes.append(
             "Earlier months' peaks bear on this one's demand charges. Both bills take them as metered."
         )
+    if tariff.has_yearly_charge:
+        notes.append(
+            "A month pays all that it adds to the year's demand charge, and nothing if it adds none."
+        )
     span = metered.first, metered.first + timedelta(days=metered.days - 1)
     return MonthSavings(
         site, month.name, span, metered.with_battery, metered.without_battery, might_have, notes

@@ -128,8 +128,8 @@ def _warnings(
         yield f"{count:g} plans stopped at planning.time_limit_s, and may not be the best."
     if site.required_tariff().has_demand_charge:
         yield (
-            "Each month that the replay touches pays its whole demand charge, on the replayed days' "
-            "peak alone."
+            f"Each {'year' if site.required_tariff().has_yearly_charge else 'month'} that the replay touches "
+            "pays its whole demand charge, on the replayed days' peak alone."
         )
     if site.outage:
         yield "Load that goes unserved in an outage is counted in summary.json. No cost is put on it."

@@ -16,7 +16,7 @@ from gridcast.runtime.fetched_prices import with_past_prices
 from gridcast.site import Site
 from gridcast.studies.finance import PRICED, assumed_prices
 from gridcast.studies.operators import with_batteries
-from gridcast.studies.period import missing_seasons, repeated_days
+from gridcast.studies.period import missing_seasons, repeated_days, with_years_from
 from gridcast.studies.recorded_days import recorded_days
 from gridcast.studies.sizing import Candidate, Sizing
 from gridcast_core.errors import UserError
@@ -50,12 +50,13 @@ def size(
     inputs, folder = with_past_prices(load_inputs(site, history)), Path(cache) if cache else None
     first, count = repeated_days(inputs, most_years=1)
     recorded = recorded_days(inputs, first, count, settings.retrain_days, cache=folder)
-    sizing, given = Sizing(with_batteries(site, [new]), recorded.days, settings), [*own, *settings.quote]
+    sizing = Sizing(with_batteries(with_years_from(site, first), [new]), recorded.days, settings)
+    given = [*own, *settings.quote]
     most_at_once = 2 + len(given)  # with the two sizes that are proposed first
     with open_executor(min(workers or os.cpu_count() or 1, most_at_once), cluster) as executor:
         candidates = sizing.candidates(given, executor, folder and folder / "cases")
 
-    notes = [*tariff.hidden_peaks(inputs.step), *tariff.remarks, *missing_seasons(count)]
+    notes = [*tariff.hidden_peaks(inputs.step), *tariff.remarks, *missing_seasons(inputs, first, count)]
     notes += [*_warnings(kind, sizing, candidates), *recorded.notes]
     optimum = {**sizing.optimum._asdict(), "saving_bound": sizing.bound(sizing.optimum)}
     last = first + timedelta(days=count - 1)

@@ -80,8 +80,7 @@ def peaks_so_far(
 def _unread_start(tariff: Tariff, grid_kw: "pd.Series[float]", time: pd.Timestamp) -> list[str]:
     """Say so if the history begins after the year whose peak is billed."""
     first = grid_kw.dropna().index[0]
-    is_yearly = any(charge.period == "year" for charge in tariff.demand)
-    if not is_yearly or first.year < time.year or first - first.replace(month=1, day=1) <= METER_LAG:
+    if not tariff.has_yearly_charge or (first - METER_LAG).date() <= tariff.peaks_since(time):
         return []
     return [f"The history begins on {first:%Y-%m-%d}. If this year had a higher peak before, give --peak-kw."]
 

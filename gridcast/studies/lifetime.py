@@ -7,6 +7,7 @@ import pandas as pd
 
 from gridcast.life_settings import YEAR_DAYS, LifeSettings
 from gridcast.studies.accounts import Row, account, settle, soc_path, total
+from gridcast.studies.cases import study_year
 from gridcast.studies.finance import Holding
 from gridcast.studies.operators import Day, Operator
 from gridcast_scheduler.ageing import Ageing
@@ -123,6 +124,7 @@ def live(
     """Return a row for each of `length` days, and the state from which another round of them would start.
 
     A round is billed as one. Its last day takes the difference, which the column `settlement` shows.
+    Where one peak sets a whole year's charge, the year's days share its demand charges evenly.
     """
     microgrid = operator.microgrid
     state = state or State(batteries={b.name: BatteryState(soc=b.floor_soc) for b in microgrid.battery})
@@ -148,11 +150,14 @@ def live(
         # A month that is only begun pays a whole month's demand charge, but stands for less time.
         weights = pd.Series(1.0, CASH)
         weights["demand"] = len(rows) / sum(month.days_in_month for month in months)
-        unsettled = pd.DataFrame(rows)[CASH] @ weights
+        unsettled = pd.DataFrame(rows)[CASH]
         settle(rows, executions, peaks, whole_years=False)
         table = pd.DataFrame(rows)
+        if microgrid.required_tariff().has_yearly_charge:
+            years = np.array([study_year(day, days[0]) for day in days[: len(rows)]])
+            table["demand"] = unsettled["demand"] = table["demand"].groupby(years).transform("mean")
         table[CASH] *= weights
-        rounds.append(table.assign(settlement=table[CASH].sum(axis=1) - unsettled))
+        rounds.append(table.assign(settlement=table[CASH].sum(axis=1) - unsettled @ weights))
         state = _rewound(state, len(months))
     return pd.concat(rounds).set_axis(pd.RangeIndex(1, length + 1, name="day")), state
 

@@ -6,6 +6,7 @@ import pandas as pd
 
 from gridcast.inputs import Inputs
 from gridcast.life_settings import YEAR_DAYS
+from gridcast.site import Site
 from gridcast.studies.recorded_days import SHORT_GAP
 from gridcast_core.errors import UserError
 from gridcast_core.names import column_name
@@ -40,9 +41,24 @@ def repeated_days(inputs: Inputs, most_years: int) -> tuple[date, int]:
     return first, (end - first).days
 
 
-def missing_seasons(count: int) -> list[str]:
+def with_years_from(site: Site, first: date) -> Site:
+    """Bill a yearly peak on each twelve repeated months. Cut at New Year, they would have two lower peaks."""
+    return site.model_copy(update={"tariff": site.required_tariff().with_years_from(first)})
+
+
+def missing_seasons(inputs: Inputs, first: date, count: int) -> list[str]:
+    """Say that the days fall short of a year, and so if they miss the load that would set its peak."""
     if count >= YEAR_DAYS:
         return []
-    return [
-        f"Only {count} recorded days stand for every year, so the seasons that they lack are not represented."
+    notes = [
+        f"Only {count} recorded days stand for every year, so the seasons that they lack are not "
+        "represented. A whole year takes 13 months of history, since the first weeks train the forecasts."
     ]
+    load_kw, end = inputs.history["load_kw"], first + timedelta(days=count)
+    highest = pd.Timestamp(load_kw.idxmax())
+    if inputs.site.required_tariff().has_demand_charge and not first <= highest.date() < end:
+        notes.append(
+            f"The history's highest load, {load_kw.max():,.0f} kW on {highest:%Y-%m-%d}, is not among those "
+            "days. The real demand charges, and the battery that suits them, may be larger."
+        )
+    return notes

@@ -93,7 +93,8 @@ def _actual_flows(inputs: Inputs, start: pd.Timestamp, end: pd.Timestamp) -> tup
     missing = history.reindex(index).isna()
     if (share := missing["load_kw"].mean()) > MOST_MISSING:
         raise UserError(
-            f"{span}, but load_kw is missing in {share:.0%} of the days asked for. Choose other days."
+            f"{span}, but load_kw is missing in {share:.0%} of the days from {start:%Y-%m-%d} to "
+            f"{index[-1]:%Y-%m-%d}. Add those readings, or replay other days."
         )
     actual = history.reindex(steps_between(start - 28 * DAY, end, step))
     for name, column in actual.items():

@@ -50,3 +50,15 @@ def test_a_comparison_that_cannot_be_made_says_why(tmp_path, text, options, mess
     (tmp_path / "other.toml").write_text(text)
     with pytest.raises(UserError, match=message):
         gridcast.compare_tariffs(gridcast.load_site(write_site(tmp_path)), tmp_path / "other.toml", **options)
+
+
+def test_days_across_new_year_pay_a_yearly_charge_on_their_one_highest_peak(tmp_path):
+    history = office(days=26, start="2024-12-08").drop(columns="pv_kw")
+    history.loc["2024-12-10 12:00", "load_kw"], history.loc["2024-12-31 12:00", "load_kw"] = 40, 31
+    site = write_site(tmp_path, history)
+    site.write_text(SITE_FILE.split("[tariff]")[0])
+    yearly = tmp_path / "yearly.toml"
+    yearly.write_text('import_price = 0.2\n[[demand]]\nperiod = "year"\ncharge_per_kw = 120')
+    result = gridcast.compare_tariffs(gridcast.load_site(site), yearly, "2024-12-31", 2)
+    assert result.tariffs["demand"]["yearly"] == approx(31 * 120 / 12 * 2 / 31)
+    assert any("40 kW on 2024-12-10, is not among those days" in note for note in result.notes)

@@ -151,6 +151,18 @@ def test_size_recommends_the_highest_npv_and_stays_below_the_bound(tmp_path, in_
     assert printed.startswith("The best value is") and "Office &lt;b&gt;" in (out / "report.html").read_text()
 
 
+def test_a_size_is_judged_on_one_yearly_peak_across_new_year(in_one_process):
+    tariff = {"import_price": 0.2, "demand": [{"period": "year", "charge_per_kw": 120}]}
+    tables = {"tariff": tariff, "forecast": {"model": "seasonal_naive"}, "planning": {"scenarios": 5}}
+    history = office(days=28, start="2024-12-08")[["load_kw"]]
+    history.loc["2024-12-31 12:00", "load_kw"] = 31
+    best = gridcast.size(
+        gridcast.Site.parse({"timezone": "Europe/Berlin", **tables}, "site"), history=history
+    ).best
+    # December and January have 62 days, and pay two twelfths.
+    assert best["bills"]["without_battery"]["demand"] == approx(31 * 120 * 2 / 12 * 365 / 62)
+
+
 def test_where_nothing_is_to_be_gained_no_battery_is_recommended(tmp_path, in_one_process):
     site = gridcast.Site.parse(
         {
@@ -168,7 +180,16 @@ def test_where_nothing_is_to_be_gained_no_battery_is_recommended(tmp_path, in_on
     assert any("Set cost_per_kw" in note for note in study.notes)
 
 
-@pytest.mark.parametrize(("quote", "message"), [("200,100", "is not a quote"), ("200:0", "power_kw")])
+@pytest.mark.parametrize(
+    ("quote", "message"),
+    [
+        ("200,100", "is not a quote"),
+        ("200:0", "power_kw"),
+        ("120:60:52.000", "thousands marks"),
+        ("1.200:600", "thousands marks"),
+        ("120kWh:60kW", "no units"),
+    ],
+)
 def test_a_quote_that_is_mistyped_says_why(tmp_path, quote, message):
     with pytest.raises(UserError, match=message):
         command("size", write_site(tmp_path), "--quote", quote)

@@ -85,3 +85,22 @@ def test_each_repeated_month_of_a_life_pays_its_demand_charge(terms, monthly):
     site = microgrid({"import_price": 0.2, **terms}, capacity_kwh=1e-6)
     daily, _ = live(Rule(site), steady_days(30, DAY), 60)
     assert [daily["demand"][:30].sum(), daily["demand"][30:].sum()] == approx([monthly] * 2, abs=1e-3)
+
+
+def test_a_yearly_charge_is_spread_over_the_days_and_not_paid_on_that_of_its_peak():
+    site = microgrid({"import_price": 0.2, "demand": [{"period": "year", "charge_per_kw": 120}]})
+    daily, _ = live(Rule(with_batteries(site, ())), steady_days(30, DAY), 60)
+    assert list(daily["demand"]) == approx([8 * 120 / 12 / 30] * 60)
+    assert list(daily["settlement"]) == approx([0] * 60, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("begins", "peaks"), [(1, {"2025": 9}), (7, {"2024": 9, "2025": 4}), (10, {"2024": 9})]
+)
+def test_a_billing_year_begins_in_its_own_month(begins, peaks):
+    charge = {"name": "year", "period": "year", "charge_per_kw": 100, "year_begins": begins}
+    tariff = microgrid({"import_price": 0.2, "demand": [charge]}).tariff
+    meter = frame("2025-06-30 23:00", load_kw=[9.0, 4.0])
+    paid = bill(tariff.rates(meter), meter["load_kw"])
+    assert paid.peaks == {"year": peaks} and paid.demand == approx(100 * sum(peaks.values()))
+    assert tariff.current_periods(meter.index[-1]) == {"year": [max(peaks)]}

@@ -147,6 +147,8 @@ def test_one_figure_for_the_peak_so_far_keeps_what_is_known_of_the_other_peaks()
             "from_kwh and from",
         ),
         ({"import_factor": 25}, "import_factor is 25"),
+        ({"import_factor": 0.19}, "For a tax of 19%, write 1.19"),
+        ({"demand": [{"charge_per_kw": 9, "year_begins": 4}]}, 'year_begins needs period = "year"'),
     ],
 )
 def test_contradictory_settings_are_refused_by_their_keys(keys, named):

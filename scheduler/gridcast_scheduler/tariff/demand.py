@@ -39,7 +39,9 @@ class Demand(Hours):
     name: Annotated[str, Field(min_length=1)] | None = None
     """Names the peak in the state file. Entries with one name share one peak, and so can add up hours."""
     period: Annotated[Literal["month", "year"], AnyCase] = "month"
-    """Whether it is billed for each month, or once for each calendar year."""
+    """Whether it is billed for each month, or once for each year."""
+    year_begins: int = Field(default=1, ge=1, le=12)
+    """The month in which that year begins: 10 for a contract that runs from October."""
     highest_days: int = Field(default=1, ge=1, le=28)
     """Billed demand is the mean of this many of the highest daily peaks."""
     minimum_kw: float = Field(default=0, ge=0)
@@ -78,6 +80,12 @@ class Demand(Hours):
             raise ValueError(f"ratchet looks back to monthly peaks, so it cannot go with {other}. Keep one.")
         return self
 
+    @model_validator(mode="after")
+    def _only_a_year_begins(self) -> Self:
+        if self.year_begins != 1 and self.period != "year":
+            raise ValueError('year_begins needs period = "year". Add that, or remove year_begins.')
+        return self
+
     @property
     def label(self) -> str:
         """The name, or else one made of the terms, so that reordering the site file moves no peak."""
@@ -102,7 +110,7 @@ class Demand(Hours):
 
     def require_same_peak(self, other: "Demand") -> None:
         """Refuse an entry of the same label that could not be billed on one peak with this one."""
-        for key in ("period", "highest_days"):
+        for key in ("period", "year_begins", "highest_days"):
             if getattr(self, key) != getattr(other, key):
                 raise ValueError(
                     f"two demand charges have the name '{self.label}' and differ in {key}. "

@@ -121,7 +121,7 @@ def demand_charges(
     for name in dict.fromkeys(entry.label for entry in entries):
         named = [entry for entry in entries if entry.label == name]
         held = np.array([entry.holds(slots).ravel() for entry in named])
-        for period, run in billing_periods(slots, named[0].period_months, billing_day):
+        for period, run in billing_periods(slots, named[0].period_months, billing_day, named[0].year_begins):
             counted = run.start + np.flatnonzero(held[:, run].any(axis=0))
             if not counted.size:
                 continue

@@ -16,7 +16,7 @@ EPOCH = date(1970, 1, 1)
 
 @dataclass(frozen=True)
 class BillingPeriod:
-    """A billing month, or the twelve of a calendar year."""
+    """A billing month, or the twelve of a billing year."""
 
     first_month: int
     """Counted from January 1970."""
@@ -24,13 +24,13 @@ class BillingPeriod:
     billing_day: int
 
     @classmethod
-    def around(cls, day: date, months: int, billing_day: int) -> "BillingPeriod":
+    def around(cls, day: date, months: int, billing_day: int, year_begins: int = 1) -> "BillingPeriod":
         month = 12 * (day.year - EPOCH.year) + day.month - 1 - (day.day < billing_day)
-        return cls(month - month % months, months, billing_day)
+        return cls(month - (month - year_begins + 1) % months, months, billing_day)
 
     @property
     def name(self) -> str:
-        """As `2025-06` for the month that begins in June, or `2025` for a year."""
+        """As `2025-06` for the month that begins in June, or `2025` for the year that begins in it."""
         return self.first_day.isoformat()[: len("2025-06" if self.months == 1 else "2025")]
 
     @property
@@ -88,10 +88,13 @@ def month_runs(slots: Slots, billing_day: int, per_month: float, per_day: float)
         yield MonthRun(period, steps, share, days * (per_month / period.days + per_day))
 
 
-def billing_periods(slots: Slots, months: int, billing_day: int) -> Iterator[tuple[BillingPeriod, slice]]:
+def billing_periods(
+    slots: Slots, months: int, billing_day: int, year_begins: int
+) -> Iterator[tuple[BillingPeriod, slice]]:
     """Yield each period that the slots touch, with its run of them, counted through all steps."""
-    for number, run in equal_runs(slots.months(billing_day).ravel() // months):
-        yield BillingPeriod(number * months, months, billing_day), run
+    month = slots.months(billing_day).ravel()
+    for first_month, run in equal_runs(month - (month - year_begins + 1) % months):
+        yield BillingPeriod(first_month, months, billing_day), run
 
 
 def equal_runs(numbers: NDArray[np.int64]) -> Iterator[tuple[int, slice]]:

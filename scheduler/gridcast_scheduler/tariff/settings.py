@@ -27,6 +27,8 @@ from gridcast_scheduler.tariff.urdb import urdb_settings
 USUAL_METER_MINUTES = 15
 MOST_FACTOR = 3
 """No tax triples a price, so a larger factor is a percentage typed by mistake."""
+MOST_TAX_RATE = 0.3
+"""An import factor up to this is a rate of VAT, entered in its place."""
 UNPAID_EXPORT = (
     "The tariff's record gives no price for export, so export earns nothing. "
     "Set export_price, or net_metering = true, under [tariff]."
@@ -148,6 +150,11 @@ class Tariff(Settings):
             raise ValueError("import_price is missing. Give a price a kWh, a column's name, or urdb.")
         if self.demand_ratchet and not self.demand_charge_per_kw:
             raise ValueError("demand_ratchet needs demand_charge_per_kw. [[tariff.demand]] takes 'ratchet'.")
+        if self.import_factor <= MOST_TAX_RATE:
+            raise ValueError(
+                f"import_factor is {self.import_factor:g}, which multiplies the whole price. "
+                f"For a tax of {100 * self.import_factor:g}%, write {1 + self.import_factor:g}."
+            )
         if self.demand_interval_minutes and 1440 % self.demand_interval_minutes:
             raise ValueError(
                 f"demand_interval_minutes is {self.demand_interval_minutes}, which does not divide a day. "
@@ -170,6 +177,16 @@ class Tariff(Settings):
     @property
     def has_demand_charge(self) -> bool:
         return bool(self._demand_entries())
+
+    @property
+    def has_yearly_charge(self) -> bool:
+        return any(entry.period == "year" for entry in self.demand)
+
+    def with_years_from(self, day: date) -> Self:
+        """Return the tariff with its yearly charges' years beginning in the billing month of `day`."""
+        begins = {"year_begins": BillingPeriod.around(day, 1, self.billing_day).first_day.month}
+        demand = [each.model_copy(update=begins) if each.period == "year" else each for each in self.demand]
+        return self.model_copy(update={"demand": tuple(demand)})
 
     @property
     def price_step(self) -> pd.Timedelta:
@@ -271,7 +288,7 @@ class Tariff(Settings):
         return min((period.first_day for period in periods), default=time.date())
 
     def _period(self, entry: Demand, time: pd.Timestamp) -> BillingPeriod:
-        return BillingPeriod.around(time.date(), entry.period_months, self.billing_day)
+        return BillingPeriod.around(time.date(), entry.period_months, self.billing_day, entry.year_begins)
 
     def _demand_entries(self) -> list[Demand]:
         entries = [entry for entry in self.demand if entry.curve.is_charged or entry.ratchet]
