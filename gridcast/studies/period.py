@@ -55,7 +55,7 @@ def missing_seasons(inputs: Inputs, first: date, count: int) -> list[str]:
         "represented. A whole year takes 13 months of history, since the first weeks train the forecasts."
     ]
     load_kw, end = inputs.history["load_kw"], first + timedelta(days=count)
-    highest = pd.Timestamp(load_kw.idxmax())
+    highest = pd.DatetimeIndex(load_kw.index)[int(load_kw.argmax())]
     if inputs.site.required_tariff().has_demand_charge and not first <= highest.date() < end:
         notes.append(
             f"The history's highest load, {load_kw.max():,.0f} kW on {highest:%Y-%m-%d}, is not among those "
