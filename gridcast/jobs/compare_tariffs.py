@@ -14,8 +14,7 @@ from gridcast.site import Site
 from gridcast.studies.life import without_battery
 from gridcast.studies.lifetime import CASH, live
 from gridcast.studies.operators import Day, Planner
-from gridcast.studies.period import missing_seasons, repeated_days, with_years_from
-from gridcast.studies.recorded_days import recorded_days
+from gridcast.studies.period import missing_seasons, recorded_period, repeated_days, with_years_from
 from gridcast.times import parse_day
 from gridcast_core.errors import UserError
 from gridcast_core.files import read_toml
@@ -58,9 +57,7 @@ def compare_tariffs(
     with TemporaryDirectory() as scratch:  # so that the tariffs share their forecasts in any case
         for name, each in track(list(inputs.items()), "Replaying the tariffs"):
             try:
-                recorded = recorded_days(
-                    each, first, count, site.life.retrain_days, cache=Path(cache or scratch)
-                )
+                recorded = recorded_period(each, first, count, site.life.retrain_days, Path(cache or scratch))
             except UserError as error:
                 raise UserError(f"{name}: {error}") from None
             rows[name] = _costs(with_years_from(each.site, first), recorded.days)

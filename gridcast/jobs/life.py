@@ -18,8 +18,7 @@ from gridcast.site import Site
 from gridcast.studies.cases import STRATEGIES, Case, Sweep, cases_of
 from gridcast.studies.finance import PRICED, assumed_prices
 from gridcast.studies.life import Life
-from gridcast.studies.period import missing_seasons, repeated_days, with_years_from
-from gridcast.studies.recorded_days import recorded_days
+from gridcast.studies.period import missing_seasons, recorded_period, repeated_days, with_years_from
 from gridcast.studies.replay import DEFAULT
 from gridcast.studies.sweep import run_cases
 from gridcast_core.errors import UserError
@@ -64,7 +63,7 @@ def life(
     else:
         first, count = repeated_days(inputs, min(settings.history_years, ceil(settings.years)))
         count = min(count, settings.days)
-    recorded = recorded_days(inputs, first, count, settings.retrain_days, cache=folder)
+    recorded = recorded_period(inputs, first, count, settings.retrain_days, folder)
     cases, billed = cases_of(site, recorded.days, strategies, varied, full), with_years_from(site, first)
     with open_executor(min(workers or os.cpu_count() or 1, len(cases)), cluster) as executor:
         results = run_cases(billed, recorded.days, cases, settings, executor, folder and folder / "cases")

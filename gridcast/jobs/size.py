@@ -16,8 +16,7 @@ from gridcast.runtime.fetched_prices import with_past_prices
 from gridcast.site import Site
 from gridcast.studies.finance import PRICED, assumed_prices
 from gridcast.studies.operators import with_batteries
-from gridcast.studies.period import missing_seasons, repeated_days, with_years_from
-from gridcast.studies.recorded_days import recorded_days
+from gridcast.studies.period import missing_seasons, recorded_period, repeated_days, with_years_from
 from gridcast.studies.sizing import Candidate, Sizing
 from gridcast_core.errors import UserError
 from gridcast_scheduler.assets.battery import Battery
@@ -49,7 +48,7 @@ def size(
 
     inputs, folder = with_past_prices(load_inputs(site, history)), Path(cache) if cache else None
     first, count = repeated_days(inputs, most_years=1)
-    recorded = recorded_days(inputs, first, count, settings.retrain_days, cache=folder)
+    recorded = recorded_period(inputs, first, count, settings.retrain_days, folder)
     sizing = Sizing(with_batteries(with_years_from(site, first), [new]), recorded.days, settings)
     given = [*own, *settings.quote]
     most_at_once = 2 + len(given)  # with the two sizes that are proposed first
