@@ -204,7 +204,7 @@ def _a_stage_earlier(
     by_rung = list(cost := cost.transpose(1, 0, 2).copy())
     for lower_rung, higher_rung in zip(by_rung[-2::-1], by_rung[::-1], strict=False):
         np.minimum(lower_rung, higher_rung, out=lower_rung)
-    return _times(cost, EXPECTATION).transpose(1, 0, 2) - rung_costs[:, None]
+    return np.asarray(_times(cost, EXPECTATION).transpose(1, 0, 2) - rung_costs[:, None])
 
 
 def _times(values: Floats, matrix: Floats) -> Floats:

@@ -33,7 +33,7 @@ class Past(NamedTuple):
     def counted(self, name: str) -> Flags:
         """Return the steps that a demand charge would have counted."""
         covers = [charge.covers for charge in self.charges if charge.name == name]
-        return np.reshape(covers, (-1, *self.net_kw.shape)).any(axis=0)
+        return np.asarray(np.reshape(covers, (-1, *self.net_kw.shape)).any(axis=0))
 
 
 @lru_cache(maxsize=2)

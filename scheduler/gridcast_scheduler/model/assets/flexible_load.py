@@ -154,7 +154,7 @@ class FlexibleLoadBlock(AssetBlock):
             is_open = self._is_open(draw_kw, extra_kw, window)
             is_open &= self.asset.interruptible | (draw_kw[window].cumsum() > TINY_KW)
             slack_hours[window] = sums_after(is_open * (1 - draw_kw[window] / self.asset.power_kw))
-        return self.horizon.hours * slack_hours.clip(0)
+        return np.asarray(self.horizon.hours * slack_hours.clip(0))
 
     def lead(self, draw_kw: Floats, extra_kw: Floats) -> Floats:
         lead_kw = np.zeros(len(draw_kw))
