@@ -16,7 +16,7 @@ from gridcast.forecast.features.task import Task
 from gridcast.forecast.features.timeline import SeriesTimeline
 from gridcast.forecast.forecaster import Forecaster
 from gridcast.forecast.models.network import NetworkModel
-from gridcast.forecast.models.on_nodes import NodeModel
+from gridcast.forecast.models.on_nodes import FeatureGraphModel
 from gridcast.forecast.networks.rbagcn import Rbagcn
 from gridcast.forecast.threads import one_thread
 from gridcast_core.days import DAY
@@ -49,7 +49,7 @@ def attribute(model: Forecaster, past: pd.DataFrame, ahead: pd.DataFrame) -> Att
     earlier = origin - DAY // model.spec.step * np.arange(DAYS - 1, 0, -1)
     origins = np.append(earlier[earlier > line.first_reading], origin)
     steps = line.row(ahead.index[-1]) + 1 - origin
-    if all(isinstance(member, NodeModel) for member in model.blend.members):
+    if all(isinstance(member, FeatureGraphModel) for member in model.blend.members):
         days, graph = _by_node(model, line, origins, steps)
     else:
         tasks = [Task(line, row, steps) for row in origins[-WITHHOLDING_DAYS:]]
@@ -120,7 +120,9 @@ def _shap_values(model: Forecaster, sample: SampleBatch, background: torch.Tenso
         inputs = torch.where(own, sample.inputs, background).flatten(0, 1)
         mixed = replace(sample[torch.zeros(len(inputs), dtype=torch.long)], inputs=inputs)
         outputs = [
-            weight * member.outputs(mixed) for member, weight in members if isinstance(member, NodeModel)
+            weight * member.outputs(mixed)
+            for member, weight in members
+            if isinstance(member, FeatureGraphModel)
         ]
         forecasts = mixed.physical(torch.stack(outputs).sum(dim=0))[..., 1]
         return forecasts.reshape(len(present), len(background), -1).mean(dim=1).double().numpy()

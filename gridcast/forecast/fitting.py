@@ -10,7 +10,7 @@ from gridcast.forecast.features.samples import TrainingData
 from gridcast.forecast.forecaster import Forecaster
 from gridcast.forecast.models.base import Member
 from gridcast.forecast.models.catalogue import fewest_days, fixed_shares, member_class, member_settings
-from gridcast.forecast.models.on_nodes import NodeModel
+from gridcast.forecast.models.on_nodes import FeatureGraphModel
 from gridcast.forecast.place import Place
 from gridcast.forecast.postprocess.blend import Blend
 from gridcast.forecast.postprocess.calibration import rolling_residuals, rolling_tasks
@@ -78,7 +78,7 @@ def _fit(data: TrainingData) -> Forecaster:
         member.fine_tune(data)
     return Forecaster(
         spec=spec,
-        nodes=max((each.nodes for each in blend.members if isinstance(each, NodeModel)), default=()),
+        nodes=max((each.nodes for each in blend.members if isinstance(each, FeatureGraphModel)), default=()),
         blend=blend,
         fixed=Blend(fixed, list(shares.values())),
         trained_until=data.trained_until,

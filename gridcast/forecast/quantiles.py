@@ -39,6 +39,13 @@ def typical_scores(levels: Sequence[float] | Array) -> Array:
     return student(np.asarray(levels)) / student(np.array(BAND[-1]))
 
 
+def interpolation(known: Sequence[float], wanted: Sequence[float]) -> Array:
+    """Return weights [known level, wanted level], which are linear in the typical scores."""
+    return np.array(
+        [np.interp(typical_scores(wanted), typical_scores(known), unit) for unit in np.eye(len(known))]
+    )
+
+
 def from_scores(band: Array, scores: Array) -> Array:
     """Map scores to a band [..., 3], so that -1, 0 and 1 fall on its three quantiles."""
     low, median, high = band[..., :1], band[..., 1:2], band[..., 2:]

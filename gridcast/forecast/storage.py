@@ -14,7 +14,7 @@ from pydantic import AwareDatetime, BaseModel, Field, FiniteFloat, TypeAdapter, 
 from torch import Tensor
 
 from gridcast.forecast.features.spec import OWN_NODES, FeatureSpec, Positive, node_name
-from gridcast.forecast.models.base import Member
+from gridcast.forecast.models.base import Member, under
 from gridcast.forecast.models.catalogue import fixed_shares, member_class
 from gridcast.forecast.postprocess.blend import Blend
 from gridcast.forecast.settings import MemberName
@@ -149,20 +149,18 @@ def load_model(folder: Path, kind: type[Fitted]) -> Fitted:
 def _restore(kind: type[Fitted], description: _Description, tensors: dict[str, Tensor]) -> Fitted:
     spec, nodes, zone = description.spec, description.nodes, description.timezone
 
-    def under(prefix: str | int) -> dict[str, Tensor]:
-        return {
-            name.split("/", 1)[1]: tensor for name, tensor in tensors.items() if name.startswith(f"{prefix}/")
-        }
-
     def table(name: str) -> pd.DataFrame:
-        columns = {column: tensor.numpy() for column, tensor in sorted(under(name).items())}
+        columns = {column: tensor.numpy() for column, tensor in sorted(under(tensors, name).items())}
         times = pd.to_datetime(columns.pop("epoch_s", []), unit="s", utc=True).tz_convert(zone).as_unit("us")
         return pd.DataFrame(columns, times.rename("timestamp"))
 
     def member(name: str, seed: int, state: dict[str, Tensor]) -> Member:
         return member_class(name).restore(spec, nodes, spec.settings.for_member(name, seed), state)
 
-    members = [member(entry.model, entry.seed, under(at)) for at, entry in enumerate(description.members)]
+    members = [
+        member(entry.model, entry.seed, under(tensors, str(at)))
+        for at, entry in enumerate(description.members)
+    ]
     fixed = fixed_shares(spec, description.trained_days)
     return kind(
         spec=spec,

@@ -15,7 +15,7 @@ FURTHER_TRAINING = {"steps": 1000, "learning_rate": 0.001}
 
 
 @dataclass(frozen=True)
-class Pretrained:
+class PretrainedWeights:
     """A finished run."""
 
     weights: Path
@@ -37,7 +37,7 @@ def pretrain(
     start_from: Path | str | None = None,
     settings: Mapping[str, object] | None = None,
     licence: str | None = None,
-) -> Pretrained:
+) -> PretrainedWeights:
     """Train on a folder of buildings or a long table, and write the weights to `out`.
 
     `start_from` is "shipped" or a weights file, and by default training starts from nothing. `settings` are
@@ -64,6 +64,6 @@ def pretrain(
     }
     content = weights_bytes(run.network.state_dict(), run.network.architecture, **record)
     write_files(out.parent, {out.name: content})
-    return Pretrained(
+    return PretrainedWeights(
         out, len(buildings.buildings), recipe.steps, run.resumed_at, run.losses, run.cpu_seconds
     )

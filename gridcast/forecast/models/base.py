@@ -16,6 +16,13 @@ from gridcast.forecast.settings import ModelSettings
 State = dict[str, Tensor]
 
 
+def under(state: State, prefix: str) -> State:
+    """Return the tensors named `prefix/...`, by the rest of their names."""
+    return {
+        name.removeprefix(f"{prefix}/"): each for name, each in state.items() if name.startswith(f"{prefix}/")
+    }
+
+
 class BandPrior(NamedTuple):
     """Calibration leans towards `scale` times a model's own band, as if so many `days` of errors said so."""
 

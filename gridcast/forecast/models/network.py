@@ -10,7 +10,7 @@ from gridcast.forecast.features.batch import SampleBatch
 from gridcast.forecast.features.samples import TrainingData
 from gridcast.forecast.features.spec import FeatureSpec
 from gridcast.forecast.models.base import State
-from gridcast.forecast.models.on_nodes import NodeModel
+from gridcast.forecast.models.on_nodes import FeatureGraphModel
 from gridcast.forecast.networks import Network, blank_network, build_network
 from gridcast.forecast.settings import ModelSettings
 from gridcast.forecast.training import loop
@@ -19,7 +19,7 @@ from gridcast_core.errors import UserError
 
 
 @dataclass
-class NetworkModel(NodeModel):
+class NetworkModel(FeatureGraphModel):
     network: Network
 
     @classmethod

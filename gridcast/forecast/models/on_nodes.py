@@ -25,7 +25,7 @@ LEAD_EXPONENT = 0.13
 
 
 @dataclass
-class NodeModel(Member):
+class FeatureGraphModel(Member):
     """It gives the 10-90% band. Other levels follow from the typical shape of errors."""
 
     nodes: tuple[str, ...]
@@ -53,7 +53,7 @@ class NodeModel(Member):
 
 
 @dataclass
-class Naive(NodeModel):
+class Naive(FeatureGraphModel):
     """Last week's readings (yesterday's for PV and wind), or the last reading. Calibration sizes its band."""
 
     @classmethod

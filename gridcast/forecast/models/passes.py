@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 
 from gridcast.forecast.arrays import Array
+from gridcast.forecast.features.profiles import DAY_S
 from gridcast.forecast.features.spec import FeatureSpec
 from gridcast.forecast.features.task import Task
 from gridcast.forecast.features.timeline import SeriesTimeline
@@ -17,13 +18,13 @@ from gridcast.forecast.pretraining.days import (
     YEAR_DAYS,
     Building,
     Calendar,
+    DayWindow,
     Values,
-    Window,
     hourly_calendar,
 )
-from gridcast.forecast.pretraining.grid import DAY_S, DayGrid, hourly_means, within_hours
+from gridcast.forecast.pretraining.grid import DayGrid, hourly_means, within_hours
 from gridcast.forecast.pretraining.network import LEVELS, MEDIAN
-from gridcast.forecast.quantiles import typical_scores
+from gridcast.forecast.quantiles import interpolation, typical_scores
 from gridcast.forecast.settings import ForecastSettings
 
 SHARED_DAYS = 44
@@ -65,7 +66,7 @@ class Pass:
         rows = self.past, temperature, self.grid.fold(clock_s + YEAR_DAYS * DAY_S, load)
         hourly, temperature, year_before = np.array([hourly_means(each) for each in rows], np.float32)
         calendar = _calendar(spec, self.grid).reshape(WINDOW_DAYS, HOURS, -1)
-        self.window = Window(hourly, hourly, _whole_days(temperature), year_before, calendar)
+        self.window = DayWindow(hourly, hourly, _whole_days(temperature), year_before, calendar)
 
     def forecasts(self, hourly: Array, levels: tuple[float, ...]) -> dict[Task, Array]:
         """Turn the network's [day, hour, its level] into each task's [step, level]."""
@@ -130,7 +131,6 @@ def _typical_day(task: Task, levels: Sequence[float]) -> Array:
 
 @cache
 def _interpolation(levels: tuple[float, ...]) -> Array:
-    """Return [network's level, level]: linear in the typical scores, also beyond the outermost."""
-    own, wanted = typical_scores(LEVELS), typical_scores(levels)
-    beyond = (np.abs(wanted) / own[-1]).clip(1)
-    return np.array([np.interp(wanted, own, unit) * beyond for unit in np.eye(len(LEVELS))])
+    """Return [network's level, level] for offsets from the median, also beyond the outermost level."""
+    beyond = (np.abs(typical_scores(levels)) / typical_scores(LEVELS[-1:])).clip(1)
+    return np.asarray(interpolation(LEVELS, levels) * beyond)

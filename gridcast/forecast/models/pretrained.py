@@ -11,15 +11,11 @@ from gridcast.forecast.features.samples import TrainingData
 from gridcast.forecast.features.spec import FeatureSpec
 from gridcast.forecast.features.task import Task
 from gridcast.forecast.features.timeline import SeriesTimeline
-from gridcast.forecast.models.base import BandPrior, Member, State
+from gridcast.forecast.models.base import BandPrior, Member, State, under
 from gridcast.forecast.models.covariates import CovariateEffects
 from gridcast.forecast.models.passes import Pass, as_building, sharing_a_window
 from gridcast.forecast.pretraining.adaptation import adapted
-from gridcast.forecast.pretraining.days import (
-    WINDOW_DAYS,
-    YEAR_DAYS,
-    Batch,
-)
+from gridcast.forecast.pretraining.days import WINDOW_DAYS, YEAR_DAYS, Batch
 from gridcast.forecast.pretraining.features import encode
 from gridcast.forecast.pretraining.network import Architecture, DayGraphNetwork
 from gridcast.forecast.pretraining.weights import load_network, network_from
@@ -60,14 +56,9 @@ class Pretrained(Member):
     def restore(
         cls, spec: FeatureSpec, nodes: tuple[str, ...], settings: ModelSettings, state: State
     ) -> Self:
-        def under(prefix: str) -> State:
-            return {
-                name.removeprefix(prefix): each for name, each in state.items() if name.startswith(prefix)
-            }
-
         architecture = Architecture.model_validate_json(state["architecture"].numpy().tobytes())
-        effects = CovariateEffects({name: slopes.numpy() for name, slopes in under("effects/").items()})
-        return cls(settings, network_from(architecture, under("network/")), effects)
+        effects = CovariateEffects({name: slopes.numpy() for name, slopes in under(state, "effects").items()})
+        return cls(settings, network_from(architecture, under(state, "network")), effects)
 
 
 class Adapted(Pretrained):

@@ -21,7 +21,7 @@ from gridcast.forecast.features.spec import FeatureSpec
 from gridcast.forecast.features.task import Task
 from gridcast.forecast.features.timeline import SeriesTimeline
 from gridcast.forecast.models.base import Member, State
-from gridcast.forecast.quantiles import typical_scores
+from gridcast.forecast.quantiles import interpolation
 from gridcast.forecast.settings import ModelSettings
 from gridcast.forecast.threads import one_thread
 
@@ -71,10 +71,7 @@ class Qrnn(Member):
         self._train(data, len(data.labels), RATE / 2)
 
     def predict(self, tasks: Sequence[Task], levels: Sequence[float]) -> list[Array]:
-        weights = [
-            np.interp(typical_scores(levels), typical_scores(KNOTS), knot) for knot in np.eye(len(KNOTS))
-        ]
-        forecasts = []
+        weights, forecasts = interpolation(KNOTS, levels), []
         for task in tasks:
             columns, clock = _inputs(task.timeline, task.rows, task.masked)
             with torch.no_grad(), one_thread():

@@ -13,7 +13,7 @@ from gridcast.forecast.features.batch import SampleBatch
 from gridcast.forecast.features.samples import MEMORY_DAYS, TrainingData
 from gridcast.forecast.features.spec import FeatureSpec
 from gridcast.forecast.models.base import State
-from gridcast.forecast.models.on_nodes import NodeModel
+from gridcast.forecast.models.on_nodes import FeatureGraphModel
 from gridcast.forecast.quantiles import BAND
 from gridcast.forecast.settings import ModelSettings
 
@@ -35,7 +35,7 @@ OPTIONS = {
 
 
 @dataclass
-class Trees(NodeModel):
+class Trees(FeatureGraphModel):
     boosters: list[lightgbm.Booster]
 
     @classmethod

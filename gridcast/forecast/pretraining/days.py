@@ -49,7 +49,7 @@ def hourly_calendar(start: np.datetime64, hours: int, place: Place, settings: Fo
 
 
 @dataclass(frozen=True)
-class Window:
+class DayWindow:
     """Rows of 24 hours, which start at the issue time's hour. Gaps are NaN."""
 
     load: Values
@@ -74,7 +74,7 @@ class Batch:
     calendar: Tensor
 
     @classmethod
-    def of(cls, windows: Sequence[Window]) -> Self:
+    def of(cls, windows: Sequence[DayWindow]) -> Self:
         stacks = (np.stack([getattr(window, field.name) for window in windows]) for field in fields(cls))
         return cls(*(torch.from_numpy(stack) for stack in stacks))
 
@@ -92,10 +92,10 @@ class Building:
         days = np.unique(np.flatnonzero(np.isfinite(self.load)) // HOURS)
         return days[min(GRAPH_DAYS, len(days) // 2) :]
 
-    def window(self, end: int) -> Window:
+    def window(self, end: int) -> DayWindow:
         """Return the window whose last row ends before the hour `end`."""
         load = _rows(self.load, end)
-        return Window(
+        return DayWindow(
             load=load,
             actual=load.copy(),
             temperature=_rows(self.temperature, end),

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gridcast.forecast.arrays import Array, Rows
+from gridcast.forecast.features.profiles import DAY_S, filled, group_means, ratio
 from gridcast.forecast.pretraining.days import HOURS
 
-HOUR_S, DAY_S = 3600, 86_400
 SHAPE_HALF_LIFE_DAYS = 14
 BAND_PER_MEAN_ERROR = 1.55
 """The 90% quantile of the noise within an hour over its mean size, as in Student's t distribution."""
@@ -38,17 +38,15 @@ class DayGrid:
         """Return [day, slot]. The hour that the clock repeats is averaged, and the skipped one is NaN."""
         cells, size = self.cells(clock_s), self.days * self.slots
         kept = (cells >= 0) & (cells < size) & np.isfinite(values)
-        cells = cells[kept]
-        return _mean(np.bincount(cells, values[kept], size), np.bincount(cells, None, size)).reshape(
-            self.days, -1
-        )
+        totals, counts = (np.bincount(cells[kept], each[kept], size) * 1.0 for each in (values, kept))
+        return ratio(totals, counts).reshape(self.days, -1)
 
 
 def hourly_means(rows: Array) -> Array:
     """Map [day, slot] to [day, hour]."""
     firsts = _hour_of_slot(rows.shape[1]).searchsorted(np.arange(HOURS))
     seen = np.isfinite(rows)
-    return _mean(*(np.add.reduceat(each, firsts, axis=1) for each in (np.where(seen, rows, 0), seen * 1.0)))
+    return ratio(*(np.add.reduceat(each, firsts, axis=1) for each in (np.where(seen, rows, 0), seen * 1.0)))
 
 
 def within_hours(past: Array, off: Array, days: Rows, median: Array, offsets: Array, scores: Array) -> Array:
@@ -62,9 +60,7 @@ def within_hours(past: Array, off: Array, days: Rows, median: Array, offsets: Ar
     if slots == HOURS:
         return median[..., None] + offsets
     hour, hourly = _hour_of_slot(slots), hourly_means(past)
-    gapless = np.where(
-        np.isfinite(hourly), hourly, _mean(np.nansum(hourly, 1), np.isfinite(hourly).sum(1))[:, None]
-    )
+    gapless = filled(hourly, group_means(hourly, HOURS))
     departures, resting = past - gapless @ _smooth(slots), off[:, hour]
     usual, days_averaged = _mean_of_alike_days(departures, resting)
     noise = np.where(days_averaged > 0, departures - usual, np.nan)
@@ -99,7 +95,3 @@ def _smooth(slots: int) -> Array:
     middles, hour = (np.arange(slots) + 0.5) * HOURS / slots, _hour_of_slot(slots)
     linear = np.array([np.interp(middles, np.arange(HOURS) + 0.5, unit) for unit in np.eye(HOURS)])
     return np.asarray(linear + (np.eye(HOURS) - hourly_means(linear))[:, hour])
-
-
-def _mean(total: NDArray[np.number], count: NDArray[np.number]) -> Array:
-    return np.asarray(total / np.where(count > 0, count, np.nan))

@@ -3,12 +3,12 @@
 import numpy as np
 from numpy.random import Generator
 
-from gridcast.forecast.pretraining.days import GRAPH_DAYS, HOURS, WINDOW_DAYS, Window
+from gridcast.forecast.pretraining.days import GRAPH_DAYS, HOURS, WINDOW_DAYS, DayWindow
 
 USUAL_LEAD_DAYS, LONGEST_LEAD_DAYS = 8, 36
 
 
-def with_less_known(window: Window, random: Generator) -> Window:
+def with_less_known(window: DayWindow, random: Generator) -> DayWindow:
     """Hide what a forecast may lack: the last days before a long lead, late readings, history or weather."""
     load, temperature, year_before = window.load.copy(), window.temperature.copy(), window.year_before
     actual, hourly = window.actual, load.reshape(-1)
@@ -26,4 +26,4 @@ def with_less_known(window: Window, random: Generator) -> Window:
         year_before = np.nan * year_before
     if random.random() < 0.15:
         temperature[-random.choice([WINDOW_DAYS, WINDOW_DAYS, 2, 6]) :] = np.nan
-    return Window(load, actual, temperature, year_before, window.calendar)
+    return DayWindow(load, actual, temperature, year_before, window.calendar)

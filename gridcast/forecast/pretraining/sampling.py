@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.random import Generator
 
-from gridcast.forecast.pretraining.days import HOURS, WINDOW_DAYS, Building, Calendar, Window
+from gridcast.forecast.pretraining.days import HOURS, WINDOW_DAYS, Building, Calendar, DayWindow
 from gridcast.forecast.pretraining.hiding import with_less_known
 from gridcast.forecast.pretraining.synthetic import simulated_load
 from gridcast.forecast.pretraining.variations import altered, other_year, retimed, summed
@@ -39,7 +39,7 @@ class Sampler:
             by_calendar.setdefault(id(building.calendar), []).append(number)
         self.neighbours = [np.array(by_calendar[id(building.calendar)]) for building in self.buildings]
 
-    def draw(self, random: Generator) -> Window:
+    def draw(self, random: Generator) -> DayWindow:
         number = int(self.chances.searchsorted(random.random()))
         end = HOURS * (int(random.choice(self.last_days[number])) + 1)
         window = self.buildings[number].window(end)
@@ -57,7 +57,7 @@ class Sampler:
             window = altered(window, random)
         return with_less_known(retimed(window, random), random)
 
-    def _stranger(self, host: Window, random: Generator) -> Window:
+    def _stranger(self, host: DayWindow, random: Generator) -> DayWindow:
         """Return any building's window of any season, with the host's weekdays and days off."""
         number = int(self.chances.searchsorted(random.random()))
         building, day = self.buildings[number], int(random.choice(self.last_days[number]))
@@ -69,6 +69,6 @@ class Sampler:
         return replace(window, load=load, year_before=other_year(load, random))
 
 
-def _simulated(host: Window, random: Generator) -> Window:
+def _simulated(host: DayWindow, random: Generator) -> DayWindow:
     load = simulated_load(host.calendar, random)
     return replace(host, load=load, actual=load, year_before=other_year(load, random))

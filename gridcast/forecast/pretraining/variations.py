@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.random import Generator
 
-from gridcast.forecast.pretraining.days import GRAPH_DAYS, HOURS, WINDOW_DAYS, Calendar, Values, Window
+from gridcast.forecast.pretraining.days import GRAPH_DAYS, HOURS, WINDOW_DAYS, Calendar, DayWindow, Values
 from gridcast.forecast.pretraining.synthetic import daily_curve, drift, thermal_load
 
 
@@ -15,7 +15,7 @@ def other_year(load: Values, random: Generator) -> Values:
     return load[np.where(days < lag, days, days - lag)]  # the first rows lie before the graph's days
 
 
-def summed(window: Window, other: Window, random: Generator) -> Window:
+def summed(window: DayWindow, other: DayWindow, random: Generator) -> DayWindow:
     """Put another load, scaled to a similar size, behind the same meter."""
     both = np.isfinite(window.load + other.load)
     if both[-GRAPH_DAYS:].sum() <= 0.8 * np.isfinite(window.load[-GRAPH_DAYS:]).sum():
@@ -28,7 +28,7 @@ def summed(window: Window, other: Window, random: Generator) -> Window:
     )
 
 
-def altered(window: Window, random: Generator) -> Window:
+def altered(window: DayWindow, random: Generator) -> DayWindow:
     """Give the load another shape, another climate, a noisier course or an upset."""
     years = np.stack([window.load, window.year_before]) / (np.nanmean(np.abs(window.load)) + 1e-9)
     if np.isnan(years[1]).all() and random.random() < 0.2:
@@ -59,7 +59,7 @@ def altered(window: Window, random: Generator) -> Window:
     return _backwards(window) if np.isfinite(window.load).mean() > 0.9 and random.random() < 0.2 else window
 
 
-def retimed(window: Window, random: Generator) -> Window:
+def retimed(window: DayWindow, random: Generator) -> DayWindow:
     """Blur what would tell the date, and perhaps issue the forecasts at another hour than midnight."""
     window = replace(
         window, temperature=window.temperature * random.uniform(0.85, 1.15) + random.normal(0, 1.5)
@@ -83,7 +83,7 @@ def _upset(load: Values, random: Generator) -> Values:
     return hourly.reshape(load.shape)
 
 
-def _backwards(window: Window) -> Window:
+def _backwards(window: DayWindow) -> DayWindow:
     """Let time run the other way. Fridays become Mondays, so that the weekend stays where it is."""
     calendar = window.calendar[::-1].copy()
     calendar[..., Calendar.WEEKDAY] = (4 - calendar[..., Calendar.WEEKDAY]) % 7
@@ -91,7 +91,7 @@ def _backwards(window: Window) -> Window:
     calendar[..., sides] = calendar[..., sides[::-1]]
     load, temperature = np.flip(window.load), np.flip(window.temperature)
     # A stand-in for the year before would now come from later weeks, and give them away.
-    return Window(load, load, temperature, np.nan * load, calendar)
+    return DayWindow(load, load, temperature, np.nan * load, calendar)
 
 
 def _other_calendar(calendar: Values, random: Generator) -> Values:
@@ -107,12 +107,12 @@ def _other_calendar(calendar: Values, random: Generator) -> Values:
     return calendar
 
 
-def _with_load(window: Window, load: np.ndarray, year_before: np.ndarray) -> Window:
+def _with_load(window: DayWindow, load: np.ndarray, year_before: np.ndarray) -> DayWindow:
     load = load.astype(np.float32)
     return replace(window, load=load, actual=load, year_before=year_before.astype(np.float32))
 
 
-def _issued_earlier(window: Window, hours: int) -> Window:
+def _issued_earlier(window: DayWindow, hours: int) -> DayWindow:
     """Let the rows start this many hours before midnight. The first row's extra hours are gaps."""
 
     def shifted(rows: np.ndarray, fill: float = np.nan) -> np.ndarray:
@@ -122,4 +122,4 @@ def _issued_earlier(window: Window, hours: int) -> Window:
 
     series = (window.load, window.actual, window.temperature, window.year_before)
     load, actual, temperature, year_before = (shifted(rows) for rows in series)
-    return Window(load, actual, temperature, year_before, shifted(window.calendar, 0.0))
+    return DayWindow(load, actual, temperature, year_before, shifted(window.calendar, 0.0))
