@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.random import Generator
 
+from gridcast.forecast.arrays import Flags
 from gridcast.forecast.pretraining.days import GRAPH_DAYS, HOURS, WINDOW_DAYS, Calendar, DayWindow, Values
 from gridcast.forecast.pretraining.synthetic import daily_curve, drift, thermal_load
 
@@ -22,7 +23,8 @@ def summed(window: DayWindow, other: DayWindow, random: Generator) -> DayWindow:
         return window
     share = float(random.lognormal(-0.6, 0.6) * window.load[both].std() / (other.load[both].std() + 1e-9))
     present = np.arange(WINDOW_DAYS)[:, None] >= random.integers(WINDOW_DAYS // 3, WINDOW_DAYS)
-    shares = share * [True, present, ~present][random.choice(3, p=[0.88, 0.06, 0.06])]  # tenants come and go
+    tenancies: list[float | Flags] = [1.0, present, ~present]  # throughout, moving in, moving out
+    shares = share * tenancies[random.choice(3, p=[0.88, 0.06, 0.06])]
     return _with_load(
         window, window.load + shares * other.load, window.year_before + share * other.year_before
     )
