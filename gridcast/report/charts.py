@@ -52,11 +52,8 @@ def styled(figure: go.Figure) -> go.Figure:
 
 def _in_shared_look(figure: go.Figure) -> dict[str, Any]:
     """As a plain dictionary, since validating a figure again takes longer than making it."""
-    content: dict[str, Any] = figure.to_dict()
-    content["layout"]["template"] = {"layout": _LOOK}
-    for trace in content["data"]:
-        trace.update({"name": plain(trace["name"])} if trace.get("name") else {})
-    return content
+    traces = [t.to_plotly_json() | ({"name": plain(t.name)} if t.name else {}) for t in figure.data]
+    return {"data": traces, "layout": figure.layout.to_plotly_json() | {"template": {"layout": _LOOK}}}
 
 
 def plain(text: str) -> str:

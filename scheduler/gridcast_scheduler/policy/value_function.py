@@ -19,6 +19,7 @@ from gridcast_scheduler.horizon import Horizon
 from gridcast_scheduler.microgrid import Microgrid
 from gridcast_scheduler.model.assets.battery import BatteryBlock
 from gridcast_scheduler.model.scenarios import OVERLOAD_PRICES
+from gridcast_scheduler.model.stability import change_price
 from gridcast_scheduler.policy.error_model import ESTIMATES, EXPECTATION, HIGH, SCORES
 from gridcast_scheduler.policy.peak_ladder import PeakLadder
 from gridcast_scheduler.policy.stages import Span, Stages
@@ -151,13 +152,15 @@ def value_function(
 def _spans(horizon: Horizon, stages: Stages, ladder: PeakLadder | None, count: int) -> list[tuple[int, int]]:
     """Return the first and last stage of each step of the recursion. It joins those with equal terms."""
     highs_kw = (stages.quantiles_kw[:, HIGH] + stages.devices_kw).tolist()
+    alike_price = change_price(horizon)  # or a trifling change of price would redraw the spans, and the plan
     spans, before, hours, most_hours = [(0, 0)], None, 0.0, 0.0
     for number, stage in enumerate(stages.each[1:count], 1):
         cap_kw = min(stage.cap_kw, ladder.caps_kw.item(number, 0) if ladder else inf)
-        terms = stage.buy, stage.sell, stage.penalties, stage.rewards, cap_kw
+        terms, leader = (stage.penalties, stage.rewards, cap_kw), stages.each[spans[-1][0]]
+        is_priced_alike = max(abs(stage.buy - leader.buy), abs(stage.sell - leader.sell)) <= alike_price
         own_hours = CALM_HOURS * (highs_kw[number] < cap_kw) if number < horizon.steps else NEXT_DAY_HOURS
         hours, most_hours = hours + stage.hours, min(most_hours, own_hours)
-        if terms == before and hours < most_hours + 1e-9:
+        if terms == before and is_priced_alike and hours < most_hours + 1e-9:
             spans[-1] = spans[-1][0], number
         else:
             spans.append((number, number))
