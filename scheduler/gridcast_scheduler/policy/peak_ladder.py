@@ -22,6 +22,8 @@ from gridcast_scheduler.valuation.recent_days import lowest_peaks
 RUNGS = np.linspace(0, 1, 8) ** 1.3
 NARROWEST_RANGE = 0.3
 """As a share of the batteries' power."""
+PEAK_HOURS = 2
+"""Power counts only as far as it can be held for this long. More would spread the rungs too far apart."""
 MOST_EDGES = 3
 """Each step of a fee adds a rung on either side of it, for this many of a charge's next steps."""
 
@@ -105,7 +107,7 @@ def _ranges(horizon: Horizon, stages: Stages, covers: Flags) -> tuple[Floats, Fl
         for score in (LOW, HIGH)
     )
     held_kw = lowest_peaks(horizon, light_kw, horizon.hours)
-    power_kw = sum(battery.discharge_kw for battery in horizon.microgrid.battery)
+    power_kw = sum(min(b.discharge_kw, b.capacity_kwh / PEAK_HOURS) for b in horizon.microgrid.battery)
     if horizon.meter_hours > horizon.hours:  # the meter's mean may hide what the batteries cannot shave
         held_kw = np.minimum(
             held_kw, [c.peak_kw(kw) for c, kw in zip(horizon.rates.demand, light_kw, strict=True)]
