@@ -10,7 +10,7 @@ from gridcast.inputs import Inputs
 from gridcast.life_settings import YEAR_DAYS
 from gridcast.site import Site
 from gridcast.studies.recorded_days import SHORT_GAP, Recorded, recorded_days
-from gridcast_core.days import DAY
+from gridcast_core.days import DAY, steps_between
 from gridcast_core.errors import UserError
 from gridcast_core.names import column_name
 
@@ -59,7 +59,10 @@ def recorded_period(
     earlier = history.shift(freq=-SAME_WEEKDAY_A_YEAR_ON).loc[
         readings[0] - BORROWED : readings[0] - inputs.step
     ]
-    wrapped.history = history.combine_first(earlier).asfreq(inputs.step)
+    index = steps_between(
+        min(earlier.index[0], history.index[0]), history.index[-1] + inputs.step, inputs.step
+    )
+    wrapped.history = history.combine_first(earlier).reindex(index)
     parts = [recorded_days(wrapped, first, unlearnt, retrain_days, cache=cache)]
     if count > unlearnt:  # on the history as it is, or the last weeks would find themselves a year before
         later = first + timedelta(days=unlearnt)
