@@ -50,7 +50,7 @@ class Recipe(Settings):
 
 
 @dataclass
-class TrainingRun:
+class PretrainingRun:
     """A pretraining run, finished or under way."""
 
     learner: Learner
@@ -66,13 +66,13 @@ class TrainingRun:
 
 def train(
     corpus: Corpus, recipe: Recipe, start: DayGraphNetwork | None = None, checkpoint: Path | None = None
-) -> TrainingRun:
+) -> PretrainingRun:
     """Train a new network, or a copy of `start`. A resumed run ends exactly as an unbroken one does."""
     with torch.random.fork_rng([]):
         torch.manual_seed(recipe.seed)
         network = deepcopy(start) if start else DayGraphNetwork(recipe.architecture)
     run, identity = (
-        TrainingRun(Learner(network, recipe.weight_decay, recipe.momentum)),
+        PretrainingRun(Learner(network, recipe.weight_decay, recipe.momentum)),
         _identity(corpus, recipe, start),
     )
     if checkpoint and checkpoint.exists():
@@ -100,7 +100,7 @@ def _step(learner: Learner, sampler: Sampler, recipe: Recipe, step: int) -> floa
     return learner.step(batch, recipe.learning_rate * schedule)
 
 
-def _resume(run: TrainingRun, checkpoint: Path, identity: str) -> None:
+def _resume(run: PretrainingRun, checkpoint: Path, identity: str) -> None:
     tensors, record = read_weights(checkpoint)
     if record.get("identity") != identity:
         raise UserError(
