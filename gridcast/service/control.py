@@ -10,6 +10,7 @@ import pandas as pd
 from gridcast.runtime.lag import LagFilter
 from gridcast.runtime.site_runtime import SiteRuntime
 from gridcast.service.clock import Clock, utc
+from gridcast.service.job_meter import JobMeter
 from gridcast.service.messages import Command
 from gridcast.service.overrides import Overrides
 from gridcast.service.signals import load_kw, supplied_kw
@@ -54,6 +55,7 @@ class SiteControl:
             self.orders = TimedOrders(plan.start.timestamp(), 60 * plan.step_minutes, plan.orders(site))
             state = state_at(site, state, max(pd.Timestamp(utc(clock.now())), pd.Timestamp(plan.start)))
         self.runtime = SiteRuntime(site, state=state, clock=clock.now)
+        self.jobs = JobMeter(site)
         self._lag = LagFilter(0.02 * sum(battery.discharge_kw for battery in site.battery))
 
     def follow(self, plan: Plan) -> None:
@@ -143,6 +145,8 @@ class SiteControl:
             planned_kwh = entry.level + entry.power_kw * hours
             needed_kwh = planned_kwh if session is None or session.needed_kwh is None else session.needed_kwh
             levels[ev.name] = values.get(f"{ev.name}_needed_kwh", needed_kwh)
+        jobs = self.jobs.progress(self.runtime.clock())
+        levels |= {name: job.hours_done for name, job in jobs.items() if name in order.devices}
         counted = {name for name, session in overrides.sessions.items() if session.needed_kwh is not None}
         reported = {name for name in order.devices if {f"{name}_c", f"{name}_needed_kwh"} & values.keys()}
         unmanaged_kw = sum(
@@ -162,7 +166,7 @@ class SiteControl:
                 for b in site.battery
                 if b.name in self.runtime.state.batteries
             },
-            assumed=frozenset(order.devices.keys() - counted - reported),
+            assumed=frozenset(order.devices.keys() - counted - reported - jobs.keys()),
         )
 
     def _lasting(self, battery: Battery, power_kw: float, readings: Readings) -> float:

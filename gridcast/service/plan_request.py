@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gridcast.service.archive import Expected
+from gridcast.service.job_meter import JobMeter
 from gridcast.service.overrides import Overrides
 from gridcast.site import Site
 from gridcast_scheduler.plan import Plan
@@ -19,6 +20,7 @@ class PlanRequest:
     signals: dict[str, float]
     """Those that are fresh."""
     overrides: Overrides
+    jobs: JobMeter
     peak_kw: float | None = None
 
 

@@ -154,7 +154,8 @@ def _present(history: JoinedHistory, request: PlanRequest) -> Present:
     unplugged = [ev.name for ev in site.ev if request.signals.get(f"{ev.name}_connected") == 0]
     away = dict.fromkeys(unplugged, EvState(connected=False))
     evs = present.state.evs | request.overrides.sessions | away
-    return replace(present, state=present.state.model_copy(update={"evs": evs}))
+    jobs = present.state.jobs | request.jobs.progress(history.start.timestamp())
+    return replace(present, state=present.state.model_copy(update={"evs": evs, "jobs": jobs}))
 
 
 def _doubts(outlooks: Outlooks, end: pd.Timestamp) -> list[str]:

@@ -5,6 +5,7 @@ import json
 import logging
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
+from copy import deepcopy
 from math import isfinite
 from pathlib import Path
 from typing import Any
@@ -190,7 +191,9 @@ class Service:
         now, last = self.clock.now(), self.command
         values = self._values(now)
         self.overrides.expire(now)
-        self.overrides.count_energy(self.site, values, max(now - last.at.timestamp(), 0) / 3600)
+        hours = max(now - last.at.timestamp(), 0) / 3600
+        self.overrides.count_energy(self.site, values, hours)
+        self.control.jobs.count(values, now, hours)
         was_sound = not self.checks.wrong_sign
         self.checks.update(values, self.signals.latest, last.power_kw, self._is_all_metered(values))
         if was_sound:
@@ -217,7 +220,10 @@ class Service:
         self.triggers.note_request(now, signals)
         with suppress(ArchiveError):
             await self.recorder.write(self.archive.summarise, now)
-        return PlanRequest(self.site, self.folder, now, self.state, signals, overrides, self._given_peak_kw)
+        jobs = deepcopy(self.control.jobs)
+        return PlanRequest(
+            self.site, self.folder, now, self.state, signals, overrides, jobs, self._given_peak_kw
+        )
 
     def adopt(self, planned: Planned) -> None:
         recorder, self.planned, self._plan_content = self.recorder, planned, json.loads(planned.text)
