@@ -402,3 +402,11 @@ def test_a_tidy_file_needs_no_explaining_and_keeps_its_other_columns(tmp_path):
 def test_units(tmp_path, header, cell, column, value):
     text = f"timestamp,load_kw,{header}\n" + rows(load()[:4], lambda t, kw: f"{t.isoformat()},{kw},{cell}")
     assert read(tmp_path, text).frame[column].tolist() == pytest.approx([value] * 4)
+
+
+@pytest.mark.parametrize("header", ["import_cap_kw", "export_cap_kw", "grid_floor_kw", "Import cap (kW)"])
+def test_a_bound_on_a_flow_is_not_that_flow(tmp_path, header):
+    text = f"timestamp,load_kw,{header}\n" + rows(load(), lambda t, kw: f"{t.isoformat()},{kw},{t.hour + 50}")
+    frame = read(tmp_path, text).frame
+    assert not {"import_kw", "export_kw", "grid_kw"} & set(frame)
+    assert_same(frame["load_kw"], load())

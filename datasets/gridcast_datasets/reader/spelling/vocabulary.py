@@ -48,8 +48,9 @@ _FILLER = (
     r"|interval|in|of|the|de|a|p|e|15|30|60|\d{6,}|nmi\d+|(column|block) \d+)\b"
 )
 _FORECAST = r"\b(forecast\w*|predicted|expected|prognose)\b"
+_BOUND = r"max\w*|min|limit|cap$|grid floor"
 _OTHER_THING = (
-    r"react|blind|apparent|schein|eigen|direkt|warme|\b(k?var?h?|dc|max\w*|min|limit|set ?point|capacity|self"
+    rf"react|blind|apparent|schein|eigen|direkt|warme|\b(k?var?h?|dc|{_BOUND}|set ?point|capacity|self"
     r"|direct\w*|(bio)?gas|heat\w*|thermal|water|hydro|chp|bhkw|diesel|curtail\w*|costs?|rad|radiation|irradia\w*)\b"
 )
 _OTHER_QUANTITY = r"temp|volt|curr|freq|humid|pri[cjsx]|preis|tarif|kost|stat|flag|qual|factor|co2|interval"
@@ -103,7 +104,7 @@ def may_be_power(header: str) -> bool:
 
 def is_part_of_a_flow(header: str) -> bool:
     """Whether a header, such as "Self-consumption", repeats some of another column."""
-    repeats = r"self|eigen|dire[ck]t|\b(peak|max\w*|min|limit)\b|react|blind|\d 7 0"
+    repeats = rf"self|eigen|dire[ck]t|\b(peak|{_BOUND})\b|react|blind|\d 7 0"
     return re.search(repeats, _stem(header)) is not None
 
 
