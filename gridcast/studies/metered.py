@@ -60,13 +60,8 @@ def metered_month(inputs: Inputs, meter: pd.DataFrame, month: BillingPeriod) -> 
             0, f"Only {days} of the month's {month.days} days were metered. The bill is theirs alone."
         )
     net_kw = grid_kw + battery_kw - site.standby_kw
-    columns = inputs.history.reindex(index=index, columns=list(map(column_name, site.columns)))
-    actual = columns.assign(load_kw=net_kw.clip(lower=0), pv_kw=(-net_kw).clip(lower=0))
-    actual = at_price_step(actual, site, [inputs.reading.finer])
-    stretches = [
-        Stretch(Outlook(day, data_step=inputs.step), day)
-        for _, day in actual.groupby(pd.DatetimeIndex(actual.index).date)
-    ]
+    if site.pv.inverter_kw and site.dc_coupled and "pv_kw" not in inputs.history:
+        notes.append("PV is not metered, so any that the battery kept from being clipped is not counted.")
 
     # The meter has seen every device and limit already, so only the tariff and the batteries are left.
     bare = Microgrid(timezone=site.timezone, country=site.country, tariff=tariff)
@@ -82,11 +77,29 @@ def metered_month(inputs: Inputs, meter: pd.DataFrame, month: BillingPeriod) -> 
         batteries=dict(_charges(site, meter.loc[: index[0] - inputs.step].tail(1), battery_kw)),
         peaks=tariff.peaks_from(earlier_kw) if first == month.first_day else {},
     )
-    with_battery = run(
-        AsMetered(bare.model_copy(update={"battery": batteries}), battery_kw), stretches, start
-    )
-    without_battery = run(Rule(bare.model_copy(update=limits)), stretches, start)
+    as_metered = AsMetered(bare.model_copy(update={"battery": batteries}), battery_kw)
+    with_battery = run(as_metered, _stretches(inputs, net_kw), start)
+    unaided_kw = net_kw + _captured_kw(inputs, battery_kw)
+    without_battery = run(Rule(bare.model_copy(update=limits)), _stretches(inputs, unaided_kw), start)
     return MeteredMonth(first, days, start, with_battery, without_battery, notes)
+
+
+def _stretches(inputs: Inputs, net_kw: "pd.Series[float]") -> list[Stretch]:
+    columns = inputs.history.reindex(index=net_kw.index, columns=list(map(column_name, inputs.site.columns)))
+    actual = columns.assign(load_kw=net_kw.clip(lower=0), pv_kw=(-net_kw).clip(lower=0))
+    actual = at_price_step(actual, inputs.site, [inputs.reading.finer])
+    return [
+        Stretch(Outlook(day, data_step=inputs.step), day)
+        for _, day in actual.groupby(pd.DatetimeIndex(actual.index).date)
+    ]
+
+
+def _captured_kw(inputs: Inputs, battery_kw: "pd.Series[float]") -> "pd.Series[float]":
+    """Return the charging from PV above a hybrid inverter's limit, which is lost with no battery."""
+    site = inputs.site
+    pv_kw = inputs.history.reindex(index=battery_kw.index, columns=["pv_kw"]).fillna(0).to_numpy()[:, 0]
+    most_kw = np.minimum(site.pv.clipped_kw(pv_kw), sum(battery.charge_kw for battery in site.dc_coupled))
+    return (-battery_kw).clip(0, most_kw)
 
 
 def peaks_of(tariff: Tariff, grid_kw: "pd.Series[float]") -> dict[str, dict[str, Any]]:

@@ -67,6 +67,19 @@ def test_export_is_paid_and_a_gap_saves_nothing(tmp_path):
     assert result.bill_without_battery == approx(-0.03 * (72 * 20 - 4))
 
 
+@pytest.mark.parametrize(("dc_coupled", "captured_kwh"), [("true", 1 + 0.5), ("false", 0)])
+def test_pv_that_a_hybrid_inverter_would_have_clipped_is_part_of_the_saving(
+    tmp_path, dc_coupled, captured_kwh
+):
+    history = metered("2025-03-30", 5).loc["2025-04-01":].assign(pv_kw=0.0)
+    history.loc["2025-04-01 11:00":"2025-04-01 12:00", "pv_kw"] = [7, 6.5]  # while it charges at 1 kW
+    history["grid_kw"] -= history["pv_kw"]
+    site = gridcast.load_site(write_site(tmp_path, extra=f"dc_coupled = {dc_coupled}\n[pv]\ninverter_kw = 6"))
+    result = gridcast.savings(site, "2025-04", history=history)
+    assert result.bill == approx(3 * (210 * 0.12 + 32 * 0.4) + 4 * 0.4 + 8 * 12 - 13.5 * 0.12)
+    assert result.saving == approx(3 * PER_DAY + 8 * 2 + captured_kwh * 0.12)
+
+
 @pytest.mark.parametrize(
     ("month", "columns", "message"),
     [
