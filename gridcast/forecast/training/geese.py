@@ -80,7 +80,7 @@ class _GooseSearch:
         def fitness(goose: Array) -> float:
             if goose.tobytes() not in scored:
                 clone.load_state_dict(self.network.state_dict())
-                probe.optimizer.load_state_dict(deepcopy(run.optimizer.state_dict()))
+                probe.optimizer.moments = deepcopy(run.optimizer.moments)
                 scored[goose.tobytes()] = self._score(probe, batches, _apply(goose, clone, drift, rate))
             return scored[goose.tobytes()]
 

@@ -15,6 +15,7 @@ from gridcast.forecast.networks import Network
 from gridcast.forecast.quantiles import BAND
 from gridcast.forecast.settings import ModelSettings
 from gridcast.forecast.threads import one_thread
+from gridcast.forecast.training.descent import Descent
 from gridcast_core.errors import UserError
 from gridcast_core.progress import track
 
@@ -47,7 +48,7 @@ class TrainingRun:
         device = _device(settings.device)
         self.network, self.settings = network.to(device), settings
         self.train, self.validation = samples.train.to(device), samples.validation.to(device)
-        self.optimizer = _optimizer(network, settings)
+        self.optimizer = Descent(network.parameters(), settings)
         self.epoch, self.epochs = 0, settings.epochs
         self.batches = min(settings.epoch_batches, math.ceil(len(samples.train) / settings.batch_size))
         self.rate_factor = 1.0
@@ -84,16 +85,12 @@ class TrainingRun:
         """Take one gradient step."""
         if not self.network.training:
             self.network.train()
-        for group in self.optimizer.param_groups:
-            group["lr"] = rate
-        self.optimizer.zero_grad()
         samples, _, nodes, channels = batch.inputs.shape
         keep = 1 - self.settings.input_dropout
         kept = (torch.rand(samples, 1, nodes, channels) < keep).to(batch.inputs.device) / keep
         loss = pinball(self.network(batch.inputs * kept, batch.detail), batch, self.settings.loss)
         (loss / batch.weight.mean().clamp(min=1e-6)).backward()  # type: ignore[no-untyped-call]
-        torch.nn.utils.clip_grad_norm_(self.optimizer.param_groups[0]["params"], 1.0, foreach=True)
-        self.optimizer.step()
+        self.optimizer.step(rate)
 
     def validate(self) -> float:
         return float(pinball(predict(self.network, self.validation), self.validation))
@@ -144,17 +141,6 @@ def _seeded(seed: int) -> Iterator[None]:
     with one_thread(), torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         yield
-
-
-def _optimizer(network: Network, settings: ModelSettings) -> torch.optim.Optimizer:
-    weights, rate, penalty = network.parameters(), settings.learning_rate, settings.weight_decay / 500
-    if settings.optimizer == "adamw":
-        return torch.optim.AdamW(weights, rate, weight_decay=settings.weight_decay, fused=True)
-    if settings.optimizer == "adam":
-        return torch.optim.Adam(weights, rate, weight_decay=penalty, fused=True)
-    if settings.optimizer == "adamax":
-        return torch.optim.Adamax(weights, rate, weight_decay=penalty, foreach=True)
-    return torch.optim.SGD(weights, rate, momentum=0.9, weight_decay=penalty, foreach=True)
 
 
 def _device(name: str) -> torch.device:
