@@ -8,12 +8,13 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
+import numpy as np
 import pandas as pd
 
 from gridcast.metering import Metered, metered, temperature_columns
 from gridcast.site import Site
 from gridcast.times import METER_LAG, MOST_DAYS_AHEAD, now
-from gridcast_core.days import DAY, HOUR, step_of, steps_between
+from gridcast_core.days import DAY, HOUR, rows_between, step_of, steps_between
 from gridcast_core.errors import UserError
 from gridcast_core.names import column_name
 from gridcast_datasets.quality import Finding, screen, summarise
@@ -22,6 +23,7 @@ from gridcast_datasets.steps import onto
 from gridcast_datasets.weather import CREDIT, Weather, WeatherUnavailable
 
 WEATHER = ("temp_c", "ghi_wm2")
+TICK = pd.Timedelta(microseconds=1)
 ARCHIVE_DAYS = 42
 LOOK_BACK_DAYS = 140
 LIVE_WITHIN = 3 * HOUR
@@ -119,10 +121,10 @@ class Inputs:
 
     def screened(self, time: pd.Timestamp, days: int | None = None) -> tuple[pd.DataFrame, list[Finding]]:
         """Return `before(time)`, or its last `days` with a load reading, and what is wrong with it."""
-        past = self.history.loc[: time - self.step]
+        past = rows_between(self.history, end=time - self.step + TICK)
         if days is not None and len(past):
-            last = past["load_kw"].last_valid_index() if "load_kw" in past else None
-            past = past.loc[(last if isinstance(last, pd.Timestamp) else past.index[-1]) - days * DAY :]
+            read = np.flatnonzero(past["load_kw"].notna()) if "load_kw" in past else []
+            past = rows_between(past, past.index[read[-1] if len(read) else -1] - days * DAY)
         return screen(past, self.site.latitude, self.site.longitude, time)
 
     def known_at(self, issued_at: pd.Timestamp, end: pd.Timestamp, beyond: pd.Timedelta = 0 * HOUR) -> Known:
@@ -134,13 +136,17 @@ class Inputs:
         """
         past, findings = self.screened(issued_at, LOOK_BACK_DAYS)
         index, names = steps_between(issued_at, end + beyond, self.step), list(self.known_ahead)
-        ahead = pd.DataFrame(index=index, columns=names, dtype=float)
+        ahead = pd.DataFrame(np.full((len(index), len(names)), np.nan), index, names)
+        if not names:
+            return Known(past, ahead, findings)
         if self.future:
             ahead = ahead.fillna(onto(self.future.frame, index))
         notes: list[str] = []
         if self._service and ahead[list(self._weather_columns)].isna().any(axis=None):
             ahead, notes = self._with_weather_forecast(ahead, self._service)
-        recorded = self.history.loc[issued_at : end - self.step].reindex(index=index, columns=names)
+        recorded = rows_between(self.history, issued_at, end - self.step + TICK).reindex(
+            index=index, columns=names
+        )
         if (ahead.isna() & recorded.notna()).filter(items=self._weather_columns).any(axis=None):
             notes.append(OBSERVED)
         known = Known(past, _repeat_after(end, ahead.fillna(recorded), past), findings, notes)

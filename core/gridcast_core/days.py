@@ -24,6 +24,17 @@ def steps_between(start: pd.Timestamp, end: pd.Timestamp, step: pd.Timedelta) ->
     return pd.date_range(start, periods=count, freq=step, name="timestamp", unit="us")
 
 
+def rows_between(
+    table: pd.DataFrame, start: pd.Timestamp | None = None, end: pd.Timestamp | None = None
+) -> pd.DataFrame:
+    """Return the rows of a sorted table in [start, end). `.loc` would first check the whole index."""
+    times = pd.DatetimeIndex(table.index).tz_convert(None).to_numpy()
+    first, stop = (
+        None if time is None else int(times.searchsorted(time.to_datetime64())) for time in (start, end)
+    )
+    return table.iloc[first:stop]
+
+
 def day_steps(day: date, timezone: str, step: pd.Timedelta) -> pd.DatetimeIndex:
     """Return the starts of a local day's intervals."""
     return steps_between(day_start(day, timezone), day_end(day, timezone), step)

@@ -59,9 +59,8 @@ def screen(
     per_hour = HOUR / step
     net_metered = _is_net_metered(frame)
     for name in ("load_kw", *GENERATION, *POSSIBLE_WEATHER):
-        if name not in frame or frame[name].isna().all():
+        if name not in frame or np.isnan(values := frame[name].to_numpy(float, copy=True)).all():
             continue
-        values = frame[name].to_numpy(float, copy=True)
         faults = list(_gaps(values))
         bad = [*_stuck(name, values, per_hour), *_spikes(name, values, per_hour)]
         if net_metered:  # the load then rests at zero through sunny days, and PV through dull ones
@@ -80,7 +79,7 @@ def screen(
             message = f"{name} {what.format(when=f'from {start:%Y-%m-%d %H:%M} to {end:%Y-%m-%d %H:%M}')}"
             findings.append(Finding(name, kind, start, end, message))
         if issued_at is not None and name not in POSSIBLE_WEATHER:
-            findings += _stale(name, clean[name].last_valid_index(), step, issued_at)
+            findings += _stale(name, index[np.flatnonzero(~np.isnan(values))[-1:]], step, issued_at)
     return clean, findings
 
 
@@ -199,16 +198,17 @@ def _off_the_sun(values: Values, index: pd.DatetimeIndex, per_hour: float, longi
     faults: list[Fault] = []
     days = (microseconds(index) / DAY_US) + 0.5 / (24 * per_hour)
     # The equation of time in minutes, by its usual three-term fit, and then the solar hour angle.
-    season = 2 * np.pi * (days % 365.2422 - 80) / 365.2422
+    season = 2 * np.pi * ((days - 80) / 365.2422).astype(np.float32)
     equation_of_time = 9.87 * np.sin(2 * season) - 7.53 * np.cos(season) - 1.5 * np.sin(season)
-    from_noon = 2 * np.pi * (days % 1 - 0.5 + longitude / 360 + equation_of_time / 1440)
+    time_of_day = (days - np.floor(days)).astype(np.float32)  # NumPy's sines are far quicker in float32
+    from_noon = 2 * np.pi * (time_of_day - 0.5 + float(longitude) / 360 + equation_of_time / 1440)
     blocks = max(1, round(len(values) / (SUN_BLOCK_DAYS * 24 * per_hour)))
     for rows in np.array_split(np.arange(len(values)), blocks):
         output = np.nan_to_num(values[rows]).clip(min=0)
         weight = np.minimum(output / max(0.05 * np.quantile(output, 0.99), 1e-9), 1)
         if weight.mean() < 0.25 or weight.sum() < 24 * per_hour:
             continue  # short days, gaps and snow say little
-        circular_mean = float(np.angle(np.sum(weight * np.exp(1j * from_noon[rows]))))
+        circular_mean = float(np.arctan2(weight @ np.sin(from_noon[rows]), weight @ np.cos(from_noon[rows])))
         late = circular_mean * 1440 / (2 * np.pi)
         if abs(late) > SUN_TOLERANCE_MINUTES:
             first = faults.pop()[1] if faults and faults[-1][2] == rows[0] else int(rows[0])
@@ -220,8 +220,10 @@ def _off_the_sun(values: Values, index: pd.DatetimeIndex, per_hour: float, longi
     return faults
 
 
-def _stale(name: str, last: object, step: pd.Timedelta, issued_at: pd.Timestamp) -> Iterator[Finding]:
-    if isinstance(last, pd.Timestamp) and (age := issued_at - (end := last + step)) > STALE_AFTER:
+def _stale(
+    name: str, last: pd.DatetimeIndex, step: pd.Timedelta, issued_at: pd.Timestamp
+) -> Iterator[Finding]:
+    if len(last) and (age := issued_at - (end := last[0] + step)) > STALE_AFTER:
         message = (
             f"{name} has no good values after {end:%Y-%m-%d %H:%M}, {age / STALE_AFTER:.1f} days before the "
             "issue time, so the forecast cannot follow recent changes. Export the newest readings."

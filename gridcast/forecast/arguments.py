@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
 from difflib import get_close_matches
+from functools import lru_cache
 from numbers import Integral
 
 import numpy as np
@@ -33,7 +34,16 @@ def as_settings(given: ForecastSettings | Mapping[str, object] | str | None) -> 
 
 def as_levels(given: Sequence[float] | str | None, settings: ForecastSettings) -> tuple[float, ...]:
     """Take quantile levels, which are by default those of the settings."""
-    return (settings if given is None else ForecastSettings.parse({"quantiles": given}, "the call")).quantiles
+    if isinstance(given, list | tuple) and all(isinstance(level, float) for level in given):
+        return _remembered_levels(tuple(given))
+    return settings.quantiles if given is None else _checked_levels(given)
+
+
+def _checked_levels(given: Sequence[float] | str) -> tuple[float, ...]:
+    return ForecastSettings.parse({"quantiles": given}, "the call").quantiles
+
+
+_remembered_levels = lru_cache(_checked_levels)
 
 
 def as_place(given: Place | str | None) -> Place:
@@ -52,7 +62,9 @@ def as_table(given: object, argument: str, unnamed: str, step: pd.Timedelta | No
         given = given.to_frame(unnamed if given.name is None else given.name)
     if not isinstance(given, pd.DataFrame):
         raise UserError(f"`{argument}` is a {type(given).__name__}. Give a pandas DataFrame or Series.")
-    table = _indexed_by_time(given.set_axis([str(name) for name in given.columns], axis=1), argument)
+    if given.columns.dtype != "str":
+        given = given.set_axis([str(name) for name in given.columns], axis=1)
+    table = _indexed_by_time(given, argument)
     table = table if table.index.is_monotonic_increasing else table.sort_index()
     if table.columns.has_duplicates:
         twice = table.columns[table.columns.duplicated()][0]
@@ -159,7 +171,7 @@ def as_numbers(table: pd.DataFrame, categories: Categories, required: Sequence[s
     if categories or any(kind not in (np.float64, np.float32) for kind in table.dtypes):
         table = _encoded(table, categories, required)
     floats = table.to_numpy(float, na_value=np.nan)
-    return pd.DataFrame(np.where(np.isfinite(floats), floats, np.nan), table.index, table.columns)
+    return pd.DataFrame(np.where(np.isfinite(floats), floats, np.nan), table.index, table.columns, copy=False)
 
 
 def _encoded(table: pd.DataFrame, categories: Categories, required: Sequence[str]) -> pd.DataFrame:

@@ -18,9 +18,10 @@ from gridcast.forecast.models.catalogue import COLD_START_DAYS
 from gridcast.forecast.postprocess.calibration import ConformalCorrection, rolling_residuals, rolling_tasks
 from gridcast.forecast.postprocess.idle import IdleRegime
 from gridcast.forecast.postprocess.limits import ceiling, within_limits
+from gridcast.forecast.postprocess.residuals import Residuals
 from gridcast.forecast.postprocess.scenarios import Prediction
 from gridcast.forecast.postprocess.weather import WeatherSource, error_shares, widened, with_weather_paths
-from gridcast.forecast.quantiles import BAND, band_of, column_names, from_scores, with_band
+from gridcast.forecast.quantiles import BAND, band_of, column_names, from_scores, quantile_table, with_band
 from gridcast.forecast.request import Request
 from gridcast.forecast.settings import NAIVE_MODELS
 from gridcast.forecast.storage import FittedModel, load_model, model_files
@@ -51,8 +52,9 @@ class Forecaster(FittedModel):
         The band holds a typical error of the weather forecast in `ahead`. For `weather`, give a table of
         earlier day-ahead forecasts to use their error instead, or "observed" if there is no error.
         """
-        names = column_names(as_levels(quantiles, self.spec.settings))
-        return self.forecast(past, ahead, quantiles, weather).quantiles[names]
+        return self.forecast(past, ahead, quantiles, weather).table_of(
+            as_levels(quantiles, self.spec.settings)
+        )
 
     def forecast(
         self,
@@ -68,12 +70,12 @@ class Forecaster(FittedModel):
         (task, idle), levels = request.without_idle_days(), with_band(levels)
         line, rows = task.timeline, request.rows
         raw, errors = self._forecast_and_errors(task, levels)
-        held_out, issued_at = errors.loc[self.validation_start :], line.index[task.origin]
+        held_out, issued_at = errors.since(self.validation_start), line.index[task.origin]
         prior = min(member.band_prior for member in self.blend.members)
         correction = ConformalCorrection.from_errors(
             held_out, self.spec, prior, self.trained_until, issued_at
         )
-        band, scores = correction.apply(raw, levels, line.index[task.rows])
+        band, scores = correction.apply(raw, levels, line.hour(task.rows))
         doubt = 1 + np.clip((request.silence / DAY - 1) / SILENT_DAYS, 0, 1)
         band = from_scores(band, doubt * np.array([-1, 0, 1]))
         wide = widened(
@@ -86,8 +88,8 @@ class Forecaster(FittedModel):
         highest = ceiling(line, self.last_readings, self.trained_days, band_of(values, levels)[:, 1])
         values = within_limits(np.minimum(values, highest[:, None]), line, rows, rows[:1])
         return Prediction(
-            pd.DataFrame(values, request.index, column_names(levels)),
-            with_weather_paths(errors["error"], task, band, wide),
+            quantile_table(values, request.index, levels),
+            with_weather_paths(errors, task, band, wide),
             self._notes(request.silence, idle),
             self.spec.lowest,
             highest,
@@ -163,24 +165,18 @@ class Forecaster(FittedModel):
         """Read what `save` wrote."""
         return load_model(Path(folder), cls)
 
-    def _forecast_and_errors(self, task: Task, levels: Sequence[float]) -> tuple[Array, pd.DataFrame]:
+    def _forecast_and_errors(self, task: Task, levels: Sequence[float]) -> tuple[Array, Residuals]:
         """Return the blend's own forecast, and the stored errors followed by those made since."""
         line = task.timeline
         # A trend has no readings to be judged by until weeks later.
         since = task.origin if self.spec.settings.trend_target else line.row(self.trained_until)
         earlier = rolling_tasks(line, since, task.origin)
         *replayed, latest = self.blend.predict([*earlier, task], levels)
-        errors = (
-            pd.concat(
-                [
-                    self.errors,
-                    rolling_residuals(earlier, [band_of(each, levels) for each in replayed], line.measured),
-                ]
-            )
-            if earlier
-            else self.errors
-        )
-        return latest, errors.loc[: line.index[task.origin] - self.spec.step]
+        errors = self.errors
+        if earlier:
+            bands = [band_of(each, levels) for each in replayed]
+            errors = errors.followed_by(rolling_residuals(earlier, bands, line.measured))
+        return latest, errors.before(line.index[task.origin])
 
     def _with_fixed_shares(
         self, tasks: list[Task], forecasts: list[Array], levels: Sequence[float]

@@ -1,8 +1,10 @@
 """Quantile levels, their columns' names, and the shape of errors between and beyond a band's edges."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
+import pandas as pd
 
 from gridcast.forecast.arrays import Array
 
@@ -22,6 +24,15 @@ def band_of(quantiles: Array, levels: Sequence[float]) -> Array:
 def column_names(levels: Sequence[float]) -> list[str]:
     """Name 0.05 `q5` and 0.975 `q97.5`."""
     return [f"q{100 * level:g}" for level in levels]
+
+
+def quantile_table(values: Array, times: pd.Index, levels: Sequence[float]) -> pd.DataFrame:
+    return pd.DataFrame(values, times, _columns(tuple(levels)).view())
+
+
+@lru_cache  # pandas takes longer over an index of names than over the table
+def _columns(levels: tuple[float, ...]) -> pd.Index:
+    return pd.Index(column_names(levels))
 
 
 def pinball_loss(errors: Array, levels: Sequence[float]) -> Array:

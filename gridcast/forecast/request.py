@@ -17,7 +17,7 @@ from gridcast.forecast.features.unusual import idle_days, uncurtailed
 from gridcast.forecast.postprocess.idle import IdleRegime
 from gridcast.forecast.settings import NAIVE_MODELS
 from gridcast.forecast.storage import FittedModel
-from gridcast_core.days import DAY, HOUR, steps_between
+from gridcast_core.days import DAY, HOUR, rows_between
 from gridcast_core.errors import UserError
 
 FURTHEST, FURTHEST_WITHOUT_INPUTS = 36 * DAY, 8 * DAY
@@ -40,12 +40,14 @@ class Request:
         past = arguments.as_table(past, "past", spec.target, step)
         ahead = arguments.as_ahead(ahead, past, step, FURTHEST)
         declared = _check(spec, past, ahead)
-        first, last = (time.tz_convert(model.trained_until.tz) for time in ahead.index[[0, -1]])
+        first, last = (ahead.index[row].tz_convert(model.trained_until.tz) for row in (0, -1))
         start = first - model.look_back // step * step
-        past = arguments.as_numbers(past.loc[start : first - step], spec.categories, [spec.target, *declared])
+        past = arguments.as_numbers(
+            rows_between(past, start, first), spec.categories, [spec.target, *declared]
+        )
         past = uncurtailed(past) if spec.target == "pv_kw" else past
-        known = arguments.as_numbers(ahead[declared], spec.categories, declared)
-        tables = [_year_before(model, past, start, first), past, known]
+        known = arguments.as_numbers(ahead[declared], spec.categories, declared) if declared else None
+        tables = [each for each in (_year_before(model, past, start, first), past, known) if each is not None]
         line = SeriesTimeline(spec, tables, start, max(last + step, first + DAY))
         row = line.row(first)
         seen = np.flatnonzero(np.isfinite(line.measured[:row]))
@@ -75,12 +77,12 @@ class Request:
 
 def _year_before(
     model: FittedModel, past: pd.DataFrame, start: pd.Timestamp, issued_at: pd.Timestamp
-) -> pd.DataFrame:
+) -> pd.DataFrame | None:
     """Return last year's weeks from what the model learnt, where `past` does not reach back to them."""
     end = min([issued_at - YEAR_BEFORE_FROM, *past.index[:1]])
-    if end <= start:
-        return pd.DataFrame()
-    return model.last_readings.reindex(steps_between(start, end, model.spec.step)).to_frame(model.spec.target)
+    if end <= start or (model.trained_until - start) % model.spec.step:
+        return None
+    return rows_between(model.learnt_from, start, end)
 
 
 def _check(spec: FeatureSpec, past: pd.DataFrame, ahead: pd.DataFrame) -> list[str]:

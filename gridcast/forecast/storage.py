@@ -3,6 +3,7 @@
 import hashlib
 import json
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Self, TypeVar
 
@@ -17,7 +18,9 @@ from gridcast.forecast.features.spec import OWN_NODES, FeatureSpec, Positive, no
 from gridcast.forecast.models.base import Member, under
 from gridcast.forecast.models.catalogue import fixed_shares, member_class
 from gridcast.forecast.postprocess.blend import Blend
+from gridcast.forecast.postprocess.residuals import Residuals
 from gridcast.forecast.settings import MemberName
+from gridcast_core.days import steps_between
 from gridcast_core.errors import UserError
 from gridcast_core.files import csv_text, json_text
 
@@ -44,7 +47,7 @@ class FittedModel:
     """It has seen nothing from this time on."""
     trained_days: float
     validation_start: pd.Timestamp
-    errors: pd.DataFrame
+    errors: Residuals
     """The `rolling_residuals` of its last weeks, from before it learnt the validation period."""
     weather_spreads: dict[str, float]
     """How far the forecast moves, in spreads, for want of each known-ahead column."""
@@ -60,6 +63,14 @@ class FittedModel:
     @property
     def look_back(self) -> pd.Timedelta:
         return max(member.look_back for member in (*self.blend.members, *self.fixed.members))
+
+    @cached_property
+    def learnt_from(self) -> pd.DataFrame:
+        """`last_readings` at even steps, with NaN in the gaps."""
+        times, step = self.last_readings.index, self.spec.step
+        return self.last_readings.reindex(steps_between(times[0], times[-1] + step, step)).to_frame(
+            self.spec.target
+        )
 
 
 Fitted = TypeVar("Fitted", bound=FittedModel)
@@ -101,7 +112,8 @@ class _Description(BaseModel):
 
 def model_files(forecaster: FittedModel) -> dict[str, str | bytes]:
     blend = forecaster.blend
-    tensors = _table_tensors("errors", forecaster.errors)
+    errors = vars(forecaster.errors)
+    tensors = {f"errors/{name}": torch.tensor(errors[name]) for name in ("epoch_s", "error", "width")}
     tensors |= _table_tensors("last_readings", forecaster.last_readings.to_frame("value"))
     tensors |= _table_tensors("input_means", forecaster.input_means)
     for number, member in enumerate(blend.members):
@@ -161,7 +173,7 @@ def _restore(kind: type[Fitted], description: _Description, tensors: dict[str, T
         member(entry.model, entry.seed, under(tensors, str(at)))
         for at, entry in enumerate(description.members)
     ]
-    fixed = fixed_shares(spec, description.trained_days)
+    fixed, errors = fixed_shares(spec, description.trained_days), table("errors")
     return kind(
         spec=spec,
         nodes=nodes,
@@ -170,7 +182,7 @@ def _restore(kind: type[Fitted], description: _Description, tensors: dict[str, T
         trained_until=pd.Timestamp(description.trained_until).tz_convert(zone),
         trained_days=description.trained_days,
         validation_start=pd.Timestamp(description.validation_start).tz_convert(zone),
-        errors=table("errors"),
+        errors=Residuals.at(errors.index, errors["error"].to_numpy(), errors["width"].to_numpy()),
         weather_spreads=description.weather_spreads,
         weather_error_shares=description.weather_error_shares,
         last_readings=table("last_readings")["value"],

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from gridcast.forecast.features.samples import TooLittleHistory
@@ -96,7 +97,7 @@ class ModelStore:
     def _is_due(self, model: Forecaster, target: str, known: Known) -> bool:
         if model.trained_until > known.issued_at:
             return True
-        readings = known.past[target].dropna().index
+        readings = known.past.index[np.flatnonzero(~np.isnan(known.past[target].to_numpy(float)))[-1:]]
         lacking_days = (readings[-1] + self.inputs.step - model.trained_until) / DAY if len(readings) else 0
         stale_days = self.stale_days or self.inputs.site.forecast.for_target(target).stale_days
         return lacking_days >= min(stale_days, self.growth * model.trained_days)

@@ -4,13 +4,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from gridcast.forecast.fitting import fit
 from gridcast.forecast.forecaster import Forecaster
 from gridcast.forecast.place import Place
+from gridcast.forecast.postprocess.residuals import Residuals
 from gridcast.forecast.postprocess.scenarios import Prediction, joint_scenarios
-from gridcast.forecast.quantiles import column_names, from_scores, typical_scores, with_band
+from gridcast.forecast.quantiles import from_scores, quantile_table, typical_scores, with_band
 from gridcast.forecast.settings import ForecastSettings
 from gridcast.forecast.storage import model_files
 from gridcast.inputs import Inputs, Known
@@ -43,9 +45,9 @@ class SiteForecaster:
         predictions = {name: model.forecast(*given) for name, model in self.models.items()}
         if self.modelled_pv:
             predictions["pv_kw"] = self._pv_from_size(known)
-        shown = column_names(with_band(self.site.forecast.quantiles))
+        shown = with_band(self.site.forecast.quantiles)
         return SiteForecast(
-            {name: prediction.quantiles[shown] for name, prediction in predictions.items()},
+            {name: prediction.table_of(shown) for name, prediction in predictions.items()},
             joint_scenarios(predictions, max(1, self.site.planning.scenarios)),
             [*self.notes, *(note for prediction in predictions.values() for note in prediction.notes)],
             {name: prediction.quantiles for name, prediction in predictions.items()},
@@ -68,13 +70,14 @@ class SiteForecaster:
         )
         levels = self._levels
         values = from_scores(band.to_numpy(), typical_scores(levels)).clip(0, array.size_kwp)
-        quantiles = pd.DataFrame(values, band.index, column_names(levels))
+        quantiles = quantile_table(values, band.index, levels)
         # With no errors of its own to borrow, each earlier day stands for one place in the band.
         step = self.models["load_kw"].spec.step
         times = pd.date_range(end=known.ahead.index[-1], freq=step, periods=170 * DAY // step)
         places = 2.5 * ((times.day_of_year.to_numpy() * 0.618) % 1 - 0.5)
         note = f"PV has too little history to learn from, so it is modelled from its {array.size_kwp:g} kWp."
-        return Prediction(quantiles, pd.Series(places, times), [note], highest=array.size_kwp)
+        errors = Residuals.at(times, places, np.ones(len(times)))
+        return Prediction(quantiles, errors, [note], highest=array.size_kwp)
 
 
 def place_of(site: Site) -> Place:

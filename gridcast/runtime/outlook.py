@@ -71,7 +71,8 @@ def _outlook(
     }
     quantiles = {
         name: {
-            float(str(column)[1:]) / 100: np.repeat(kw.to_numpy(float), parts) for column, kw in table.items()
+            float(column[1:]) / 100: np.repeat(kw, parts)
+            for column, kw in zip(table.columns.tolist(), table.to_numpy(float).T, strict=True)
         }
         for name, table in (forecast.tails or forecast.quantiles).items()
         if count

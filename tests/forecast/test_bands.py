@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from gridcast.forecast.metrics import measure
+from gridcast.forecast.postprocess.residuals import Residuals
 from gridcast.forecast.postprocess.scenarios import Prediction, joint_scenarios
 from tests.forecast.helpers import error_kw, split, trained
 
@@ -43,10 +44,11 @@ def test_two_weeks_give_a_sensible_labelled_forecast(office):
 def test_scenarios_keep_the_shape_of_errors_and_how_targets_go_together():
     times = pd.date_range("2023-06-01", periods=31 * 24, freq="h", tz="Europe/Berlin")
     daily = np.random.default_rng(0).normal(size=30).repeat(24)
-    errors = pd.Series(daily * np.where(times[:-24].hour < 12, 1, -1), times[:-24])
+    errors = daily * np.where(times[:-24].hour < 12, 1, -1)
     band = pd.DataFrame({"q10": 90.0, "q50": 100.0, "q90": 120.0}, times[-24:])
     predictions = {
-        name: Prediction(band, sign * errors, []) for name, sign in (("load_kw", 1), ("pv_kw", -1))
+        name: Prediction(band, Residuals.at(times[:-24], sign * errors, np.ones(len(errors))), [])
+        for name, sign in (("load_kw", 1), ("pv_kw", -1))
     }
     paths = joint_scenarios(predictions, 20)
     load = paths["load_kw"]

@@ -169,3 +169,14 @@ def test_a_default_load_forecast_imports_no_slow_library(tmp_path):
     )
     printed = subprocess.check_output([sys.executable, "-c", program, tmp_path / "site.parquet"], text=True)
     assert printed.split() == []
+
+
+def test_a_pass_is_used_again_only_while_its_readings_are_the_same(office):
+    past, ahead = split(office, "2023-08-28 09:00")
+    corrected = past.copy()
+    corrected.loc["2023-08-20":"2023-08-22", "load_kw"] *= 1.5
+    one, other = (pretrained(split(office, "2023-08-14")[0], model="rbagcn_adapted") for _ in range(2))
+    before = one.predict(past, ahead)
+    assert one.predict(past, ahead).equals(before)
+    assert not one.predict(corrected, ahead).equals(before)
+    assert one.predict(corrected, ahead).equals(other.predict(corrected, ahead))

@@ -108,6 +108,6 @@ def test_a_sites_earlier_weather_forecasts_size_the_band_and_the_scenarios(offic
 def test_nothing_goes_far_beyond_the_sites_record(office, load_model):
     past, ahead = split(office, "2023-08-01")
     prediction = load_model.forecast(past, ahead * np.nan, [0.999])
-    prediction.errors[prediction.errors.index.day == 30] = 20
+    prediction.errors.error[pd.to_datetime(prediction.errors.clock_s, unit="s").day == 30] = 20
     paths = joint_scenarios({"load_kw": prediction}, 20)["load_kw"]
     assert max(paths.max(), prediction.quantiles["q99.9"].max()) < 1.3 * past["load_kw"].max()

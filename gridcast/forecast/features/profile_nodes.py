@@ -110,7 +110,7 @@ class ProfileNodes:
 
     def _usual_day(self) -> list[Array]:
         table, values, groups, view = self.table, self.baseline.values, self.baseline.groups, self.view
-        others = [table.quantile(values, level, 10, groups) for level in (0.5, 0.12, 0.88)]
+        others = table.quantiles(values, (0.5, 0.12, 0.88), 10, groups)
         others += [table.quantile(values, 0.5, 3, groups), table.mean(values, 2.5, groups)]
         others += [table.mean(values, 21, groups), table.quantile(values, 0.5, 3, self._weekdays())]
         level = view.latest(trailing_mean(values, self.baseline.hours(24 * USUAL_DAYS)))
@@ -153,9 +153,7 @@ class ProfileNodes:
 
     def _sun(self, baseline: SolarBaseline) -> list[Array]:
         view, envelope = self.view, baseline.envelope(self.view)
-        by_sky = [
-            self.table.quantile(baseline.values / baseline.sky, level, 14) for level in (0.15, 0.5, 0.8)
-        ]
+        by_sky = self.table.quantiles(baseline.values / baseline.sky, (0.15, 0.5, 0.8), 14)
         unit = 5 * self.spread if baseline.lit else self.spread
         channels = [
             (envelope - self.base) / unit,

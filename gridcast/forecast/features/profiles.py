@@ -4,7 +4,9 @@ A series is folded into a table of local days by clock slots and smoothed down t
 then picks, for each step, the latest row that was complete at its issue time.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -14,6 +16,12 @@ from numpy.lib.stride_tricks import sliding_window_view
 from gridcast.forecast.arrays import Array, Flags, Rows
 
 DAY_S = 86_400
+
+
+def clock_seconds(index: pd.Index) -> Rows:
+    """Return each time on the local clock, in seconds since 1970."""
+    local = pd.DatetimeIndex(index).tz_localize(None)
+    return np.asarray(local.asi8 // (np.timedelta64(1, "s") // np.timedelta64(1, local.unit)))
 
 
 def ratio(top: Array, bottom: Array) -> Array:
@@ -43,8 +51,10 @@ def latest_rows(values: Array) -> Rows:
 
 def group_means(values: Array, size: int) -> Array:
     """Average each run of `size` values along the last axis, skipping gaps."""
-    groups = values.reshape(*values.shape[:-1], -1, size)
-    return ratio(filled(groups).sum(axis=-1), np.isfinite(groups).sum(axis=-1) * 1.0)
+    if size == 1:
+        return values
+    groups, ones = values.reshape(*values.shape[:-1], -1, size), np.ones(size)
+    return ratio(filled(groups) @ ones, (np.isfinite(groups) * 1.0) @ ones)  # far quicker than short sums
 
 
 @dataclass(frozen=True)
@@ -81,19 +91,33 @@ class Profile:
 class DayTable:
     """A regular index laid out by local day and clock slot. A repeated hour keeps its second pass."""
 
-    def __init__(self, index: pd.DatetimeIndex, step: pd.Timedelta) -> None:
-        clock_s = index.tz_localize(None).to_numpy("datetime64[s]").astype(np.int64)
-        step_s = int(step.total_seconds())
-        self.first_day = np.datetime64(int(clock_s.min() // DAY_S), "D")
-        self.day: Rows = clock_s // DAY_S - clock_s.min() // DAY_S
-        self.slot: Rows = clock_s % DAY_S // step_s
-        self.hour: Array = clock_s % DAY_S / 3600
+    def __init__(self, clock_s: Rows, step_s: int) -> None:
+        days, self._step_s = clock_s // DAY_S, step_s
+        self._into_day_s = clock_s - days * DAY_S
+        self.first_day = np.datetime64(int(days.min()), "D")
+        self.day: Rows = days - days.min()
         self.days, self.slots = int(self.day.max()) + 1, -(-DAY_S // step_s)
-        self.rows = np.full((self.days, self.slots), -1)
-        np.maximum.at(self.rows, (self.day, self.slot), np.arange(len(index)))
         self.every_day: Rows = np.zeros(self.days, np.intp)
-        self.running = self.view(np.arange(len(index)), np.arange(len(index)))
+
+    @cached_property
+    def slot(self) -> Rows:
+        return self._into_day_s // self._step_s
+
+    @cached_property
+    def hour(self) -> Array:
+        return self._into_day_s / 3600
+
+    @cached_property
+    def rows(self) -> Rows:
+        """[day, slot]: the index's row, or -1."""
+        rows = np.full(self.days * self.slots, -1)
+        np.maximum.at(rows, self.day * self.slots + self.slot, np.arange(len(self.day)))
+        return rows.reshape(self.days, self.slots)
+
+    @cached_property
+    def running(self) -> CausalView:
         """Each row as it would have been forecast just before its time."""
+        return self.view(np.arange(len(self.day)), np.arange(len(self.day)))
 
     def view(self, steps: Rows, cuts: Rows) -> CausalView:
         slot, cut_day = self.slot[steps], self.day[cuts]
@@ -114,17 +138,23 @@ class DayTable:
 
     def quantile(self, values: Array, level: float, count: int, groups: Rows | None = None) -> Profile:
         """Take a quantile of each slot over the last `count` days of the same group."""
+        return self.quantiles(values, [level], count, groups)[0]
+
+    def quantiles(
+        self, values: Array, levels: Sequence[float], count: int, groups: Rows | None = None
+    ) -> list[Profile]:
         groups = self.every_day if groups is None else groups
         table, states = self.fold(values), []
         for member in self._members(groups):
             own = np.concatenate([np.full((count, self.slots), np.nan), table[member]])
             ordered = np.sort(sliding_window_view(own, count, axis=0))  # gaps sort last
-            rank = level * (np.isfinite(ordered).sum(axis=-1, keepdims=True) - 1).clip(0)
-            low, high = (
-                np.take_along_axis(ordered, side(rank).astype(int), -1) for side in (np.floor, np.ceil)
-            )
-            states.append((low + high)[member.cumsum(), :, 0] / 2)
-        return self._profile(np.array(states), groups)
+            seen = np.isfinite(own).cumsum(axis=0)
+            in_window = np.concatenate([seen[:1], seen[count:] - seen[:-count]])
+            ranks = np.multiply.outer(levels, (in_window - 1).clip(0))
+            firsts = np.arange(0, ordered.size, count).reshape(in_window.shape)
+            low, high = (ordered.take(firsts + side(ranks).astype(int)) for side in (np.floor, np.ceil))
+            states.append((low + high)[:, member.cumsum()] / 2)
+        return [self._profile(each, groups) for each in np.stack(states, axis=1)]
 
     @staticmethod
     def _members(groups: Rows) -> Flags:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Annotated, Self
 
 import numpy as np
@@ -11,7 +12,7 @@ from pydantic import Field, FiniteFloat
 from gridcast.forecast.arguments import Categories
 from gridcast.forecast.features.calendar import event_columns
 from gridcast.forecast.features.imputation import Donors, find_donors
-from gridcast.forecast.features.profiles import DayTable, filled
+from gridcast.forecast.features.profiles import DayTable, clock_seconds, filled
 from gridcast.forecast.place import Place
 from gridcast.forecast.settings import ForecastSettings
 from gridcast_core.days import DAY, HOUR, step_of
@@ -109,7 +110,7 @@ class FeatureSpec:
         one_hot = {f"{name}={text}": name for name, texts in self.categories.items() for text in texts}
         return {name: one_hot.get(name, name) for name, ahead in self.offered.items() if ahead}
 
-    @property
+    @cached_property
     def step(self) -> pd.Timedelta:
         return pd.Timedelta(seconds=self.step_s)
 
@@ -189,8 +190,7 @@ def _best_sensors(target: pd.Series, sensors: pd.DataFrame, settings: ForecastSe
         return [name for name in sensors.columns if node_name(name) in settings.features]
     if sensors.shape[1] <= settings.max_sensors:
         return list(sensors.columns)
-    index = pd.DatetimeIndex(target.index)
-    table = DayTable(index, step_of(index))
+    table = DayTable(clock_seconds(target.index), step_of(target.index).seconds)
 
     def departures(column: pd.Series) -> np.ndarray:
         values = column.to_numpy(float)

@@ -11,7 +11,7 @@ import pandas as pd
 from gridcast.forecast.arrays import Array, Flags, Rows
 from gridcast.forecast.features.calendar import DayKinds, day_kinds, event_columns
 from gridcast.forecast.features.imputation import impute
-from gridcast.forecast.features.profiles import DayTable, group_means, trailing_mean
+from gridcast.forecast.features.profiles import DayTable, clock_seconds, group_means, trailing_mean
 from gridcast.forecast.features.spec import FeatureSpec
 from gridcast_core.days import steps_between
 from gridcast_datasets.sun import clear_sky_wm2
@@ -28,13 +28,13 @@ class SeriesTimeline:
         into_day = start.tz_localize(None) - start.tz_localize(None).normalize()
         start -= step * (into_day // step % patch + spec.context * patch)
         patches = -((start - end) // (step * patch)) + 1
-        self.spec = spec
+        self.spec, self._start = spec, start
         self.index = steps_between(start, start + step * patch * patches, step)
         names = (spec.target, *spec.drivers, *spec.sensors)
         self.fine: dict[str, Array] = {name: np.full(len(self.index), np.nan) for name in names}
         for table in filter(len, tables):
             first = (table.index[0] - start) // step
-            for name, values in zip(table.columns, table.to_numpy().T, strict=True):
+            for name, values in zip(table.columns.tolist(), table.to_numpy().T, strict=True):
                 if name in self.fine:
                     self.fine[name][first : first + len(table)] = values
         self.fine |= event_columns(self.index, step, spec.settings)
@@ -58,15 +58,15 @@ class SeriesTimeline:
     @cached_property
     def clock_s(self) -> Rows:
         """Each row's start on the local clock, in seconds since 1970."""
-        return self.index.tz_localize(None).to_numpy("datetime64[s]").astype(np.intp)
+        return clock_seconds(self.index)
 
     @cached_property
     def table(self) -> DayTable:
-        return DayTable(self.index[:: self.spec.patch], self.spec.step * self.spec.patch)
+        return DayTable(self.clock_s[:: self.spec.patch], self.spec.step_s * self.spec.patch)
 
     @cached_property
     def fine_table(self) -> DayTable:
-        return DayTable(self.index, self.spec.step) if self.spec.patch > 1 else self.table
+        return DayTable(self.clock_s, self.spec.step_s) if self.spec.patch > 1 else self.table
 
     @cached_property
     def kinds(self) -> DayKinds:
@@ -83,7 +83,16 @@ class SeriesTimeline:
         return self.kinds.off[: table.days].astype(np.intp) * self.spec.follows_calendar
 
     def row(self, time: pd.Timestamp) -> int:
-        return int(self.index.searchsorted(time))
+        """Return the first row that starts at `time` or later."""
+        return min(max(-((self._start - time) // self.spec.step), 0), len(self.index))
+
+    def epoch_s(self, rows: Rows) -> Rows:
+        """Return the start of each of these rows, in seconds since 1970."""
+        return int(self._start.timestamp()) + rows * self.spec.step_s
+
+    def hour(self, rows: Rows) -> Rows:
+        """Return the hour of the local clock in which each of these rows starts."""
+        return self.clock_s[rows] // 3600 % 24
 
     def standardised(self, name: str) -> Array:
         mean, deviation = (self.spec.drivers | self.spec.sensors)[name]

@@ -84,6 +84,8 @@ def _is_far(task: Task) -> bool:
 def _growth(task: Task) -> Array:
     """Return [step, 1]: how much a load's band grows beyond the leads that were trained."""
     spec = task.timeline.spec
+    if task.steps <= spec.horizon * spec.patch:
+        return np.ones(1)
     beyond = (np.arange(task.steps)[:, None] / (spec.horizon * spec.patch)).clip(1)
     return np.asarray(beyond ** (LEAD_EXPONENT * spec.follows_calendar))
 

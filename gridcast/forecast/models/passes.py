@@ -1,6 +1,7 @@
 """From tasks to the pretrained network's windows, and from its hourly quantiles back to the tasks' steps."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -63,27 +64,44 @@ class Pass:
         self.past = self.grid.fold(clock_s, load)
         known = slice(earliest.origin if TEMPERATURE in latest.masked else None)
         temperature = self.grid.fold(line.clock_s[known], _temperature(line)[known])
-        rows = self.past, temperature, self.grid.fold(clock_s + YEAR_DAYS * DAY_S, load)
+        a_year_earlier = replace(self.grid, start_s=self.grid.start_s - YEAR_DAYS * DAY_S)
+        rows = self.past, temperature, a_year_earlier.fold(clock_s, load)
         hourly, temperature, year_before = np.array([hourly_means(each) for each in rows], np.float32)
         calendar = _calendar(spec, self.grid).reshape(WINDOW_DAYS, HOURS, -1)
         self.window = DayWindow(hourly, hourly, _whole_days(temperature), year_before, calendar)
+        self.days = np.arange((_issued_s(earliest) - self.grid.start_s) // DAY_S, WINDOW_DAYS)
+        """The rows that the tasks reach into."""
 
-    def forecasts(self, hourly: Array, levels: tuple[float, ...]) -> dict[Task, Array]:
-        """Turn the network's [day, hour, its level] into each task's [step, level]."""
+        arrays = self.past, *vars(self.window).values()
+        self._content = self.grid, len(self.days), *(each.tobytes() for each in arrays)
+
+    def __eq__(self, other: object) -> bool:
+        """Whether a network gives both the same `by_cell`."""
+        return isinstance(other, Pass) and self._content == other._content
+
+    def __hash__(self) -> int:
+        return hash(self.grid)
+
+    def by_cell(self, hourly: Array, levels: tuple[float, ...]) -> Array:
+        """Turn the network's [day, hour, its level] into [cell of `days`, level]."""
+        quantiles = hourly[-len(self.days) :].astype(float)
+        median, off = quantiles[..., MEDIAN], self.window.calendar[..., Calendar.OFF]
+        offsets = (quantiles - median[..., None]) @ _interpolation(levels)
+        return np.concatenate(
+            within_hours(self.past, off, self.days, median, offsets, typical_scores(levels))
+        )
+
+    def forecasts(self, by_cell: Array, levels: tuple[float, ...]) -> dict[Task, Array]:
+        """Return each task's [step, level]."""
         if np.isfinite(self.window.load).sum() < FEWEST_HOURS:
             return {task: _typical_day(task, levels) for task in self.tasks}
         grid, clock_s = self.grid, self.tasks[0].timeline.clock_s
-        days = np.arange((_issued_s(self.tasks[-1]) - grid.start_s) // DAY_S, WINDOW_DAYS)
-        quantiles = hourly[-len(days) :].astype(float)
-        median, off = quantiles[..., MEDIAN], self.window.calendar[..., Calendar.OFF]
-        offsets = (quantiles - median[..., None]) @ _interpolation(levels)
-        by_cell = np.concatenate(within_hours(self.past, off, days, median, offsets, typical_scores(levels)))
-        forecasts = {}
-        for task in self.tasks:
-            # In autumn the clock can go back to before the issue time.
-            cells = grid.cells(np.maximum(clock_s[task.rows], _issued_s(task))) - days[0] * grid.slots
-            forecasts[task] = by_cell[cells] + self.effect[task.rows, None]
-        return forecasts
+        rows = np.concatenate([task.rows for task in self.tasks])
+        steps = [task.steps for task in self.tasks]
+        # In autumn the clock can go back to before the issue time.
+        cells = grid.cells(np.maximum(clock_s[rows], np.repeat(list(map(_issued_s, self.tasks)), steps)))
+        values = by_cell[cells - self.days[0] * grid.slots] + self.effect[rows, None]
+        return dict(zip(self.tasks, np.split(values, np.cumsum(steps[:-1], dtype=int)), strict=True))
 
 
 def as_building(line: SeriesTimeline, effect: Array) -> Building:

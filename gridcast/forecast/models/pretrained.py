@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Self
 
 import torch
@@ -83,12 +84,28 @@ def forecast_tasks(
 ) -> list[Array]:
     """Earlier days of one timeline share the latest one's pass, and so see a few weeks less than alone."""
     forecasts: dict[Task, Array] = {}
-    groups = sharing_a_window(tasks)
+    groups, levels = sharing_a_window(tasks), tuple(levels)
     for first in range(0, len(groups), BATCH_WINDOWS):
         passes = [Pass(group, effects[group[0].timeline]) for group in groups[first : first + BATCH_WINDOWS]]
-        with torch.inference_mode(), one_thread():
-            features = encode(Batch.of([each.window for each in passes]))
-            quantiles = features.loads(network(features)).movedim(0, -1).numpy()
-        for each, hourly in zip(passes, quantiles, strict=True):
-            forecasts |= each.forecasts(hourly, tuple(levels))
+        # Two are an issue time's own and that of the midnights before it, which the next issue time shares.
+        answers = (
+            [_remembered(network, each, levels) for each in passes]
+            if len(groups) == 2
+            else _answers(network, passes, levels)
+        )
+        for each, by_cell in zip(passes, answers, strict=True):
+            forecasts |= each.forecasts(by_cell, levels)
     return [forecasts[task] for task in tasks]
+
+
+def _answers(network: DayGraphNetwork, passes: list[Pass], levels: tuple[float, ...]) -> list[Array]:
+    with torch.inference_mode(), one_thread():
+        features = encode(Batch.of([each.window for each in passes]))
+        outputs = network(features, max(len(each.days) for each in passes))
+        quantiles = features.loads(outputs).movedim(0, -1).numpy()
+    return [each.by_cell(hourly, levels) for each, hourly in zip(passes, quantiles, strict=True)]
+
+
+@lru_cache(maxsize=4)
+def _remembered(network: DayGraphNetwork, one: Pass, levels: tuple[float, ...]) -> Array:
+    return _answers(network, [one], levels)[0]

@@ -12,14 +12,15 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from gridcast.forecast.arrays import Array
+from gridcast.forecast.arrays import Array, Rows
+from gridcast.forecast.features.profiles import DAY_S
 from gridcast.forecast.features.spec import FeatureSpec
 from gridcast.forecast.features.task import Task
 from gridcast.forecast.features.timeline import SeriesTimeline
 from gridcast.forecast.models.base import BandPrior
+from gridcast.forecast.postprocess.residuals import Residuals
 from gridcast.forecast.quantiles import BAND, band_of, from_scores, to_scores
 from gridcast.forecast.settings import NAIVE_MODELS
-from gridcast_core.days import DAY
 
 RECENT_DAYS = 28
 """A forecast makes those of this many earlier days again, which spares it any stored state."""
@@ -49,21 +50,21 @@ class ConformalCorrection:
     @classmethod
     def from_errors(
         cls,
-        errors: pd.DataFrame,
+        errors: Residuals,
         spec: FeatureSpec,
         prior: BandPrior,
         trained_until: pd.Timestamp,
         now: pd.Timestamp,
     ) -> Self:
         """Remove the recent bias, and size the band so that it would have held 80% of the readings."""
-        if errors.empty:
+        if not len(errors):
             return cls(np.zeros(24), np.full(24, prior.scale), np.zeros(0), np.zeros(0), 0)
-        times, error = pd.DatetimeIndex(errors.index), errors["error"].to_numpy(float)
-        hour, days = times.hour.to_numpy(), len(errors) * (spec.step / DAY)
+        error, latest_s = errors.error.astype(float), int(errors.epoch_s[-1])
+        hour, days = errors.clock_s // 3600 % 24, len(errors) * spec.step_s / DAY_S
         trust = days / (days + prior.days)
         # A solar target is judged by day, and not by its easy nights.
-        daylight = errors["width"].to_numpy(float) + 1e-9 if spec.solar else np.ones(len(errors))
-        age_days = (times[-1] - times).to_numpy() / np.timedelta64(1, "D")
+        daylight = errors.width.astype(float) + 1e-9 if spec.solar else np.ones(len(errors))
+        age_days = (latest_s - errors.epoch_s) / DAY_S
         weights = (0.5 ** (age_days / MEMORY_DAYS) + 1e-9) * daylight
 
         def by_hour(values: Array) -> Array:
@@ -75,21 +76,17 @@ class ConformalCorrection:
         naive = spec.settings.model in NAIVE_MODELS
         seen = np.quantile(np.abs(error) / shape[hour], 0.8, weights=weights, method="inverted_cdf")
         scale = shape * (trust * np.clip(seen, 0.1, None if naive else WIDEST) + (1 - trust) * prior.scale)
-        bias = by_hour(error.clip(-0.7, 0.7) * np.where(times < trained_until, LEARNT_SHARE, 1))
+        bias = by_hour(
+            error.clip(-0.7, 0.7) * np.where(errors.epoch_s < trained_until.timestamp(), LEARNT_SHARE, 1)
+        )
         # A short horizon sees a bias in its inputs, and a naive forecast must stay what its name says.
         shifts = spec.settings.horizon_hours >= 24 and not naive
-        shift = shifts * trust * bias * 0.5 ** ((now - times[-1]) / DAY / MEMORY_DAYS)
+        shift = shifts * trust * bias * 0.5 ** ((now.timestamp() - latest_s) / DAY_S / MEMORY_DAYS)
         return cls(shift, scale, (error - shift[hour]) / scale[hour], daylight, days)
 
-    def apply(
-        self, quantiles: Array, levels: Sequence[float], times: pd.DatetimeIndex
-    ) -> tuple[Array, Array]:
+    def apply(self, quantiles: Array, levels: Sequence[float], hour: Rows) -> tuple[Array, Array]:
         """Return the band [step, 3], and each quantile's score [step, level] in it."""
-        shift, scale, band = (
-            self.shift[times.hour, None],
-            self.scale[times.hour, None],
-            band_of(quantiles, levels),
-        )
+        shift, scale, band = self.shift[hour, None], self.scale[hour, None], band_of(quantiles, levels)
         corrected = from_scores(band, shift) + (band - band[:, 1:2]) * scale
         scores = to_scores(band, quantiles)
         return corrected, self._with_tails(scores, np.array(levels), band[:, 2] - band[:, 0])
@@ -115,15 +112,16 @@ def rolling_tasks(line: SeriesTimeline, first: int, last: int, days: int = RECEN
     length, patch = line.spec.day_ahead, line.spec.patch
     rows = np.flatnonzero(line.table.slot % length == 0) * patch
     latest = rows[(rows >= first) & (rows < last)][-(days * 24 // min(24, length)) :]
-    return [Task(line, row, length * patch) for row in latest]
+    return [Task(line, row, length * patch) for row in latest.tolist()]
 
 
-def rolling_residuals(tasks: Sequence[Task], bands: Sequence[Array], actual: Array) -> pd.DataFrame:
-    """Return the scaled `error` and the band's `width` at each of the tasks' rows with an `actual` value."""
+def rolling_residuals(tasks: Sequence[Task], bands: Sequence[Array], actual: Array) -> Residuals:
+    """Return the errors at each of the tasks' rows with an `actual` value. The later of two tasks counts."""
     rows, band = np.concatenate([task.rows for task in tasks]), np.concatenate(bands)
-    columns = {
-        "error": to_scores(band, actual[rows, None])[:, 0].clip(-20, 20),
-        "width": band[:, 2] - band[:, 0],
-    }
-    errors = pd.DataFrame(columns, tasks[0].timeline.index[rows], dtype=np.float32).dropna()
-    return errors[~errors.index.duplicated(keep="last")].sort_index()
+    error, width = to_scores(band, actual[rows, None])[:, 0].clip(-20, 20), band[:, 2] - band[:, 0]
+    latest_first = np.flatnonzero(~np.isnan(error + width))[::-1]
+    kept = latest_first[np.unique(rows[latest_first], return_index=True)[1]]
+    line, rows = tasks[0].timeline, rows[kept]
+    return Residuals(
+        line.epoch_s(rows), line.clock_s[rows], error[kept].astype(np.float32), width[kept].astype(np.float32)
+    )

@@ -29,9 +29,9 @@ class IdleRegime:
     @classmethod
     def at(cls, line: SeriesTimeline, rows: Rows, days: IdleDays) -> Self | None:
         """`line` still holds the idle days' readings. Return None where all is as usual."""
-        day = line.fine_table.day.clip(max=len(days.past) - 1)
-        if not days.running and not days.closed[day[rows]].any():
+        if not days.running and not days.closed.take(line.fine_table.day[rows], mode="clip").any():
             return None
+        day = line.fine_table.day.clip(max=len(days.past) - 1)
         day_ahead = day[rows] - day[rows[0]]
         stays = days.running / (days.running + RETURN_DAYS * (day_ahead + 1))
         if line.spec.solar and "temp_c" in line.spec.drivers:

@@ -16,7 +16,7 @@ def ceiling(line: SeriesTimeline, readings: pd.Series, days: float, median: Arra
     The margin is a judgement: 45% after two weeks, and 13% after a year. A median that comes near it,
     as in a heat wave, keeps 15% of room.
     """
-    record = float(np.fmax.reduce(np.append(line.measured, readings)))
+    record = float(np.fmax.reduce(np.append(line.measured, readings.to_numpy())))
     is_bounded = record > 0 and line.spec.target not in WEATHER
     return (1.15 * median).clip(record * (1.05 + 1.5 / days**0.5) if is_bounded else np.inf)
 

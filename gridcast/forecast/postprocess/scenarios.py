@@ -1,14 +1,15 @@
 """Joint paths of load and generation, by a block bootstrap: each borrows one real recent day's errors."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from gridcast.forecast.arrays import Array
-from gridcast.forecast.quantiles import BAND, column_names, from_scores
-from gridcast_core.days import DAY
+from gridcast.forecast.features.profiles import DAY_S, clock_seconds
+from gridcast.forecast.postprocess.residuals import Residuals
+from gridcast.forecast.quantiles import BAND, column_names, from_scores, quantile_table
 
 SEARCHED_DAYS = 160
 
@@ -17,12 +18,20 @@ SEARCHED_DAYS = 160
 class Prediction:
     quantiles: pd.DataFrame
     """Those that were asked for, and always q10, q50 and q90."""
-    errors: pd.Series
-    """The model's recent day-ahead errors, with -1 and 1 at the band's edges."""
+    errors: Residuals
+    """The model's recent day-ahead errors."""
     notes: list[str]
     lowest: float = 0.0
     highest: Array | float = np.inf
     """No quantile or scenario leaves these limits."""
+
+    def values_of(self, levels: Sequence[float]) -> Array:
+        """Return [step, level]."""
+        names = self.quantiles.columns.tolist()
+        return self.quantiles.to_numpy()[:, [names.index(name) for name in column_names(levels)]]
+
+    def table_of(self, levels: Sequence[float]) -> pd.DataFrame:
+        return quantile_table(self.values_of(levels), self.quantiles.index, levels)
 
 
 def joint_scenarios(predictions: Mapping[str, Prediction], count: int) -> dict[str, Array]:
@@ -32,24 +41,16 @@ def joint_scenarios(predictions: Mapping[str, Prediction], count: int) -> dict[s
     day, and how one target's go with another's.
     """
     first = next(iter(predictions.values()))
-    clock = pd.DatetimeIndex(first.quantiles.index).tz_localize(None).to_numpy("datetime64[s]")
-    earlier = clock - np.arange(1, SEARCHED_DAYS)[:, None] * DAY.to_timedelta64().astype("timedelta64[s]")
-    borrowed = {name: _errors_at(prediction.errors, earlier) for name, prediction in predictions.items()}
+    earlier = clock_seconds(first.quantiles.index) - np.arange(1, SEARCHED_DAYS)[:, None] * DAY_S
+    borrowed = {name: prediction.errors.errors_at(earlier) for name, prediction in predictions.items()}
     known = np.isfinite(next(iter(borrowed.values()))).mean(axis=1)
     days = np.flatnonzero(known >= 0.9 * np.median(known[known >= known.max() / 2]))[:count]
     scenarios = {}
     for name, prediction in predictions.items():
-        band = prediction.quantiles[column_names(BAND)].to_numpy()
+        band = prediction.values_of(BAND)
         errors = _fitted_to_band(borrowed[name][days], band[:, 2] > band[:, 0])
         scenarios[name] = from_scores(band, errors.T).T.clip(prediction.lowest, prediction.highest)
     return scenarios
-
-
-def _errors_at(errors: pd.Series, clock: np.ndarray) -> Array:
-    if errors.empty:
-        return np.full(clock.shape, np.nan)
-    by_clock = errors.tz_localize(None)
-    return by_clock[~by_clock.index.duplicated()].reindex(clock.ravel()).to_numpy(float).reshape(clock.shape)
 
 
 def _fitted_to_band(errors: Array, open_steps: np.ndarray) -> Array:

@@ -19,6 +19,7 @@ from gridcast.forecast.features.profiles import filled
 from gridcast.forecast.features.spec import FeatureSpec
 from gridcast.forecast.features.task import Task
 from gridcast.forecast.models.base import Model
+from gridcast.forecast.postprocess.residuals import Residuals
 from gridcast_core.days import DAY
 from gridcast_core.errors import UserError
 
@@ -105,23 +106,23 @@ def _recent_range(task: Task) -> tuple[Array, Array]:
     """Return [step, 1] for a dull and a bright day of the last four weeks, under each step's own sun."""
     line, patches = task.timeline, task.rows[:, None] // task.timeline.spec.patch
     baseline, view = SolarBaseline(line, frozenset()), line.table.view(patches, patches[:1])
-    dull, bright = (
-        line.table.quantile(baseline.values / baseline.sky, level, 28).at(view) for level in (0.05, 0.97)
-    )
+    profiles = line.table.quantiles(baseline.values / baseline.sky, (0.05, 0.97), 28)
+    dull, bright = (profile.at(view) for profile in profiles)
     return dull * view.now(baseline.sky), bright * view.now(baseline.sky)
 
 
-def with_weather_paths(errors: pd.Series, task: Task, band: Array, wide: Array) -> pd.Series:
+def with_weather_paths(errors: Residuals, task: Task, band: Array, wide: Array) -> Residuals:
     """Mix the target's departures from its usual day into the errors, by the weather's share of the variance.
 
     A wrong weather forecast stays wrong for hours, as those departures do and the model's errors do not.
     """
     own, total = (np.square(each[:, 2] - each[:, 0]).sum() for each in (band, wide))
-    if own >= 0.9 * total:
+    if own >= 0.9 * total or not len(errors):
         return errors
     line, baseline = task.timeline, baseline_of(task.timeline, frozenset())
     departure = (baseline.values - baseline.usual(line.table.running)) / baseline.spread(line.table.running)
-    paths = pd.Series(departure.repeat(line.spec.patch), line.index).reindex(errors.index).fillna(0)
-    own_size, path_size = (each.abs().quantile(0.9) + 1e-9 for each in (errors, paths))
-    mixed: pd.Series = np.sqrt(own / total) * errors + np.sqrt(1 - own / total) * paths * own_size / path_size
-    return mixed
+    rows, off_grid = np.divmod(errors.epoch_s - line.epoch_s(np.arange(1)), line.spec.step_s)
+    paths = np.where((rows >= 0) & (off_grid == 0), filled(departure)[rows.clip(0) // line.spec.patch], 0)
+    own_size, path_size = (np.quantile(np.abs(each), 0.9) + 1e-9 for each in (errors.error, paths))
+    mixed = np.sqrt(own / total) * errors.error + np.sqrt(1 - own / total) * paths * own_size / path_size
+    return replace(errors, error=mixed)

@@ -45,8 +45,9 @@ class Features:
     off: Tensor
 
     def loads(self, outputs: Tensor) -> Tensor:
-        """Map the network's outputs to the load's own unit."""
-        return (self.base + self.scale * outputs) * self.level
+        """Map the network's outputs for the last days to the load's own unit."""
+        last = outputs.shape[-2]
+        return (self.base[:, -last:] + self.scale[:, -last:] * outputs) * self.level
 
 
 def encode(batch: Batch) -> Features:

@@ -36,6 +36,8 @@ class DayGrid:
 
     def fold(self, clock_s: NDArray[np.int64], values: Array) -> Array:
         """Return [day, slot]. The hour that the clock repeats is averaged, and the skipped one is NaN."""
+        near = slice(*clock_s.searchsorted(self.start_s + DAY_S * np.array([-2, self.days + 2])))
+        clock_s, values = clock_s[near], values[near]  # the clock is in order to within a day
         cells, size = self.cells(clock_s), self.days * self.slots
         kept = (cells >= 0) & (cells < size) & np.isfinite(values)
         totals, counts = (np.bincount(cells[kept], each[kept], size) * 1.0 for each in (values, kept))
@@ -44,9 +46,10 @@ class DayGrid:
 
 def hourly_means(rows: Array) -> Array:
     """Map [day, slot] to [day, hour]."""
-    firsts = _hour_of_slot(rows.shape[1]).searchsorted(np.arange(HOURS))
-    seen = np.isfinite(rows)
-    return ratio(*(np.add.reduceat(each, firsts, axis=1) for each in (np.where(seen, rows, 0), seen * 1.0)))
+    if rows.shape[1] == HOURS:
+        return rows
+    seen, in_hour = np.isfinite(rows), _hour_of_slot(rows.shape[1])[:, None] == np.arange(HOURS)
+    return ratio(*(each @ (in_hour * 1.0) for each in (np.where(seen, rows, 0), seen * 1.0)))
 
 
 def within_hours(past: Array, off: Array, days: Rows, median: Array, offsets: Array, scores: Array) -> Array:
@@ -76,13 +79,18 @@ def within_hours(past: Array, off: Array, days: Rows, median: Array, offsets: Ar
 
 def _mean_of_alike_days(values: Array, off: Array) -> tuple[Array, Array]:
     """Return each column's decaying mean over earlier days of the same kind, or 0, and its total weight."""
-    ages = np.subtract.outer(np.arange(len(values)), np.arange(len(values)))
-    decay = np.where(ages > 0, 0.5 ** (ages / SHAPE_HALF_LIFE_DAYS), 0)
+    decay = _decay(len(values))
     total, weight = (
         np.where(off > 0, decay @ (each * off), decay @ (each * (1 - off)))
-        for each in (np.nan_to_num(values), np.isfinite(values) * 1.0)
+        for each in (filled(values), np.isfinite(values) * 1.0)
     )
     return total / (weight + 1e-12), weight
+
+
+@cache
+def _decay(days: int) -> Array:
+    ages = np.subtract.outer(np.arange(days), np.arange(days))
+    return np.where(ages > 0, 0.5 ** (ages / SHAPE_HALF_LIFE_DAYS), 0)
 
 
 def _hour_of_slot(slots: int) -> Rows:

@@ -58,8 +58,8 @@ class DayGraphNetwork(nn.Module):
         self.review = nn.Linear(BIASES + SPREADS, shape.width, bias=False)
         self.head = _Head(shape.width, BIASES + averages + len(LEVELS))
 
-    def forward(self, features: Features) -> Tensor:
-        """Return [level, sample, day, hour]: quantiles as departures from the base, in units of the scale."""
+    def forward(self, features: Features, last: int = GRAPH_DAYS) -> Tensor:
+        """Return [level, sample, day, hour] for the `last` days: quantiles less the base, over the scale."""
         hours = self.embed(features.inputs.flatten(1).T).unflatten(0, features.base.shape)
         hours = hours + self.lead.to(hours.dtype)
         outcomes = self.outcome(
@@ -72,7 +72,8 @@ class DayGraphNetwork(nn.Module):
         with _full_precision():
             biases, spreads, spread = _track_record(draft, features)
         hours = _added(hours, self.review, compressed(torch.cat([biases, spreads])))
-        hours, days, averages = self.blocks[-1](hours, days, outcomes, graph)
+        hours, days, averages = self.blocks[-1](hours, days, outcomes, graph, last)
+        draft, biases, spread = (each[..., -last:, :] for each in (draft, biases, spread))
         gates, steps = self.head(hours).split([len(biases) + len(averages), len(LEVELS)])
         median = draft + (gates * torch.cat([biases, averages])).sum(0) + steps[MEDIAN] * spread
         with _full_precision():
@@ -198,16 +199,18 @@ class _Block(nn.Module):
         self.hour_layer = _GatedLayer(shape.width, dilation if shape.local == "dtcn" else 0)
 
     def forward(
-        self, hours: Tensor, days: Tensor, outcomes: Tensor, graph: _Graph
+        self, hours: Tensor, days: Tensor, outcomes: Tensor, graph: _Graph, last: int = GRAPH_DAYS
     ) -> tuple[Tensor, Tensor, Tensor]:
+        """Every day is read, and the hours of the `last` ones are updated."""
         days = days + self.gather(self.summarise(hours).flatten(2))
+        hours = hours[:, -last:]
         averages = torch.zeros(0, *hours.shape[:3])
         if self.edges:
             messages, edges = self.edges(_normed(days), outcomes, graph)
-            days, averages = days + messages, graph.averages(edges)
+            days, averages = days + messages, graph.averages(edges)[..., -last:, :]
             hours = _added(hours, self.absorb, compressed(averages))
         days = days + self.day_layer(_normed(days))
-        from_day = self.scatter(_normed(days)).unflatten(-1, (HOURS, HOUR_SUMMARY))
+        from_day = self.scatter(_normed(days[:, -last:])).unflatten(-1, (HOURS, HOUR_SUMMARY))
         hours = _added(hours, self.merge, from_day.movedim(-1, 0))
         return hours + self.hour_layer(hours), days, averages
 
