@@ -138,7 +138,7 @@ def _summarise(result: "gridcast.DayPlan", out: Path, reasons: int) -> None:
     from gridcast.pages.plan import headline, span
 
     plan = result.plan
-    say(f"{result.site.name}, {span(plan)}", headline(plan))
+    say(f"{result.site.name}, {span(plan)}", *headline(plan))
     for reason in plan.reasons[:reasons]:
         say(f"  {reason.sentence}")
     if 0 < reasons < len(plan.reasons):

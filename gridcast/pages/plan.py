@@ -12,6 +12,7 @@ from gridcast_core.days import step_of
 from gridcast_scheduler.costs import Cost
 from gridcast_scheduler.plan import Plan
 from gridcast_scheduler.tariff import DemandFee
+from gridcast_scheduler.tariff.demand import ALL_HOURS
 
 CENT = 0.005
 """The least amount that does not round to nothing."""
@@ -50,35 +51,47 @@ def span(plan: Plan) -> str:
     return f"{plan.index[0]:%a %Y-%m-%d %H:%M} to {end:%a %Y-%m-%d %H:%M}"
 
 
-def headline(plan: Plan) -> str:
-    """Say what the plan saves, over its scenarios if it has any, and what it costs."""
-    currency, ours, theirs = plan.microgrid.required_tariff().currency, plan.cost, plan.baseline
+def headline(plan: Plan) -> list[str]:
+    """Say what the plan saves, over its scenarios if it has any, and then what that is made of."""
+    currency, alternative = plan.microgrid.required_tariff().currency, _alternative(plan)
     verb = "lose" if plan.expected_saving <= -CENT else "save"
-    gains, costs = (
-        (f"is expected to {verb}", "If the day goes as forecast, it") if plan.risk else (f"{verb}s", "It")
-    )
-    return (
-        f"It {gains} {money(abs(plan.expected_saving), currency)} against {_alternative(plan)}, "
-        f"counting wear and what is left in store. {costs} costs {money(_running(ours), currency)} to run, "
-        f"against {money(_running(theirs))}.{''.join(f' {sentence}' for sentence in _peak_sentences(plan))}"
-    )
+    gains = f"is expected to {verb}" if plan.risk else f"{verb}s"
+    running = "If the day goes as forecast, running" if plan.risk else "Running"
+    lines = [
+        f"The plan {gains} {money(abs(plan.expected_saving), currency)}, compared with {alternative}.",
+        f"{running} the site costs {money(_running(plan.cost), currency)} with wear, "
+        f"instead of {money(_running(plan.baseline), currency)}.",
+    ]
+    if abs(plan.stored_value) >= CENT:
+        lines.append(f"The saving includes {money(plan.stored_value, currency)} for the {_left_over(plan)}.")
+    return lines + _peak_sentences(plan)
 
 
 def _peak_sentences(plan: Plan) -> list[str]:
     """Say what the day's peak adds to the demand charge, and how much of that will last."""
+    currency = plan.microgrid.required_tariff().currency
     ours, theirs, sentences = plan.cost.demand, plan.baseline.demand, []
     if max(ours, theirs) >= CENT:
+        added, otherwise = (money(cost, currency) if cost >= CENT else "nothing" for cost in (ours, theirs))
         sentences.append(
-            f"It adds {money(ours)} to the demand charge, against {money(theirs)} with {_alternative(plan)}."
+            f"The plan's peak adds {added} to the demand charge. "
+            f"With {_alternative(plan)}, {otherwise} would be added."
         )
     if abs(plan.passing_saving) >= CENT:
-        sentences.append(
-            f"Later peaks are likely to erase {money(abs(plan.passing_saving))} of that difference."
+        is_all = abs(theirs - ours - plan.passing_saving) < CENT
+        part = (
+            "that difference" if is_all else f"{money(abs(plan.passing_saving), currency)} of that difference"
         )
+        sentences.append(f"A higher peak is likely later in the billing period, so {part} is not counted.")
     if abs(plan.ratchet_saving) >= CENT:
         verb = "saves" if plan.ratchet_saving > 0 else "adds"
-        sentences.append(f"Through the ratchet it {verb} {money(abs(plan.ratchet_saving))} in later months.")
+        amount = money(abs(plan.ratchet_saving), currency)
+        sentences.append(f"Through the tariff's ratchet, the plan {verb} {amount} in later months.")
     return sentences
+
+
+def _left_over(plan: Plan) -> str:
+    return "change in stored energy" + (" and postponed work" if plan.microgrid.devices else "")
 
 
 def _running(cost: Cost) -> float:
@@ -96,12 +109,12 @@ def _cards(plan: Plan, charts: PlanCharts) -> list[tuple[str, str, str, str]]:
     currency = tariff.currency
     peak_detail = f"{number(max(plan.baseline_grid_kw.max(), 0))} kW with {alternative}"
     if tariff.has_demand_charge and plan.cost.demand < CENT:
-        peak_detail += "; it sets no new billed peak"
+        peak_detail += ". The plan sets no new billed peak"
     cards = [
         (
             "Expected saving, after wear" if plan.risk else "Saving, after wear",
             money(plan.expected_saving, currency),
-            f"against {alternative}" + (f", over {plan.risk.scenarios} scenarios" if plan.risk else ""),
+            f"compared with {alternative}",
             "good" if plan.expected_saving >= CENT else "bad" if plan.expected_saving <= -CENT else "",
         ),
         (
@@ -115,7 +128,9 @@ def _cards(plan: Plan, charts: PlanCharts) -> list[tuple[str, str, str, str]]:
     if plan.microgrid.battery:
         delivered_kwh = table["battery_kw"].clip(lower=0).sum() * charts.hours
         charge = f"{percent(charts.start_soc)} → {percent(table['soc'].iloc[-1])}"
-        cards.append(("State of charge", charge, f"delivers {number(delivered_kwh)} kWh", ""))
+        cards.append(
+            ("Charge, start to end", charge, f"{number(delivered_kwh)} kWh discharged on the way", "")
+        )
     return cards
 
 
@@ -129,14 +144,12 @@ def _start(plan: Plan) -> list[str]:
 
 
 def _fee_so_far(fee: DemandFee, billed_kw: float, currency: str) -> str:
-    peak = "a peak" if fee.highest_days == 1 else f"a mean of its {fee.highest_days} highest days"
-    price = f"at {money(fee.curve.slope(billed_kw), currency)} a kW"
+    charge = "demand charge" if fee.name == ALL_HOURS else f"demand charge '{fee.name}'"
+    basis = "" if fee.highest_days == 1 else f", as the mean of its {fee.highest_days} highest days"
+    price = f"Each further kW costs {money(fee.curve.slope(billed_kw), currency)}"
     if steps := [kink for kink in fee.curve.kinks if kink.jump and kink.from_kw > billed_kw]:
-        price = f"and rises by {money(steps[0].jump, currency)} at {number(steps[0].from_kw, 1)} kW"
-    return (
-        f"The demand charge '{fee.name}' of {fee.period.name} counts from {peak} so far of "
-        f"{number(billed_kw, 1)} kW, {price}."
-    )
+        price = f"The fee rises by {money(steps[0].jump, currency)} at {number(steps[0].from_kw, 1)} kW"
+    return f"The {charge} for {fee.period.name} already bills {number(billed_kw, 1)} kW{basis}. {price}."
 
 
 def _cost_rows(plan: Plan) -> list[list[str]]:
@@ -145,14 +158,14 @@ def _cost_rows(plan: Plan) -> list[list[str]]:
         ("Battery wear", plan.cost.wear, plan.baseline.wear),
     ]
     if plan.cost.other or plan.baseline.other:
-        parts.append(("Fixed charges, fuel and the rest", plan.cost.other, plan.baseline.other))
+        parts.append(("Fuel, penalties and other costs", plan.cost.other, plan.baseline.other))
     parts.append(("Cost to run", _running(plan.cost), _running(plan.baseline)))
     return [[name, money(ours), money(theirs), money(theirs - ours)] for name, ours, theirs in parts]
 
 
 def _other_savings(plan: Plan) -> list[tuple[str, float]]:
     """The demand charge counts by what will last of it, since most of a day's new peak is passed later."""
-    rows = [("Worth of what is left in store", plan.stored_value)]
+    rows = [(_left_over(plan).capitalize(), plan.stored_value)]
     if plan.microgrid.required_tariff().has_demand_charge:
         lasting = plan.baseline.demand - plan.cost.demand - plan.passing_saving + plan.ratchet_saving
         rows.append(("Likely effect on the demand charge", lasting))

@@ -24,6 +24,7 @@ from gridcast.report.charts import (
     faded,
 )
 from gridcast_core.days import HOUR, step_of
+from gridcast_scheduler.assets.thermal import Thermal
 from gridcast_scheduler.plan import Plan
 
 FLOWS = {
@@ -90,7 +91,7 @@ class PlanCharts:
             self._steps(figure, self.table[column], name, colour)
         if self.table["curtailed_kw"].max() > 0.01:
             self._steps(figure, self.table["curtailed_kw"], "Curtailed", RED, filled=True)
-        return chart(figure, 240)
+        return chart(figure, 280)
 
     def grid(self) -> Markup:
         figure, cap_kw = self._figure("kW"), self.table["import_cap_kw"]
@@ -102,7 +103,7 @@ class PlanCharts:
         )
         if near.notna().any():
             self._steps(figure, near, "Import cap", RED, dash="dash")
-        return chart(figure, 240)
+        return chart(figure, 280)
 
     def devices(self) -> Markup:
         figure, devices = self._figure("kW"), self.site.devices
@@ -124,11 +125,19 @@ class PlanCharts:
                         fill="tonexty",
                         showlegend=is_listed,
                     )
-        return chart(figure, 280)
+        return chart(figure, 340)
 
-    def temperatures(self) -> Markup:
+    def temperatures(self) -> list[Markup]:
+        """Rooms and tanks are drawn apart, since on a tank's scale a room's band would be a line."""
+        rooms = [store for store in self.site.thermal if store.kind != "hot_water"]
+        tanks = [store for store in self.site.thermal if store.kind == "hot_water"]
+        return [
+            self._temperatures(stores, 170 if rooms and tanks else 340) for stores in (rooms, tanks) if stores
+        ]
+
+    def _temperatures(self, stores: list[Thermal], height: int) -> Markup:
         figure = self._figure("°C")
-        for store, colour in zip(self.site.thermal, cycle(PALETTE), strict=False):
+        for store, colour in zip(stores, cycle(PALETTE), strict=False):
             low_c, high_c = (side[: len(self.table)] for side in store.band_c(self.plan.horizon.timeline))
             add_band(figure, self.edges[1:], low_c, high_c, colour, store.name)
             path_c = np.append(store.start_c(self.plan.state), self.table[f"{store.name}_c"])
@@ -140,7 +149,7 @@ class PlanCharts:
                 mode="lines",
                 line_color=colour,
             )
-        return chart(figure.update_yaxes(rangemode="normal"), 280)
+        return chart(figure.update_yaxes(rangemode="normal"), height)
 
     def _figure(self, unit: str) -> go.Figure:
         figure = go.Figure(layout={"template": {}})  # Plotly's own template is slow to copy

@@ -8,7 +8,7 @@ import pandas as pd
 import plotly.graph_objects as go
 from markupsafe import Markup
 
-from gridcast.report.charts import BLUE, GREEN, GREY, INK, ORANGE, PURPLE, RED, SKY, chart, local_clock
+from gridcast.report.charts import BLUE, GREEN, GREY, INK, ORANGE, PURPLE, RED, SKY, chart, local_clock, plain
 from gridcast.report.page import render
 from gridcast.site import Site
 from gridcast.studies.replay import BASELINE, DEFAULT, FORESIGHT, Run
@@ -23,6 +23,15 @@ LABELS = {
     "flat_wear": "Flat wear price",
     DEFAULT: "gridcast, wear-aware",
     FORESIGHT: "Perfect foresight",
+}
+MEANINGS = {
+    "planned_devices": "Moves vehicles, jobs and heat alone",
+    "as_metered": "What the real battery was logged doing",
+    "self_consumption": "Stores any surplus and covers any deficit",
+    "peak_shaver": "Stays full, and discharges only above a cap",
+    "wear_blind": "Planned as if wear were free",
+    DEFAULT: "Planned on forecasts, as in daily use",
+    FORESIGHT: "Knows the future, so no controller can reach it",
 }
 COLOURS = dict(zip(LABELS, (GREY, SKY, ORANGE, GREEN, INK, RED, ORANGE, BLUE, PURPLE), strict=True))
 SHOWN = pd.Timedelta(days=5)
@@ -52,16 +61,17 @@ def simulation_page(
         summary=summary,
         currency=site.required_tariff().currency,
         labels=labels,
+        meanings=MEANINGS,
         own=strategies.loc[DEFAULT],
         baseline=strategies.loc[BASELINE],
-        savings=_savings(runs, labels),
+        savings=_savings(runs, labels, site.required_tariff().currency),
         monthly=_monthly_peaks(runs, labels),
         power=_power(site, runs, labels, shown),
         charge=_charge(steps.loc[shown]) if site.battery else None,
     )
 
 
-def _savings(runs: Mapping[str, Run], labels: dict[str, str]) -> Markup:
+def _savings(runs: Mapping[str, Run], labels: dict[str, str], currency: str) -> Markup:
     figure, baseline = go.Figure(), runs[BASELINE].daily_cost
     for name, run in runs.items():
         if name != BASELINE:
@@ -69,7 +79,8 @@ def _savings(runs: Mapping[str, Run], labels: dict[str, str]) -> Markup:
             saved = (baseline - run.daily_cost).cumsum().round(2)
             mode = "lines" if len(saved) > 1 else "markers"
             figure.add_scatter(x=list(saved.index), y=saved, name=labels[name], mode=mode, line=line)
-    return chart(figure.update_layout(hovermode="x unified", yaxis_rangemode="tozero"), 320)
+    figure.update_layout(hovermode="x unified", yaxis={"title": plain(currency), "rangemode": "tozero"})
+    return chart(figure, 320)
 
 
 def _monthly_peaks(runs: Mapping[str, Run], labels: dict[str, str]) -> Markup:
@@ -111,9 +122,9 @@ def _charge(steps: pd.DataFrame) -> Markup:
     figure.add_scatter(
         x=local_clock(steps.index),
         y=steps["soc"].round(3),
-        name="Charge",
+        name="State of charge",
         mode="lines",
         line={"color": GREEN},
         fill="tozeroy",
     )
-    return chart(figure.update_layout(yaxis={"range": [0, 1], "tickformat": ".0%"}), 160)
+    return chart(figure.update_layout(showlegend=True, yaxis={"range": [0, 1], "tickformat": ".0%"}), 180)

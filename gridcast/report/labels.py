@@ -13,7 +13,7 @@ LABELS = {
     "usual_day": "The last weeks",
     "year_before": "A year before",
     "similar_days": "Similar days",
-    "calendar": "Clock and calendar",
+    "calendar": "Calendar and holidays",
     "sun": "Sun and season",
     "frif": "Denoised last hours",
     "trend": "Trend so far",

@@ -43,7 +43,7 @@ def test_the_daily_peaks_so_far_come_from_the_history(tmp_path, options):
     day = scheduled(tmp_path, {"highest_days": 3, "steps": STEPS}, history, **options)
     assert 14 / 3 <= day.table["grid_kw"].max() < 5
     assert day.saving == approx(150, abs=0.01)
-    assert "mean of its 3 highest days so far of 4.7 kW" in (tmp_path / "out/report.html").read_text()
+    assert "4.7 kW, as the mean of its 3 highest days" in (tmp_path / "out/report.html").read_text()
 
 
 def test_the_years_peak_so_far_comes_from_all_of_its_history(tmp_path):

@@ -94,12 +94,12 @@ function showStatus() {
     const note = cap == null ? "No cap applies now" : `Import is held under ${kw(cap)}`;
     cards.push(card("Peak this month", kw(status.peak_kw), note, "grid", cap ? status.peak_kw / cap : null));
   }
-  const parts = soFar?.demand ? `Energy ${money(soFar.energy)}, and peak ${money(soFar.demand)}, which can change until the month ends. Before wear` : "Before wear";
+  const parts = soFar?.demand ? `Before wear. ${money(soFar.demand)} of it is on the demand charge, which a later peak can change` : "Before wear";
   const credit = command.operation === "watching" ? "The battery saved this month" : "Saved this month";
-  if (batteries.length) cards.push(card(credit, money(soFar?.saving), soFar ? parts : "It shows after the first full step"));
-  if (step) cards.push(card("Price now", `${number(step.import_price, 3)} ${plan.currency ?? ""}`, `Export earns ${number(step.export_price, 3)} a kWh`));
+  if (batteries.length) cards.push(card(credit, money(soFar?.saving), soFar ? parts : "Known after the plan's first full step"));
+  if (step) cards.push(card("A kWh costs now", `${number(step.import_price, 3)} ${plan.currency ?? ""}`, `Export earns ${number(step.export_price, 3)} a kWh`));
   for (const session of status.sessions) cards.push(card(`${session.name} still needs`, `${number(session.needed_kwh, 1)} kWh`, `Leaves ${clock(session.depart, true)}`));
-  if (status.cap) cards.push(card("Cap from outside", kw(status.cap.cap_kw), `Until ${clock(status.cap.until, true)}`));
+  if (status.cap) cards.push(card("Requested import cap", kw(status.cap.cap_kw), `Until ${clock(status.cap.until, true)}`));
   $("cards").replaceChildren(...cards);
 
   $("resume").hidden = !status.paused_until && !status.alarms.some((alarm) => alarm.key === "signs");
@@ -112,7 +112,7 @@ function showStatus() {
 function showPlan() {
   const { status, plan, past } = shown, now = Date.parse(status.command.at);
   const coming = (plan?.reasons ?? []).filter((reason) => Date.parse(reason.end) > now).slice(0, 6);
-  list("reasons", plan ? (coming.length ? coming.map((reason) => reason.sentence) : ["The plan needs no action."]) : ["There is no plan yet."]);
+  list("reasons", plan ? (coming.length ? coming.map((reason) => reason.sentence) : ["The plan needs no action."]) : ["There is no plan yet. The first needs readings, and takes a little longer, since it trains the forecasts."]);
   list("warnings", plan?.warnings ?? []);
   list("notes", plan?.notes ?? []);
   $("issued").textContent = plan ? `Planned at ${clock(plan.issued_at)}, until ${clock(plan.end, true)}` : "";
@@ -140,7 +140,7 @@ function showPlan() {
     { title: "Price of a kWh", height: 56, lines: [{ kind: "price", name: "price", points: joined("import_price") }] },
   ].filter((panel) => panel && panel.lines.some((line) => line.points.some((point) => point[2] != null)));
   $("chart").hidden = $("legend").hidden = !panels.length;
-  if (!panels.length) return void ($("pointed").textContent = "It shows with the first plan, or after five minutes of readings.");
+  if (!panels.length) return void ($("pointed").textContent = "The chart appears with the first plan, or after five minutes of readings.");
   const describe = (time) => {
     const values = panels.flatMap((panel) => panel.lines).flatMap(({ name, points }) => {
       const value = points.find(([start, end]) => start <= time && time < end)?.[2];

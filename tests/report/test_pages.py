@@ -1,10 +1,12 @@
 import os
 import shutil
 
+import pandas as pd
 import pytest
 from playwright.sync_api import sync_playwright
 
 import gridcast
+from gridcast.pages.plan import headline
 from tests.jobs.office import DAY, history, office, settings
 
 TRICKY = '<img src=x onerror="document.title=1"></script>'
@@ -62,3 +64,34 @@ def test_the_page_shows_the_plan_offline_and_keeps_names_as_text(browser, planne
     saved = page.locator("#cost tr td:last-child").all_text_contents()
     _, _, to_run, in_store, on_demand, total = (float(cell.replace("−", "-")) for cell in saved)
     assert to_run + in_store + on_demand == pytest.approx(total, abs=0.02)
+
+
+def test_the_summary_accounts_for_the_whole_saving():
+    """The battery's 10 kWh halve an hour of 20 kW. That saves 10 kWh at 0.20, and 10 kW at 3."""
+    battery = {"capacity_kwh": 10, "charge_kw": 10, "discharge_kw": 10, "soc_min": 0, "soc_max": 1}
+    battery |= {"discharge_efficiency": 1, "wear_cost_per_kwh": 0.05, "end_value_per_kwh": 0.1}
+    tariff = {"currency": "EUR", "import_price": 0.2, "demand_charge_per_kw": 3}
+    site = gridcast.Site.parse({"timezone": "UTC", "tariff": tariff, "battery": [battery]}, "site")
+    outlook = pd.DataFrame({"load_kw": 20.0}, pd.date_range("2025-06-02", periods=4, freq="15min", tz="UTC"))
+
+    lines = headline(gridcast.schedule(site, outlook, soc=1).plan)
+
+    assert [line.replace("\N{NO-BREAK SPACE}", " ") for line in lines] == [
+        "The plan saves 30.50 EUR, compared with no battery.",
+        "Running the site costs 2.50 EUR with wear, instead of 4.00 EUR.",
+        "The saving includes −1.00 EUR for the change in stored energy.",
+        "The plan's peak adds 30.00 EUR to the demand charge. With no battery, 60.00 EUR would be added.",
+    ]
+
+
+def test_no_table_of_a_replay_or_a_backtest_is_cut_off_on_a_phone(browser, tmp_path):
+    site, large = office(tmp_path, forecast={"model": "seasonal_naive"}), history()
+    large["load_kw"] *= 100
+    gridcast.simulate(site, DAY, 1, soc=0.5, history=large).save(tmp_path / "replay")
+    gridcast.backtest(site, "load_kw", DAY, 1, ["lightgbm"], history=large).save(tmp_path / "backtest")
+    page = browser.new_page(viewport={"width": 360, "height": 800})
+    for name in ("replay", "backtest"):
+        page.goto((tmp_path / name / "report.html").as_uri(), timeout=180_000)
+        page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
+        edges = page.locator("td").evaluate_all("all => all.map(each => each.getBoundingClientRect().right)")
+        assert 300 < max(edges) <= 360
