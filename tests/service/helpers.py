@@ -22,6 +22,7 @@ from gridcast.site import load_site
 
 ZONE = "Europe/Berlin"
 START = pd.Timestamp("2025-06-18 06:00", tz=ZONE)
+FROM_CHECKOUT = (sys.executable, "-c", "from gridcast.cli.app import main; main()")
 TOKEN = "a-token-for-tests"
 SITE = """
 name = "Workshop"
@@ -128,11 +129,11 @@ def building(site, load_kw=None, **options):
 
 
 @contextmanager
-def command(*arguments, folder, token=TOKEN):
+def command(*arguments, folder, token=TOKEN, program=FROM_CHECKOUT):
     """Start `gridcast` as users do, on a free port, and give its process and a client."""
     log = folder / "log.txt"
     environment = os.environ | {"GRIDCAST_TOKEN": token}
-    line = [sys.executable, "-c", "from gridcast.cli.app import main; main()", *arguments, "--port", "0"]
+    line = [*program, *arguments, "--port", "0"]
     with log.open("w") as stream:
         process = subprocess.Popen(line, cwd=folder, env=environment, stdout=stream, stderr=stream)
     try:
