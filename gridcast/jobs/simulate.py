@@ -85,7 +85,7 @@ def simulate(
     notes += [
         f"{name} does not apply to this site's replay." for name in chosen if strategies and name not in runs
     ]
-    notes += recorded.notes
+    notes += [*recorded.notes, *recorded.forecast_notes]
     files = (Path(forecasts).absolute(),) if isinstance(forecasts, Path | str) else ()
     return Simulation(site, _strategies(site, runs), runs, notes, parameters, files)
 

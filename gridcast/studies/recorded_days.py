@@ -31,6 +31,8 @@ AT_MIDNIGHT = IssueTimes()
 class Recorded:
     days: Sequence[Day]
     notes: list[str]
+    forecast_notes: Sequence[str] = ()
+    """What was said of the first forecast alone, such as a cold start. It does not describe a whole year."""
 
 
 def recorded_days(
@@ -68,9 +70,11 @@ def recorded_days(
         came = onto(actual.loc[issued_at : until - inputs.step], pd.DatetimeIndex(expected.index))
         past = known.past.loc[issued_at - PAST_DAYS * DAY :].filter(items=kept).copy()
         outlook = with_published_prices(replace(outlook, past=past), inputs)
-        notes += known.notes + ([] if days else outlooks.forecast.notes)
+        notes += known.notes
+        if not days:
+            forecast_notes = outlooks.forecast.notes
         days.setdefault(issued_at.date(), []).append(Stretch(outlook, expected.assign(**came)))
-    return Recorded(list(days.values()), list(dict.fromkeys(notes)))
+    return Recorded(list(days.values()), list(dict.fromkeys(notes)), forecast_notes)
 
 
 def _actual_flows(inputs: Inputs, start: pd.Timestamp, end: pd.Timestamp) -> tuple[pd.DataFrame, list[str]]:

@@ -148,6 +148,7 @@ def test_size_recommends_the_highest_npv_and_stays_below_the_bound(tmp_path, in_
     own, quote = sizes.iloc[-2], sizes.iloc[-1]
     assert (own["capacity_kwh"], own["cost"]) == (20, 20 * 200 + 10 * 150)
     assert quote["npv"] < 0 < quote["break_even_cost"] < quote["cost"] == 90000
+    assert "Cold start" not in printed + (out / "report.html").read_text()  # 21 days train its first forecast
     assert printed.startswith("The best value is") and "Office &lt;b&gt;" in (out / "report.html").read_text()
 
 
