@@ -43,7 +43,8 @@ def emhass_days(python, loads, gap):
 
 def main(python):
     print(
-        "| Site | Scheduler | Total cost | gridcast less it, by day | CPU ms a day | Ratio | First day, ms |"
+        "| Site | Scheduler | Total cost | gridcast's cost less this, by day | CPU ms a day | Ratio "
+        "| First day, ms |"
     )
     print("|---|---|---|---|---|---|---|")
     for name, loads in (("Battery", []), ("Battery and three flexible loads", THREE_LOADS)):
