@@ -33,4 +33,4 @@ day = gridcast.plan(site, issued_at="2025-06-17T12:00", soc=0.5, history=history
 day.save("out/first-plan")
 for reason in day.plan.reasons:
     print(reason.sentence)
-print(f"It saves {day.saving:.2f} USD. Open out/first-plan/report.html.")
+print(f"On the forecast, the plan saves {day.saving:.2f} USD. Open out/first-plan/report.html.")
