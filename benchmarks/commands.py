@@ -5,7 +5,8 @@
 
 The small input is five weeks of quarter hours, and the large one fifty. `--against` runs a plan and a replay
 in turn with another checkout of gridcast, which must work with the same libraries. Results are kept in --out,
-so a run resumes. `serve` has its own benchmarks, and `node push` and `datasets fetch` wait on other machines.
+so a run resumes. `serve` and `plan` for many sites have their own benchmarks, and `node push`, `node check`
+and `datasets fetch` wait on other machines.
 """
 
 import argparse
@@ -13,6 +14,7 @@ import os
 import shlex
 import subprocess
 import sys
+from compileall import compile_dir
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -24,6 +26,7 @@ ROOT = Path(__file__).parents[1]
 WEEKS = {"small": 5, "large": 50}
 COMMANDS = {
     "help": "--help",
+    "demo": "demo",
     "datasets list": "datasets list",
     "read": f"read meter.csv --timezone {ZONE}",
     "init": f"init meter.csv --timezone {ZONE} --out new.toml",
@@ -35,31 +38,55 @@ COMMANDS = {
     "explain": "explain site.toml --day 2016-12-20",
     "backtest": "backtest site.toml --start {start} --days {days}",
     "simulate": "simulate site.toml --start {start} --days {days}",
-    "savings": "savings site.toml --month 2016-12",
+    "savings": "savings metered/site.toml --month 2016-12",
     "compare-tariffs": "compare-tariffs site.toml flat.toml --start {start} --days {days}",
     "life": "life site.toml --workers 1",
     "size": "size site.toml --workers 1",
     "age": f"age log.csv --timezone {ZONE}",
     "tune": "tune site.toml --trials 6 --test-days 7 --workers 1",
-    "compare-optimizers": "compare-optimizers site.toml --seeds 2 --trials 2 --population 2 --workers 1",
+    "compare-optimizers": "compare-optimizers site.toml --seeds 3 --trials 2 --population 2 --workers 1",
     "pretrain": f"pretrain long.csv --timezone {ZONE} --start-from shipped --steps 50",
     "node export": "node export site.toml",
 }
-READ = f"history = gridcast.read('meter.csv', '{ZONE}').frame"
 CALLS = {
     "import gridcast": "",
-    "control": "gridcast.control(gridcast.load_site('site.toml'), pd.read_csv('first/plan.csv').iloc[0], "
-    "gridcast.Readings(load_kw=50, hours=0.25, levels={'store': 0.5}))",
-    "fit and predict": f"{READ}; gridcast.fit(history, 'load_kw').predict(history, 96)",
-    "forecast_many": f"gridcast.forecast_many(pd.read_csv('long.csv'), timezone='{ZONE}')",
+    "control": """
+site, order = gridcast.load_site("site.toml"), pd.read_csv("first/plan.csv").iloc[0]
+gridcast.control(site, order, gridcast.Readings(load_kw=50, hours=0.25, levels={"store": 0.5}))""",
+    "SiteRuntime": """
+site = gridcast.load_site("site.toml")
+plan = gridcast.schedule(site, "outlook.csv", soc=0.5, peak_kw=60).plan
+now = plan.index[0].timestamp()
+runtime = gridcast.SiteRuntime(site, clock=lambda: now)
+runtime.follow(plan)
+for number in range(200 * WEEKS):
+    now += 10
+    runtime.observe(gridcast.Readings(load_kw=50 + number % 7, levels={"store": 0.5}))
+    runtime.control()""",
+    "fit and predict": f"""
+history = gridcast.read("meter.csv", "{ZONE}").frame
+gridcast.fit(history, "load_kw").predict(history, 96)""",
+    "forecast_many": f"""
+gridcast.forecast_many(pd.read_csv("long.csv"), timezone="{ZONE}")""",
+    "minimize": """
+gridcast.minimize(lambda x: (x["a"] - 0.3) ** 2, {"a": gridcast.Float(0, 1)}, trials=20 * WEEKS)""",
+    "significance": """
+from numpy.random import default_rng
+gridcast.significance(pd.DataFrame(default_rng(0).random((2 * WEEKS, 3)), columns=["a", "b", "c"]))""",
+    "emulate": """
+with open("out/node/model.gcm", "rb") as file, gridcast.emulate(file.read(), "host") as node:
+    for number in range(200 * WEEKS):
+        node.reading(50.0 + number % 7)""",
 }
+"""The calls that no command stands for."""
 COMPARED = {"first plan": 1 / 3, "later plan": 1 / 2, "simulate": 1 / 3}
 """With the share of 0.1.0's time that each is meant to take."""
 
 
 def python_arguments(name, weeks):
     if name in CALLS:
-        return ["-c", f"import gridcast; {'import pandas as pd;' * ('pd.' in CALLS[name])} {CALLS[name]}"]
+        imports = "import gridcast" + ", pandas as pd" * ("pd." in CALLS[name])
+        return ["-c", f"{imports}; WEEKS = {weeks}{CALLS[name]}"]
     days = 3 * weeks // 5
     line = COMMANDS[name].format(days=days, start=readings(weeks).index[-96 * days].date())
     return ["-c", "from gridcast.cli.app import main; main()", *shlex.split(line)]
@@ -67,11 +94,13 @@ def python_arguments(name, weeks):
 
 def cost(name, weeks, folder, checkout=ROOT):
     """Return CPU seconds, with those of any workers, and the largest process's megabytes."""
-    packages = os.pathsep.join(str(checkout / part) for part in ("", "core", "datasets", "scheduler", "mcu"))
+    packages = [checkout / part for part in ("", "core", "datasets", "scheduler", "mcu")]
+    for package in (path for part in packages for path in part.glob("gridcast*")):
+        compile_dir(package, quiet=1)  # as pip does when it installs
     process = subprocess.Popen(
         [sys.executable, *python_arguments(name, weeks)],
         cwd=folder,
-        env=os.environ | {"PYTHONPATH": packages},
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, packages))},
         stdout=subprocess.DEVNULL,
     )
     _, status, usage = os.wait4(process.pid, 0)

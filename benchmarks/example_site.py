@@ -53,11 +53,13 @@ def write_site(folder, table, more=""):
 
 
 def write_extras(folder, table):
-    """Write what the commands need beside a site: an outlook, a battery's log, a tariff and a long table."""
+    """Write an outlook, a battery's log, a tariff, a long table, and the site again with its charge."""
     table.iloc[-len(table) // 35 :].to_csv(folder / "outlook.csv")
-    soc = 0.5 + 0.4 * np.sin(2 * np.pi * np.arange(len(table)) / 96)
-    pd.DataFrame({"soc": soc.round(3)}, table.index).to_csv(folder / "log.csv")
+    turn = 2 * np.pi * np.arange(len(table)) / 96
+    soc = (0.5 + 0.4 * np.sin(turn)).round(3)
+    pd.DataFrame({"soc": soc}, table.index).to_csv(folder / "log.csv")
     (folder / "flat.toml").write_text("[tariff]\nimport_price = 0.22\ndemand_charge_per_kw = 6\n")
     table["load_kw"].rename("y").rename_axis("ds").reset_index().assign(unique_id="one").to_csv(
         folder / "long.csv", index=False
     )
+    write_site(folder / "metered", table.assign(soc=soc))
