@@ -123,7 +123,7 @@ class Inputs:
         """Return `before(time)`, or its last `days` with a load reading, and what is wrong with it."""
         past = rows_between(self.history, end=time - self.step + TICK)
         if days is not None and len(past):
-            read = np.flatnonzero(past["load_kw"].notna()) if "load_kw" in past else []
+            read = np.flatnonzero(past["load_kw"].notna() if "load_kw" in past else [])
             past = rows_between(past, past.index[read[-1] if len(read) else -1] - days * DAY)
         return screen(past, self.site.latitude, self.site.longitude, time)
 

@@ -9,14 +9,15 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import quote_plus
-
-import httpx
 
 from gridcast_core.errors import UserError
 from gridcast_core.files import write_files
 from gridcast_datasets.settings import ServiceSettings
+
+if TYPE_CHECKING:
+    import httpx
 
 Parsed = TypeVar("Parsed")
 
@@ -82,6 +83,8 @@ def ask(
 
 
 def _with_retries(settings: ServiceSettings, request: WebRequest) -> bytes:
+    import httpx  # a site without feeds, or with a fresh cache, need not load it
+
     key = os.environ.get(settings.api_key_env or "", "").strip()
     if settings.api_key_env and not (key and key.isascii() and key.isprintable()):
         raise ServiceError("the environment variable that api_key_env names does not hold a key")
@@ -116,8 +119,10 @@ def _reason(body: bytes, key: str) -> str:
     return f" ({reason[:200]})"
 
 
-def _exchange(request: WebRequest, key: str, seconds: float) -> tuple[httpx.Response, bytes]:
+def _exchange(request: WebRequest, key: str, seconds: float) -> tuple["httpx.Response", bytes]:
     """Bound the whole exchange: httpx's time-out alone lets a server drip bytes for ever."""
+    import httpx
+
     query = {**request.query, **({request.key_parameter: key} if key and request.key_parameter else {})}
     headers = {"Authorization": f"Bearer {key}"} if key and not request.key_parameter else {}
     method = "GET" if request.body is None else "POST"

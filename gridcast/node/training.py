@@ -6,12 +6,14 @@ from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import count
 
 import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
 
+from gridcast.forecast.training.descent import Descent
 from gridcast.node.network import CompactNetwork
 from gridcast.node.settings import NodeSettings
 from gridcast.node.windows import Windows, WindowSplit
@@ -105,12 +107,11 @@ def training_examples(windows: Windows) -> list[Tensor]:
 
 def adam(network: CompactNetwork, learning_rate: float, steps: int) -> Callable[..., None]:
     """Return a function that takes one step on a batch of examples. The rate falls to zero along a cosine."""
-    optimizer = torch.optim.Adam(network.parameters(), learning_rate, fused=True)
-    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
+    optimizer = Descent(network.parameters(), "adam")
+    rates = (learning_rate * (1 + math.cos(math.pi * step / steps)) / 2 for step in count())
 
     def descend(inputs: Tensor, targets: Tensor, weights: Tensor) -> None:
         network.train()
-        optimizer.zero_grad()
         misses = targets - network(inputs)
         if network.shape.recent:
             loss = weights * pinball_loss(misses)
@@ -118,8 +119,7 @@ def adam(network: CompactNetwork, learning_rate: float, steps: int) -> Callable[
             loss = misses**2 + ABSOLUTE_WEIGHT * misses.abs()
         torch.autograd.backward(loss.mean())
         torch.nn.utils.clip_grad_norm_(network.parameters(), GRADIENT_LIMIT)
-        optimizer.step()
-        schedule.step()
+        optimizer.step(next(rates))
 
     return descend
 

@@ -21,7 +21,6 @@ from gridcast.site import Site
 from gridcast_core.days import DAY
 from gridcast_core.files import write_files
 from gridcast_core.names import column_name
-from gridcast_datasets.solar import pv_from_weather
 
 POLICY_LEVELS = (0.01, 0.25, 0.75, 0.95, 0.99)
 """Beside the band. Peaks are set in the upper tail of the load, and in the lower one of generation."""
@@ -62,6 +61,8 @@ class SiteForecaster:
         save_models(self.models, Path(folder))
 
     def _pv_from_size(self, known: Known) -> Prediction:
+        from gridcast_datasets.solar import pv_from_weather  # pvlib is slow to import
+
         site, array = self.site, self.site.pv
         assert site.latitude is not None and site.longitude is not None and array.size_kwp
         facing = array.azimuth_deg if array.azimuth_deg is not None else 180 * (site.latitude >= 0)

@@ -24,6 +24,7 @@ from gridcast.forecast.models.base import Member, State
 from gridcast.forecast.quantiles import interpolation
 from gridcast.forecast.settings import ModelSettings
 from gridcast.forecast.threads import one_thread
+from gridcast.forecast.training.descent import Descent
 
 KNOTS = (0.001, 0.01, 0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.95, 0.99, 0.999)
 """The levels that are learnt. Others are interpolated."""
@@ -101,17 +102,15 @@ class Qrnn(Member):
         rows = rows[is_lively | (rows % 11 == 0)]
         columns, clock = _inputs(data.line, rows, frozenset())
         labels, knots = torch.tensor(data.labels[rows] / data.spec.deviation).float(), torch.tensor(KNOTS)
-        optimizer = torch.optim.AdamW(self.network.parameters(), rate, weight_decay=WEIGHT_DECAY, fused=True)
+        optimizer = Descent(self.network.parameters(), "adamw", WEIGHT_DECAY)
         for step in range(STEPS):
-            optimizer.param_groups[0]["lr"] = rate * min(20 * (step + 1) / STEPS, 1 - step / STEPS)
             picks = torch.randint(len(rows), (ENSEMBLE, BATCH), generator=draws)
             hidden = torch.rand(ENSEMBLE, BATCH, columns.shape[1] + 1, 1, generator=draws) < HIDDEN_SHARE
             noise = INPUT_NOISE * torch.randn(BATCH, *columns.shape[1:], generator=draws)
             shown = (columns[picks] + noise).masked_fill(hidden[:, :, 1:] | hidden[:, :, :1], torch.nan)
             errors = labels[picks, None] - self.network(shown, clock[picks])
-            optimizer.zero_grad()
             (errors * (knots - (errors < 0).float())).mean().backward()
-            optimizer.step()
+            optimizer.step(rate * min(20 * (step + 1) / STEPS, 1 - step / STEPS))
 
 
 def _untrained(spec: FeatureSpec, seed: int) -> QuantileEnsemble:

@@ -19,7 +19,7 @@ SETTLING_DAYS = 2
 class Learner:
     """Muon (Jordan et al., 2024) for the hidden matrices, and Adam for the rest.
 
-    Both are written out: importing `torch.optim` takes longer than a site's whole adaptation.
+    Both are written out: PyTorch's classes import its compiler, which takes longer than an adaptation.
     """
 
     def __init__(self, network: DayGraphNetwork, weight_decay: float, momentum: float = 0.9) -> None:

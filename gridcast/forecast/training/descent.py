@@ -9,24 +9,19 @@ from torch.optim.adam import adam
 from torch.optim.adamax import adamax
 from torch.optim.sgd import sgd
 
-from gridcast.forecast.settings import ModelSettings
-
-LARGEST_GRADIENT = 1.0
 ADAM: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8}
 MOMENTUM: dict[str, Any] = {"momentum": 0.9, "dampening": 0, "nesterov": False, "maximize": False}
 
 
 class Descent:
-    def __init__(self, weights: Iterable[Tensor], settings: ModelSettings) -> None:
-        self.weights, self.method = list(weights), settings.optimizer
-        self.decay = settings.weight_decay / (1 if self.method == "adamw" else 500)
+    def __init__(self, weights: Iterable[Tensor], method: str, weight_decay: float = 0.0) -> None:
+        self.weights, self.method, self.decay = list(weights), method, weight_decay
         self.moments = [(torch.zeros_like(w), torch.zeros_like(w), w.new_zeros(())) for w in self.weights]
         """For each weight, the running mean and size of its gradient, and the count of its steps."""
 
     @torch.no_grad()
     def step(self, rate: float) -> None:
         """Follow the weights' gradients, and clear them."""
-        torch.nn.utils.clip_grad_norm_(self.weights, LARGEST_GRADIENT, foreach=True)
         rows = [
             (w, w.grad, *own) for w, own in zip(self.weights, self.moments, strict=True) if w.grad is not None
         ]

@@ -48,7 +48,8 @@ class TrainingRun:
         device = _device(settings.device)
         self.network, self.settings = network.to(device), settings
         self.train, self.validation = samples.train.to(device), samples.validation.to(device)
-        self.optimizer = Descent(network.parameters(), settings)
+        decay = settings.weight_decay / (1 if settings.optimizer == "adamw" else 500)
+        self.optimizer = Descent(network.parameters(), settings.optimizer, decay)
         self.epoch, self.epochs = 0, settings.epochs
         self.batches = min(settings.epoch_batches, math.ceil(len(samples.train) / settings.batch_size))
         self.rate_factor = 1.0
@@ -90,6 +91,7 @@ class TrainingRun:
         kept = (torch.rand(samples, 1, nodes, channels) < keep).to(batch.inputs.device) / keep
         loss = pinball(self.network(batch.inputs * kept, batch.detail), batch, self.settings.loss)
         (loss / batch.weight.mean().clamp(min=1e-6)).backward()  # type: ignore[no-untyped-call]
+        torch.nn.utils.clip_grad_norm_(self.optimizer.weights, 1.0, foreach=True)
         self.optimizer.step(rate)
 
     def validate(self) -> float:
