@@ -23,6 +23,8 @@ STARTS = {
     "reunion_iut_campus": "2022-06-01",
 }
 WHOLE_YEARS = {"honda_offenbach": "2023-01-01", "reunion_iut_campus": "2022-01-01"}
+FIRST_RELEASE = {"honda_offenbach": "2023-08-14", "aew_aargau_b": "2019-08-12"}
+"""Where the 84 days begin on which 0.1.0 was scored."""
 COMPARED = ["self_consumption", "peak_shaver", "perfect_foresight"]
 SAME_BOUND = ("two_halves", "idle_cap", "hourly_plans", "late_meter")
 """Perfect foresight and the rules do in these what they do in `demand_charge`."""
@@ -39,6 +41,7 @@ def cases(name):
         "demand_charge": ({}, {}),
         "third_of_the_battery": ({"battery": [battery_of(capacity_kwh / 3) | FLAT_WEAR]}, {}),
         "no_demand_charge": ({"tariff": prices}, {}),
+        "no_demand_charge_84_days": ({"tariff": prices}, {"start": FIRST_RELEASE.get(name), "days": 84}),
         "two_halves": ({"battery": [half | {"name": "one"}, half | {"name": "two"}]}, {}),
         "idle_cap": ({"demand_response": [{"start": "12:00", "end": "14:00", "cap_kw": 1e5}]}, {}),
         "cars_alone": ({"battery": [], "ev": [CAR | {"name": f"car {k}"} for k in range(3)]}, {}),
@@ -78,7 +81,7 @@ def result(name, case, out):
 
 def main(options):
     for case in options.cases:
-        names = [n for n in options.sites if n in WHOLE_YEARS or "start" not in cases(n)[case][1]]
+        names = [name for name in options.sites if cases(name)[case][1].get("start", STARTS[name])]
         rows = {name: result(name, case, options.out) for name in names}
         table = pd.DataFrame(rows).T
         table.loc["mean"] = table.mean()
