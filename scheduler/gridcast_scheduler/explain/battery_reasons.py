@@ -120,6 +120,4 @@ def _discharging(
     )
     if kept_price < 0:
         words += "; it makes room for energy that the site is paid to take"
-    elif not change.why and kept_price < change.energy / energy_kwh - 0.0005:
-        words += f"; kept, a kWh would be worth {ledger.price(kept_price)}"
     return ledger.reason(block, "discharge", period, energy_kwh, change.total - wear[period].sum(), words)

@@ -16,14 +16,12 @@ from gridcast_scheduler.horizon import Horizon
 from gridcast_scheduler.policy.error_model import HIGH, LOW
 from gridcast_scheduler.policy.stages import Stages
 from gridcast_scheduler.tariff.fee_curve import STEP_MARGIN
-from gridcast_scheduler.valuation.peaks import PeakPrices, peak_prices
+from gridcast_scheduler.valuation.peaks import PEAK_HOURS, PeakPrices, peak_prices
 from gridcast_scheduler.valuation.recent_days import lowest_peaks
 
 RUNGS = np.linspace(0, 1, 8) ** 1.3
 NARROWEST_RANGE = 0.3
 """As a share of the batteries' power."""
-PEAK_HOURS = 2
-"""Power counts only as far as it can be held for this long. More would spread the rungs too far apart."""
 MOST_EDGES = 3
 """Each step of a fee adds a rung on either side of it, for this many of a charge's next steps."""
 

@@ -22,6 +22,8 @@ from gridcast_scheduler.readings import NO_PROGRESS, Readings
 
 TRIED_CAPS = np.linspace(0, 1, 20) ** 2
 """Places between the lowest cap that can be held and the one that would let the batteries charge freely."""
+TRIED_RUNGS = np.linspace(0, 1, 40) ** 1.3
+"""Places on the ladder. Without them, a strong inverter would spread the tried caps several kW apart."""
 
 
 @dataclass(frozen=True)
@@ -174,9 +176,9 @@ class StepDecision:
         charging_kw = self.net_kw + sum(battery.charge_kw for battery in self.microgrid.battery)
         highest_kw = max(lowest_kw, reached_kw(charging_kw))
         tried_kw = lowest_kw + (highest_kw - lowest_kw) * TRIED_CAPS
-        levels_kw = np.concatenate([tried_kw, [reached_kw(self.net_kw)], ladder.edges_kw]).clip(
-            lowest_kw, highest_kw
-        )
+        rungs_kw = np.interp(TRIED_RUNGS, ladder.rungs, ladder.caps_kw[self.step])
+        levels_kw = np.concatenate([tried_kw, rungs_kw, [reached_kw(self.net_kw)], ladder.edges_kw])
+        levels_kw = levels_kw.clip(lowest_kw, highest_kw)
         peaks_kw = np.maximum(self.peaks_kw, levels_kw[:, None] * ladder.covers[self.step])
         places = ladder.place(self.step, list(peaks_kw.T))
         caps_kw = self._own_cap_kw(self.progress.allowed_kw(levels_kw))

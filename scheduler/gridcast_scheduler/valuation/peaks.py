@@ -32,6 +32,8 @@ SHIFTS = np.array([-1.28, -0.52, 0, 0.52, 1.28])
 """Five equally likely ones: the normal quantiles 0.1 to 0.9."""
 QUIET_CHANCE, MONTH_DAYS = 0.03, 31
 """The chance that a month, or what is left of one, stays below all that the last weeks suggest."""
+PEAK_HOURS = 2
+"""Grids of peaks span only the power that can be held for this long. More would make them too coarse."""
 TRIED_RISES = np.linspace(0, 1, 16) ** 2
 """Places between the lowest of the past days' peaks and one that lets the batteries charge freely."""
 
@@ -104,7 +106,7 @@ def _past_daily_peaks(horizon: Horizon, past: Past, fee: DemandFee) -> Floats:
 
 def _paying_kw(horizon: Horizon, past: Past, fee: DemandFee, daily_kw: Floats) -> float:
     """Return the peak up to which the days left earn more from room to charge than it adds to the bill."""
-    charge_kw = sum(battery.charge_kw for battery in horizon.microgrid.battery)
+    charge_kw = sum(min(b.charge_kw, b.capacity_kwh / PEAK_HOURS) for b in horizon.microgrid.battery)
     if not charge_kw:
         return 0.0
     levels_kw = daily_kw.min() + (np.ptp(daily_kw) + charge_kw) * TRIED_RISES
