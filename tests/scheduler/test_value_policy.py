@@ -195,6 +195,27 @@ def test_charging_that_could_wait_sets_no_peak_however_wide_the_band():
     assert ran.columns["grid_kw"].max() <= 19 + 1e-6
 
 
+def quiet_day_of_a_busy_month(load_kw, **tables):
+    """The month's peak is 12 kW so far, and other days reach 40."""
+    site = microgrid(DEMAND | {"export_price": 0}, tables, wear_cost_per_kwh=0.01, end_value_per_kwh=0.1)
+    past = hours("2025-05-05", ([8] * 8 + [40] * 8 + [8] * 8) * 28)
+    outlook = banded(hours("2025-06-02", load_kw), 0.01, past=past)
+    return Scheduler(site).plan(outlook, State(peaks={"all_hours": {"2025-06": 12}}).with_soc(site, 0.5))
+
+
+def test_a_van_that_can_wait_does_not_make_the_battery_defend_a_peak():
+    van = {"name": "van", "max_kw": 20, "arrive": "08:00", "depart": "17:00", "energy_kwh": 12}
+    plan = quiet_day_of_a_busy_month([10.0] * 24, ev=[van])
+    assert plan.columns["van_kw"][8:17] == approx([2] * 6 + [0] * 3, abs=1e-3)
+    assert plan.columns["battery_kw"].max() < 1e-3
+
+
+def test_a_discharge_that_only_guards_the_peak_says_so():
+    plan = quiet_day_of_a_busy_month([10.0] * 9 + [14.0] + [10.0] * 14)
+    (reason,) = (reason for reason in plan.reasons if reason.action == "discharge")
+    assert reason.sentence.endswith("it holds import at 12 kW, in case no later day is higher.")
+
+
 HALF = IDEAL | {"capacity_kwh": 5, "charge_kw": 2.5, "discharge_kw": 2.5, "wear_cost_per_kwh": 0.01}
 
 

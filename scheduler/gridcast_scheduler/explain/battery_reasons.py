@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gridcast_scheduler.arrays import TINY_KW, Floats, held_back_kw, runs
+from gridcast_scheduler.arrays import TINY_KW, Flags, Floats, held_back_kw, runs
 from gridcast_scheduler.explain.ledger import LONGEST_PAUSE_HOURS, Ledger
 from gridcast_scheduler.findings import Reason, amount
 from gridcast_scheduler.model.assets.battery import BatteryBlock
@@ -80,7 +80,8 @@ def _purpose(
             )
         use_price = use.total / (use_kw.sum() * horizon.hours)
         if use_price * round_trip >= paid - 1e-6:
-            return f"for use from {when} at {ledger.price(use_price)} a kWh"
+            varies = np.ptp(horizon.buy_price[use_kw > TINY_KW]) > 0.0005
+            return f"for use from {when} at {ledger.price(use_price)} a kWh" + " on average" * bool(varies)
     if battery.soc_end is not None:
         return f"to end at {battery.soc_end:.0%}"
     if horizon.outlook.scenario_count and (cap_kw := _cap_at_risk(ledger, period)) is not None:
@@ -120,4 +121,13 @@ def _discharging(
     )
     if kept_price < 0:
         words += "; it makes room for energy that the site is paid to take"
+    elif not change.why and (cap_kw := _cap_held(ledger, power_kw > 10 * TINY_KW)) is not None:
+        words += f"; it holds import at {amount(cap_kw)} kW, in case no later day is higher"
     return ledger.reason(block, "discharge", period, energy_kwh, change.total - wear[period].sum(), words)
+
+
+def _cap_held(ledger: Ledger, steps: Flags) -> float | None:
+    """Return a demand charge's cap, if these steps discharge no more than it takes."""
+    grid_kw, cap_kw = (ledger.table[name][steps] for name in ("grid_kw", "import_cap_kw"))
+    is_held = ledger.horizon.rates.demand and (grid_kw > np.maximum(cap_kw - TINY_KW, TINY_KW)).all()
+    return float(cap_kw.max()) if is_held else None

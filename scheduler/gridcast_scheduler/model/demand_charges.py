@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pyomo.core import Binary, ConstraintList, Var
 
-from gridcast_scheduler.arrays import Floats
+from gridcast_scheduler.arrays import TINY_KW, Floats
 from gridcast_scheduler.horizon import Horizon
 from gridcast_scheduler.model.block import Block, BlockSolution, Parameters
-from gridcast_scheduler.valuation.peaks import peak_prices
+from gridcast_scheduler.valuation.peaks import peak_prices, quiet_chance
 
 
 class DemandCharges:
@@ -29,6 +29,8 @@ class DemandCharges:
         self.kinks = [(m, kink) for m, curve in enumerate(self.curves) for kink in curve.kinks]
         self.means = {m: price for m, price in enumerate(self.prices.fees) if price.fee.highest_days > 1}
         self.highest_kw = highest_kw
+        self.is_guarded = bool(horizon.microgrid.battery and horizon.microgrid.devices and charges)
+        """The batteries put a small price on any new peak. Devices that ignored it would make them cycle."""
 
     @property
     def is_nonlinear(self) -> bool:
@@ -41,7 +43,7 @@ class DemandCharges:
         metering = tuple((c.window.tobytes(), c.step.tobytes(), c.weight.tobytes()) for c in charges)
         kinks = tuple((m, kink.per_kw > 0, kink.jump > 0) for m, kink in self.kinks)
         means = tuple((m, tuple(price.places), price.fee.highest_days) for m, price in self.means.items())
-        return metering, self.shares.tobytes(), kinks, means
+        return metering, self.shares.tobytes(), kinks, means, self.is_guarded
 
     def numbers(self) -> Parameters:
         least_kw = np.append([price.least_kw() for price in self.prices.fees], self.prices.ratchets.floor_kw)
@@ -59,10 +61,17 @@ class DemandCharges:
                 "kink_price": [kink.jump or kink.per_kw for _, kink in self.kinks],
                 "most_billed_kw": [most_kw + least_kw[m] + 1 for m, _ in self.kinks],
             }
+        if self.is_guarded:
+            numbers |= {"paid_kw": self.horizon.paid_peaks_kw, "guard_price": self._guard_prices()}
         for m, price in self.means.items():
             peak_price[m] += price.headroom_price
             numbers |= {f"other_days_kw_{m}": price.likely_others_kw(), f"so_far_kw_{m}": price.so_far_kw}
         return numbers
+
+    def _guard_prices(self) -> Floats:
+        """Return a price for each peak that the model would otherwise let rise for nothing."""
+        prices = [quiet_chance(charge.fee) * charge.fee.curve.per_kw for charge in self.horizon.rates.demand]
+        return np.asarray(prices * (self.prices.free_kw() > np.add(self.horizon.paid_peaks_kw, TINY_KW)))
 
     def add(self, block: Block, name: str, import_kw: Callable[[int], Any]) -> Any:
         """Add one scenario's peaks to a block, and return what the fees cost."""
@@ -79,7 +88,14 @@ class DemandCharges:
         for m in self.means:
             rules.add(self._mean_of_highest(block, f"{name}_days_{m}", m, peaks, rules) <= billed[m])
         kinks = sum(self._kink(block, f"{name}_kink_{j}", j, billed, rules) for j in range(len(self.kinks)))
-        return sum(grid.peak_price[m] * billed[m] for m in billed) + kinks
+        guard = self._guard(block, f"{name}_rise", peaks, rules) if self.is_guarded else 0
+        return sum(grid.peak_price[m] * billed[m] for m in billed) + kinks + guard
+
+    def _guard(self, block: Block, name: str, peaks: Var, rules: ConstraintList) -> Any:
+        grid, rises = block.model().grid, _added(block, name, Var(range(len(peaks)), bounds=(0, None)))
+        for k in rises:
+            rules.add(peaks[k] - rises[k] <= grid.paid_kw[k])
+        return sum(grid.guard_price[k] * rises[k] for k in rises)
 
     def _mean_of_highest(self, block: Block, name: str, m: int, peaks: Var, rules: ConstraintList) -> Any:
         """The mean of the n highest is the least, over any level, of level + sum(excess over it) / n."""

@@ -53,7 +53,7 @@ class PeakPrices:
         """Like `expected`, but with a small chance that no later day is higher. So no new peak is free."""
         cost = self.ratchets.cost(peaks_kw)
         for price in self.fees:
-            quiet = QUIET_CHANCE * min(MONTH_DAYS / max(price.fee.days_left, 1), 1)
+            quiet = quiet_chance(price.fee)
             cost = cost + (1 - quiet) * price.expected(peaks_kw) + quiet * price.so_far(peaks_kw)
         return np.asarray(cost)
 
@@ -69,6 +69,10 @@ class PeakPrices:
         """Return the levels of one peak that stay just below each step of its fee. They are worth trying."""
         price = next(price for price in self.fees if place in price.places)
         return [float(edge_kw[price.places.index(place)]) for edge_kw in price.edges_kw(chance)]
+
+
+def quiet_chance(fee: DemandFee) -> float:
+    return QUIET_CHANCE * min(MONTH_DAYS / max(fee.days_left, 1), 1)
 
 
 @lru_cache(maxsize=4)
