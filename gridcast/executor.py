@@ -12,6 +12,7 @@ import loky
 import psutil
 
 from gridcast_core.errors import UserError, import_extra
+from gridcast_core.garbage import collect_garbage_seldom
 
 ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
 CONNECT_SECONDS = 10
@@ -27,7 +28,9 @@ def open_executor(workers: int | None = None, cluster: str | None = None) -> Ite
         with _cluster_executor(cluster) as executor:
             yield executor
         return
-    pool = loky.ProcessPoolExecutor(workers, initializer=_end_with, initargs=(os.getpid(),), env=ONE_THREAD)
+    pool = loky.ProcessPoolExecutor(
+        workers, initializer=_start_worker, initargs=(os.getpid(),), env=ONE_THREAD
+    )
     try:
         yield pool
     except BaseException:
@@ -36,9 +39,10 @@ def open_executor(workers: int | None = None, cluster: str | None = None) -> Ite
     pool.shutdown()
 
 
-def _end_with(parent: int) -> None:
+def _start_worker(parent: int) -> None:
     """A killed command cannot stop its workers, so each watches for that. Ctrl+C is left to the command."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    collect_garbage_seldom()
 
     def watch() -> None:
         while psutil.Process().ppid() == parent:

@@ -1,7 +1,5 @@
 """The `gridcast` command."""
 
-import atexit
-import gc
 import sys
 
 import typer
@@ -9,6 +7,7 @@ import typer
 from gridcast.cli import data, forecasting, node, owner, planning, pretraining, service, studies, tuning
 from gridcast.cli.terminal import say
 from gridcast_core.errors import UserError
+from gridcast_core.garbage import collect_garbage_seldom
 
 app = typer.Typer(
     help="Forecast a building's load and generation, and plan its battery for tomorrow.",
@@ -22,9 +21,7 @@ for group in (planning, service, data, forecasting, pretraining, studies, owner,
 
 def main() -> None:
     """Run a command. A user's mistake ends with its message and status 2."""
-    # Imports make a million objects that last to the end. Searching them for garbage takes a tenth of a plan.
-    gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
+    collect_garbage_seldom()
     try:
         app()
     except UserError as error:
