@@ -19,6 +19,8 @@ from scipy import sparse
 from gridcast_scheduler.arrays import Flags, Floats, Indices
 from gridcast_scheduler.errors import PlanningFailed
 
+NUMBER = int | float
+
 
 @dataclass(frozen=True)
 class MatrixProblem:
@@ -139,14 +141,17 @@ class CompiledModel:
         return np.concatenate([np.ravel(data[name]) for name in self._slots], dtype=float)
 
     def _affine_map(self, expressions: list[Any]) -> sparse.csr_array:
-        rows, slots, weights = [], [], []
+        # Most entries are plain numbers, which need no walk.
+        rows = [row for row, expression in enumerate(expressions) if isinstance(expression, NUMBER)]
+        slots, weights = [len(self._parameters)] * len(rows), [expressions[row] for row in rows]
         for row, expression in enumerate(expressions):
-            for slot, weight in self._terms(expression):
-                rows.append(row)
-                slots.append(slot)
-                weights.append(weight)
+            if not isinstance(expression, NUMBER):
+                for slot, weight in self._terms(expression):
+                    rows.append(row)
+                    slots.append(slot)
+                    weights.append(weight)
         shape = len(expressions), len(self._parameters) + 1
-        return sparse.csr_array((weights, (rows, slots)), shape=shape)
+        return sparse.csr_array((np.array(weights, float), (np.array(rows), np.array(slots))), shape=shape)
 
     def _terms(self, expression: Any) -> Iterator[tuple[int, float]]:
         """Yield an expression as (parameter, weight) pairs. The slot after the last parameter holds 1.
@@ -156,7 +161,7 @@ class CompiledModel:
         pending = [(expression, 1.0)]
         while pending:
             node, weight = pending.pop()
-            if isinstance(node, int | float):
+            if isinstance(node, NUMBER):
                 yield len(self._parameters), weight * node
             elif id(node) in self._slot_of:
                 yield self._slot_of[id(node)], weight
@@ -168,7 +173,7 @@ class CompiledModel:
                 pending.append((node.args[0], weight / _number_in(node.args[1])))
             elif isinstance(node, numeric_expr.ProductExpression):
                 left, right = node.args
-                factor, rest = (left, right) if isinstance(left, int | float) else (right, left)
+                factor, rest = (left, right) if isinstance(left, NUMBER) else (right, left)
                 pending.append((rest, weight * _number_in(factor)))
             else:
                 yield len(self._parameters), weight * _number_in(node)
