@@ -40,12 +40,15 @@ def run_case(microgrid: Microgrid, days: Sequence[Day], case: Case, settings: Li
     site, days = case.site(microgrid, settings), case.days(days)
     bays, operator = [BatteryBay(battery, settings) for battery in site.battery], case.operator(site)
     planned = planned_days(site, days, settings)
-    before = _repeated(without_battery(site, case), days, planned)
+    bare = without_battery(site, case)
+    before = usual = _repeated(bare, days, planned)
     table, state = live(operator, days, planned, bays)
-    bills = _before_and_after({"without_battery": before, "with_battery": table}, days[:planned])
+    bills = _before_and_after({"without_battery": before, "with_battery": table}, _first_year(days[:planned]))
     table = _with_savings(table, before)
     if planned < settings.days:
-        table = pd.concat([table, _later_days(operator, days, table, before, bays, state)])
+        if planned < (settled := len(days) * (2 if _has_ratchet(site) else 1)):
+            usual = _repeated(bare, days, settled)
+        table = pd.concat([table, _later_days(operator, days, table, usual.iloc[-len(days) :], bays, state)])
     finance = Finance(settings, [bay.holding for bay in bays], table["saving"].to_numpy())
     investment = finance.investment()
     table["saving"] = investment.savings
@@ -53,6 +56,7 @@ def run_case(microgrid: Microgrid, days: Sequence[Day], case: Case, settings: Li
         replacements=[sum(day in bay.replaced_on for bay in bays) for day in table.index],
         cash=investment.cash,
     )
+    replayed = planned + (len(days) if planned < settings.days else 0)
     figures = {
         "strategy": case.strategy,
         "changes": case.changes,
@@ -68,7 +72,7 @@ def run_case(microgrid: Microgrid, days: Sequence[Day], case: Case, settings: Li
         },
         "replacements": sum(len(bay.replaced_on) for bay in bays),
         "planned_days": planned,
-        "bill_without_battery_per_year": before[CASH].sum(axis=1).mean() * YEAR_DAYS,
+        "bill_without_battery_per_year": usual[CASH].sum(axis=1).mean() * YEAR_DAYS,
         **bills,
         **finance.figures(),
         "cost_per_discharged_kwh": investment.cost_per_kwh(
@@ -79,21 +83,27 @@ def run_case(microgrid: Microgrid, days: Sequence[Day], case: Case, settings: Li
         **{name: table[name].sum() for name in COUNTS},
         "balance_error_kw": table["balance_error_kw"].max(),
         "years": _years(table),
-        "batteries": {bay.battery.name: _battery(bay, len(table) / planned) for bay in bays},
+        "batteries": {bay.battery.name: _battery(bay, len(table) / replayed) for bay in bays},
     }
     return Life(daily, figures)
 
 
 def planned_days(site: Microgrid, days: Sequence[Day], settings: LifeSettings) -> int:
-    """Return how many of the first days are planned: whole rounds of the recorded ones, for a year at least.
+    """Return how many of the first days are planned: the first recorded year, or a year of whole rounds.
 
-    A ratchet has nothing to look back to in the first year, so it takes a further one.
+    A ratchet has nothing to look back to in the first year, so it takes two, and ends with a round.
     """
-    tariff, year = site.required_tariff(), ceil(YEAR_DAYS / len(days)) * len(days)
-    has_ratchet = tariff.demand_ratchet or any(charge.ratchet for charge in tariff.demand)
-    planned = 2 * year if has_ratchet else year
-    saves_time = planned + len(_first_year(days)) < settings.days
+    year = _first_year(days)
+    planned = ceil(YEAR_DAYS / len(year)) * len(year)
+    if _has_ratchet(site):
+        planned = len(days) if len(year) < len(days) else 2 * planned
+    saves_time = planned + len(days) < settings.days
     return planned if saves_time and not settings.plan_every_day else settings.days
+
+
+def _has_ratchet(site: Microgrid) -> bool:
+    tariff = site.required_tariff()
+    return bool(tariff.demand_ratchet or any(charge.ratchet for charge in tariff.demand))
 
 
 def without_battery(site: Microgrid, case: Case | None = None) -> Operator:
@@ -110,18 +120,25 @@ def _later_days(
     bays: Sequence[BatteryBay],
     state: State,
 ) -> pd.DataFrame:
-    """Project the last round. To see what fade does, its first year is planned again at a middling health."""
-    last, year = table.iloc[-len(days) :], _first_year(days)
+    """Plan one round in the middle of the battery's life, and repeat it, scaled to each day's health.
+
+    That round stands for most of the life with little scaling. How much to scale is found from the days that
+    were also planned while the battery was young.
+    """
     later = range(len(table) + 1, bays[0].settings.days + 1)
+    young, aged = table.iloc[-len(_first_year(days)) :], deepcopy(bays)
+    health = projected(young, later, deepcopy(bays), {})["soh"].to_numpy()
+    middle = int(np.abs(health - health.mean()).argmin())
+    projected(young, later[:middle], aged, {})
+    again = _with_savings(live(operator, days, len(days), aged, state)[0], before)
+    for bay, older in zip(bays, aged, strict=True):
+        bay.stress = older.stress
+    pair = [again.iloc[(young.index - 1) % len(days)], young]
+    if len(young) < len(days):  # one year's settlement cannot be set beside that of several
+        pair = [each.assign(saving=each["saving"] - each["settled_saving"]) for each in pair]
     # A round's settlement is spread over its days, since the study may end within one.
-    spread = last.assign(saving=last["saving"] - last["settled_saving"] + last["settled_saving"].mean())
-    health = projected(spread, later, deepcopy(bays), {})["soh"]
-    middle, aged = int(np.abs(health - health.mean()).argmin()), deepcopy(bays)
-    projected(spread, later[:middle], aged, {})
-    again = _with_savings(live(operator, year, len(year), aged, state)[0], before.iloc[-len(days) :])
-    if len(year) < len(days):  # one year's settlement cannot be set beside that of several
-        again["saving"] -= again["settled_saving"]
-    return projected(spread, later, bays, elasticities(last.iloc[: len(year)], again))
+    spread = again.assign(saving=again["saving"] - again["settled_saving"] + again["settled_saving"].mean())
+    return projected(spread, later, bays, elasticities(*pair))
 
 
 def _first_year(days: Sequence[Day]) -> Sequence[Day]:
@@ -146,7 +163,7 @@ def _repeated(operator: Operator, days: Sequence[Day], length: int) -> pd.DataFr
 
 
 def _before_and_after(tables: Mapping[str, pd.DataFrame], days: Sequence[Day]) -> dict[str, Any]:
-    """Return a year's bill and each month's highest import, in the first round of the recorded days."""
+    """Return a year's bill and each month's highest import, in these first days."""
     months = [f"{day[0].actual.index[0]:%Y-%m}" for day in days]
     first = {name: table.iloc[: len(days)].set_axis(months) for name, table in tables.items()}
     return {

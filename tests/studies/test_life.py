@@ -103,6 +103,26 @@ def test_a_projected_life_is_close_to_one_that_is_run_every_day(terms, battery, 
     assert quick.figures["replacements"] == exact.figures["replacements"]
 
 
+@pytest.mark.parametrize(
+    ("terms", "planned"), [({}, 7), ({"demand_charge_per_kw": 10, "demand_ratchet": 0.9}, 14)]
+)
+def test_each_recorded_year_is_planned_in_mid_life(terms, planned, monkeypatch):
+    # Fade costs nothing in the first "year", when the battery never fills, and much in the second.
+    monkeypatch.setattr("gridcast.studies.life.YEAR_DAYS", 7)
+    monkeypatch.setattr("gridcast.studies.life._first_year", lambda days: days[:7])
+    site = microgrid(DEAR_EVENINGS | terms, cell="nmc_schmalstieg", cell_temp_c=50)
+    days = steady_days(14, load_kw=[0.0, -0.5, 2.0] * 7 + [0.0, -3.0, 2.0] * 7, hours=8)
+    quick, exact = (
+        run_case(site, days, Case("self_consumption"), LifeSettings(years=0.3, plan_every_day=every_day))
+        for every_day in (False, True)
+    )
+    assert quick.figures["planned_days"] == planned
+    assert quick.daily["saving"].sum() == approx(exact.daily["saving"].sum(), rel=0.02)
+    assert quick.figures["bill_without_battery_per_year"] == approx(
+        exact.figures["bill_without_battery_per_year"], rel=0.02
+    )
+
+
 def test_a_projected_battery_keeps_the_c_rate_by_which_plans_price_its_wear():
     site, settings = microgrid(), LifeSettings()
     bay = BatteryBay(site.battery[0], settings)
