@@ -11,7 +11,7 @@ import pandas as pd
 from gridcast.life_settings import LifeSettings
 from gridcast.results.versions import versions
 from gridcast.site import Site
-from gridcast.studies.sizing import Candidate
+from gridcast.studies.sizing import Candidate, best_of
 from gridcast_core.files import csv_text, json_text
 from gridcast_core.outputs import write_outputs
 from gridcast_scheduler.assets.battery import Battery
@@ -19,7 +19,7 @@ from gridcast_scheduler.assets.battery import Battery
 FORMAT_VERSION = 1
 COLUMNS = [
     *("capacity_kwh", "power_kw", "cost", "saving_bound", "saving", "npv", "irr", "payback_years"),
-    *("break_even_cost", "residual_value", "years_to_replacement", "cell", "name"),
+    *("break_even_cost", "residual_value", "years_to_replacement", "fade_measured", "cell", "name"),
 ]
 
 
@@ -45,8 +45,8 @@ class SizeStudy:
     @property
     def best(self) -> dict[str, Any] | None:
         """The figures of the battery with the highest net present value, even if that is below zero."""
-        sound = [candidate.figures for candidate in self.candidates if candidate.is_sound]
-        return max(sound, key=lambda figures: figures["npv"], default=None)
+        best = best_of(self.candidates)
+        return best.figures if best else None
 
     @property
     def recommended(self) -> dict[str, Any] | None:

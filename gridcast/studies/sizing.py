@@ -1,6 +1,6 @@
 """Choosing a battery: a linear program proposes sizes, and replays on forecasts judge them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -31,8 +31,9 @@ STEPS = {"Smaller": (0.6, 0.6), "Longer": (1.5, 1.0)}
 """Factors on capacity and power. Forecast error makes a battery worth less, and spare energy worth more."""
 MOST_PROPOSED = 4
 FADING = {"saving": 1.0}
-"""The saving shrinks in proportion to the capacity. The bound shrinks far less, and would flatter the NPV,
-since with foresight no energy has to be kept in reserve."""
+"""Until its life is run, a battery's saving is taken to shrink in proportion to its capacity."""
+BEAR_ON_A_LIFE = {"years", "replace_at_health", "service_life_years", "plan_every_day", "cell_cost_per_kwh"}
+"""Replays get only the settings that bear on them, so that other finance finds them in the store."""
 DISCOUNTS = (1.0, 0.5, 0.25, 0.1)
 """Where no battery pays, the first of these shares of its price at which one would is tried."""
 
@@ -41,12 +42,19 @@ DISCOUNTS = (1.0, 0.5, 0.25, 0.1)
 class Candidate:
     """One battery, replayed and priced."""
 
-    name: str
+    quote: Quote
     battery: Battery
     saving_bound: float
     """A year's saving on the bill under perfect foresight, with no wear or fade."""
     replay: Life
+    """Its first year."""
     finance: Finance
+    is_lived: bool = False
+    """Whether the finance rests on a life study, and not on `FADING`."""
+
+    @property
+    def name(self) -> str:
+        return self.quote.name
 
     @property
     def size(self) -> Size:
@@ -65,6 +73,7 @@ class Candidate:
             "saving_bound": self.saving_bound,
             "saving": self.replay.figures["saving_per_year"],
             "years_to_replacement": replaced_on[0] / YEAR_DAYS if replaced_on else None,
+            "fade_measured": self.is_lived,
             **money,
             **{key: self.replay.figures[key] for key in ("failed_plans", "bills", "monthly_peaks_kw")},
         }
@@ -92,6 +101,16 @@ class Sizing:
         return self.model.saving(size) * self.rounds_per_year
 
     def candidates(self, quotes: Sequence[Quote], executor: Executor, store: Path | None) -> list[Candidate]:
+        """Replay a year of each size. Then run the best one's life, until the best is one that was lived."""
+        found = self._searched(quotes, executor, store)
+        whole = LifeSettings(**self.settings.model_dump(include=BEAR_ON_A_LIFE))
+        while (best := best_of(found)) and not best.is_lived:
+            (life,) = self._lives([best.quote], whole, executor, store)
+            lived = replace(best, finance=self._finance(best.quote, life, {}), is_lived=True)
+            found = [lived if each is best else each for each in found]
+        return found
+
+    def _searched(self, quotes: Sequence[Quote], executor: Executor, store: Path | None) -> list[Candidate]:
         """Replay the program's size, a smaller one and the quotes. Then climb from the better of the two."""
         sizes = (self._best_at(discount) for discount in DISCOUNTS)
         if (centre := next((size for size in sizes if size.capacity_kwh), None)) is None:
@@ -144,31 +163,45 @@ class Sizing:
         return self.model.best(*prices)
 
     def _replayed(self, quotes: Sequence[Quote], executor: Executor, store: Path | None) -> list[Candidate]:
-        battery = self.battery
-        cases = [
-            Case(size=q.capacity_kwh / battery.capacity_kwh, power=q.power_kw / battery.power_kw, cell=q.cell)
-            for q in quotes
-        ]
-        # Only what bears on the operation, so that other finance finds these replays in the store.
         once = LifeSettings(
             years=len(self.days) / YEAR_DAYS,
             replace_at_health=0.5,
             cell_cost_per_kwh=self.settings.cell_cost_per_kwh,
         )
-        lives = run_cases(self.microgrid, self.days, list(dict.fromkeys(cases)), once, executor, store)
-        return [self._priced(quote, case, lives) for quote, case in zip(quotes, cases, strict=True)]
+        return [
+            Candidate(q, self._battery(q), self.bound(_size(q)), life, self._finance(q, life, FADING))
+            for q, life in zip(quotes, self._lives(quotes, once, executor, store), strict=True)
+        ]
 
-    def _priced(self, quote: Quote, case: Case, lives: Mapping[Case, Life | Exception]) -> Candidate:
-        if isinstance(life := lives[case], Exception):
-            raise life
-        exact = {"capacity_kwh": quote.capacity_kwh}
-        battery = case.site(self.microgrid, self.settings).battery[0].model_copy(update=exact)
+    def _lives(
+        self, quotes: Sequence[Quote], settings: LifeSettings, executor: Executor, store: Path | None
+    ) -> Iterator[Life]:
+        cases = [self._case(quote) for quote in quotes]
+        lives = run_cases(self.microgrid, self.days, list(dict.fromkeys(cases)), settings, executor, store)
+        for case in cases:
+            if isinstance(life := lives[case], Exception):
+                raise life
+            yield life
 
-        bay = BatteryBay(battery, self.settings)
-        table = projected(life.daily, range(1, self.settings.days + 1), [bay], FADING)
+    def _case(self, quote: Quote) -> Case:
+        size, power = np.divide(_size(quote), _size(self.battery)).tolist()
+        return Case(size=size, power=power, cell=quote.cell)
+
+    def _battery(self, quote: Quote) -> Battery:
+        (battery,) = self._case(quote).site(self.microgrid, self.settings).battery
+        return battery.model_copy(update={"capacity_kwh": quote.capacity_kwh})
+
+    def _finance(self, quote: Quote, life: Life, elasticity: Mapping[str, float]) -> Finance:
+        bay = BatteryBay(self._battery(quote), self.settings)
+        table = projected(life.daily, range(1, self.settings.days + 1), [bay], elasticity)
         finance = Finance(self.settings, [bay.holding], table["saving"].to_numpy())
-        finance = finance if quote.cost is None else _as_quoted(finance, quote.cost)
-        return Candidate(quote.name, battery, self.bound(_size(quote)), life, finance)
+        return finance if quote.cost is None else _as_quoted(finance, quote.cost)
+
+
+def best_of(candidates: Sequence[Candidate]) -> Candidate | None:
+    """Return the one with the highest NPV, of those that could be planned."""
+    sound = [candidate for candidate in candidates if candidate.is_sound]
+    return max(sound, key=lambda candidate: candidate.figures["npv"], default=None)
 
 
 def _as_quoted(finance: Finance, cost: float) -> Finance:

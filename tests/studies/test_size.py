@@ -117,20 +117,21 @@ def test_where_forecasts_miss_the_hour_of_the_peak_a_longer_battery_is_tried():
     assert sizing.untried.capacity_kwh > best.size.capacity_kwh
 
 
-def test_a_sizes_later_years_are_close_to_those_that_are_planned_day_by_day():
-    site, days = (
-        microgrid(cell="nmc_schmalstieg", cell_temp_c=45, wear_cost_per_kwh=0),
-        steady_days(7, hours=4),
-    )
-    settings = LifeSettings(years=0.2, replace_at_health=0.9)
-    whole = run_case(site, days, Case(), settings)
+def test_the_best_size_has_the_npv_of_its_life_study_and_the_others_come_close():
+    site = microgrid(cell="nmc_schmalstieg", cell_temp_c=45, wear_cost_per_kwh=0)
+    days = steady_days(7, hours=4)
+    settings = LifeSettings(years=0.2, replace_at_health=0.9, cell_cost_per_kwh={"lfp_naumann": 1})
+    # It never fills, so fade takes nothing from its saving.
+    bargain, own = Quote(capacity_kwh=40, power_kw=5, cell="lfp_naumann"), Quote(capacity_kwh=10, power_kw=5)
     with ThreadPoolExecutor(1) as executor:
-        own = Sizing(site, days, settings).candidates([Quote(capacity_kwh=10, power_kw=5)], executor, None)[
-            -1
-        ]
-    lived = whole.figures["batteries"]["battery"]["replaced_on_days"]
-    assert lived and own.finance.holdings[0].replaced_on == approx(lived, rel=0.1)
-    assert own.finance.savings.sum() == approx(whole.daily["saving"].sum(), rel=0.01)
+        *_, best, other = Sizing(site, days, settings).candidates([bargain, own], executor, None)
+    lived = run_case(site, days, Case(size=4, power=1, cell="lfp_naumann"), settings).figures
+    assert best.figures["fade_measured"] and best.figures["npv"] == approx(lived["npv"], rel=1e-5)
+    whole = run_case(site, days, Case(), settings)
+    replaced_on = whole.figures["batteries"]["battery"]["replaced_on_days"]
+    assert not other.figures["fade_measured"]
+    assert replaced_on and other.finance.holdings[0].replaced_on == approx(replaced_on, rel=0.1)
+    assert other.finance.savings.sum() == approx(whole.daily["saving"].sum(), rel=0.01)
 
 
 @pytest.fixture
