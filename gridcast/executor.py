@@ -1,5 +1,6 @@
 """The one way that gridcast runs work in parallel: trials, sweeps and many sites."""
 
+import multiprocessing
 import os
 import signal
 import time
@@ -43,6 +44,10 @@ def _start_worker(parent: int) -> None:
     """A killed command cannot stop its workers, so each watches for that. Ctrl+C is left to the command."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     collect_garbage_seldom()
+    # Pyomo makes a lock as it is imported. Under loky's start method that is a named semaphore, which
+    # outlives a worker that is stopped. Under "fork" it has no name. Workers start no processes themselves.
+    if "fork" in multiprocessing.get_all_start_methods():
+        multiprocessing.set_start_method("fork", force=True)
 
     def watch() -> None:
         while psutil.Process().ppid() == parent:
