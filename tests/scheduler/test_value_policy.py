@@ -10,6 +10,7 @@ from pytest import approx
 
 from gridcast_scheduler.controller import OrderController
 from gridcast_scheduler.horizon import Horizon
+from gridcast_scheduler.order import Order
 from gridcast_scheduler.outlook import Outlook
 from gridcast_scheduler.policy.error_model import (
     HIGH,
@@ -108,6 +109,16 @@ def test_the_controller_reproduces_a_plan_on_its_own_forecast(seed, tariff, tabl
         assert ran.columns["battery_kw"] == approx(plan.columns["battery_kw"], abs=1e-6)
     assert (plan.table["grid_kw"] <= plan.table["import_cap_kw"] + 1e-6).all()
     assert plan.reasons
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_rows_of_plan_csv_give_the_planned_powers_on_the_forecast_day(seed):
+    site, outlook, state = lone_battery_day(seed)
+    plan = Scheduler(site).plan(outlook, state, explain=False)
+    assert plan.orders_from == "value_function"
+    rows = [Order.parse(site, row) for row in plan.table.to_dict("records")]
+    ran = execute(site, replace(plan, controller=OrderController(rows)), outlook.frame)
+    assert ran.columns["battery_kw"] == approx(plan.columns["battery_kw"], abs=2e-3)
 
 
 def test_a_surplus_is_stored_before_it_is_sold_where_more_may_not_come():

@@ -66,15 +66,14 @@ def with_orders(table: Table, orders: Table, batteries: Sequence[BatteryBlock]) 
         busiest = np.argmax([np.abs(table[block.asset.column]) for block in batteries], axis=0)
         modes = np.array([orders[f"{block.asset.name}_mode"] for block in batteries])
         mode = modes[busiest, np.arange(steps)]
-    return {
-        **table,
+    plain = {
         "mode": mode,
         "import_cap_kw": orders["import_cap_kw"],
         "reserve_soc": _pooled(orders, batteries, "reserve_soc", steps),
         "ceiling_soc": _pooled(orders, batteries, "ceiling_soc", steps),
         "refill_soc": _pooled(orders, batteries, "refill_soc", steps),
-        **orders,
     }
+    return table | plain | {name: column for name, column in orders.items() if name not in plain}
 
 
 def _pooled(table: Table, batteries: Sequence[BatteryBlock], column: str, steps: int) -> Floats:
