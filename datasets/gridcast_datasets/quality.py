@@ -166,13 +166,13 @@ def _spikes(name: str, values: Values, per_hour: float) -> Iterator[Fault]:
         low, high = POSSIBLE_WEATHER[name]
         impossible = (values < low) | (values > high)
     else:
-        impossible = _impossible_power(name, values, per_hour)
+        impossible = impossible_power(name, values, per_hour)
     for first, stop in _stretches(impossible):
         worst = max(values[first:stop], key=abs)
         yield "spike", first, stop, f"jumps to {worst:.6g} {{when}}, which is implausible. It is left out."
 
 
-def _impossible_power(name: str, values: Values, per_hour: float) -> NDArray[np.bool_]:
+def impossible_power(name: str, values: Values, per_hour: float) -> NDArray[np.bool_]:
     """Mark what is far beyond the peak of a busy day. A real peak sets a demand charge, so it stays."""
     size = np.nan_to_num(np.abs(values))
     daily = np.maximum.reduceat(size, np.arange(0, len(size), round(24 * per_hour)))

@@ -30,6 +30,11 @@ def split_series(
     return {name: _local(rows, zone) for name, rows in by_series}
 
 
+def has_zone(table: pd.DataFrame) -> bool:
+    """Whether the times of a table that `split_series` took carry a zone or an offset."""
+    return _times(table[TIME].iloc[:1], "the table").tz is not None
+
+
 @contextmanager
 def about_series(name: Hashable) -> Iterator[None]:
     """Say in an error which series it concerns."""

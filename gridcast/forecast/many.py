@@ -17,7 +17,7 @@ from gridcast.forecast.arguments import (
 from gridcast.forecast.features.spec import FeatureSpec
 from gridcast.forecast.features.task import Task
 from gridcast.forecast.features.timeline import SeriesTimeline
-from gridcast.forecast.long_tables import ID, TIME, VALUE, about_series, split_series
+from gridcast.forecast.long_tables import ID, TIME, VALUE, about_series, has_zone, split_series
 from gridcast.forecast.models.covariates import CovariateEffects
 from gridcast.forecast.models.pretrained import Pretrained, forecast_tasks
 from gridcast.forecast.place import Place
@@ -27,6 +27,7 @@ from gridcast.forecast.settings import ForecastSettings
 from gridcast_core.days import DAY, HOUR, step_of, steps_between
 from gridcast_core.errors import UserError
 from gridcast_core.progress import track
+from gridcast_datasets.quality import impossible_power
 
 LONGEST_HOURS = 35 * 24
 SERIES_AT_ONCE = 16
@@ -34,7 +35,7 @@ SERIES_AT_ONCE = 16
 
 def forecast_many(
     history: pd.DataFrame,
-    horizon_hours: float = 24,
+    horizon_hours: float | None = None,
     timezone: str | None = None,
     country: str | None = None,
     ahead: pd.DataFrame | None = None,
@@ -49,9 +50,12 @@ def forecast_many(
 
     `ahead` has `unique_id`, `ds` and the covariates that are known ahead; call the temperature `temp_c`.
     A forecast starts at its series' first later row in `ahead`, or else after the last one in `history`.
+    It covers `horizon_hours`: by default all of `ahead`, or else 24. Spikes in `y` are left out.
     `weights` names a file from `pretrain`.
     """
-    if not isinstance(horizon_hours, int | float | np.number) or not 0 < horizon_hours <= LONGEST_HOURS:
+    if horizon_hours is not None and not (
+        isinstance(horizon_hours, int | float | np.number) and 0 < horizon_hours <= LONGEST_HOURS
+    ):
         raise UserError(
             f"`horizon_hours` is {horizon_hours!r}. Give a number above 0, up to {LONGEST_HOURS}."
         )
@@ -71,10 +75,9 @@ def forecast_many(
             values.append(forecast.clip(task.timeline.spec.lowest))
             times.append(task.timeline.index[task.rows])
     index = pd.DatetimeIndex(times[0].append(times[1:]))
-    is_local_clock = pd.api.types.is_datetime64_dtype(history[TIME])
     keys = {
         ID: pd.Index(names).repeat(list(map(len, times))),
-        TIME: index.tz_localize(None) if is_local_clock else index,
+        TIME: index if has_zone(history) else index.tz_localize(None),
     }
     return pd.DataFrame(keys | dict(zip(column_names(levels), np.concatenate(values).T, strict=True)))
 
@@ -86,7 +89,11 @@ def _rows_of(name: Hashable, aheads: dict[Hashable, pd.DataFrame] | None) -> pd.
 
 
 def _task(
-    past: pd.DataFrame, ahead: pd.DataFrame | None, hours: float, place: Place, settings: ForecastSettings
+    past: pd.DataFrame,
+    ahead: pd.DataFrame | None,
+    hours: float | None,
+    place: Place,
+    settings: ForecastSettings,
 ) -> Task:
     covariates = [] if ahead is None else list(ahead.columns)
     for name in (name for name in covariates if name not in past):
@@ -99,24 +106,29 @@ def _task(
     read = past.index[past[VALUE].notna().to_numpy()]
     if len(read) < 2 or len(read) * (step := step_of(past.index)) < Pretrained.fewest_days * DAY:
         raise UserError(f"It has under {Pretrained.fewest_days} days of readings. Add more, or leave it out.")
-    start, tables = past.index[-1] + step, []
+    past[VALUE] = past[VALUE].mask(impossible_power("load_kw", past[VALUE].to_numpy(), HOUR / step))
+    start, span, tables = past.index[-1] + step, (hours or 24) * HOUR, []
     if ahead is not None:
         ahead = _known_ahead(ahead[ahead.index > read[-1]], read[-1], step, hours)
         require_known_categories(ahead, categories)
-        start, tables = ahead.index[0], [as_numbers(ahead, categories, covariates)]
-    first, end = start - Pretrained.look_back // step * step, start + hours * HOUR
+        start, span, tables = ahead.index[0], len(ahead) * step, [as_numbers(ahead, categories, covariates)]
+    first, end = start - Pretrained.look_back // step * step, start + span
     spec = FeatureSpec.fit(past, VALUE, settings, place, list(past.columns[1:]), categories)
     line = SeriesTimeline(spec, [past.loc[first : start - step], *tables], max(first, past.index[0]), end)
     return Task(line, line.row(start), len(steps_between(start, end, step)))
 
 
 def _known_ahead(
-    ahead: pd.DataFrame, last_read: pd.Timestamp, step: pd.Timedelta, hours: float
+    ahead: pd.DataFrame, last_read: pd.Timestamp, step: pd.Timedelta, hours: float | None
 ) -> pd.DataFrame:
     ahead = as_table(ahead, "ahead", VALUE, step)
-    if len(ahead) * step < hours * HOUR or (ahead.index[0] - last_read) % step:
+    steps = ceil(hours * HOUR / step) if hours else len(ahead)
+    if not 0 < steps <= len(ahead) or (ahead.index[0] - last_read) % step:
+        span, advice = (f"of {hours:g} hours", ", or lower `horizon_hours`") if hours else ("to forecast", "")
         raise UserError(
-            f"`ahead` needs a row for each step of {hours:g} hours after the last reading, at {last_read}. "
-            "Add rows on the history's grid, or lower `horizon_hours`."
+            f"`ahead` needs a row for each step {span} after the last reading, at {last_read}. "
+            f"Add rows on the history's grid{advice}."
         )
-    return ahead.iloc[: ceil(hours * HOUR / step)]
+    if ahead.index[steps - 1] - ahead.index[0] >= LONGEST_HOURS * HOUR:
+        raise UserError(f"`ahead` covers over {LONGEST_HOURS} hours. Shorten it, or give `horizon_hours`.")
+    return ahead.iloc[:steps]

@@ -42,6 +42,30 @@ def test_times_without_a_zone_are_on_the_local_clock_through_its_changes():
     assert_frame_equal(forecast, expected.assign(ds=expected["ds"].dt.tz_localize(None)))
 
 
+@pytest.mark.parametrize("kind", ["str", "timestamp[us][pyarrow]"])
+def test_times_without_a_zone_come_back_so_whatever_their_type(kind):
+    forecast = forecast_many(HISTORY.assign(ds=HISTORY["ds"].dt.tz_localize(None).astype(kind)), 1, ZONE)
+    assert forecast["ds"][0] == pd.Timestamp("2023-07-05")
+
+
+@pytest.mark.parametrize(
+    ("start", "day", "hours"), [("2023-03-16", "03-26", 23), ("2023-10-19", "10-29", 25)]
+)
+def test_the_rows_of_ahead_are_forecast_also_when_the_clocks_change(start, day, hours):
+    table = long(office=building(12, start=start))
+    days = table["ds"].dt.strftime("%m-%d")
+    forecast = forecast_many(table[days < day], ahead=table[days == day])
+    assert len(forecast) == hours
+    assert list(forecast["ds"]) == list(table["ds"][days == day])
+
+
+@pytest.mark.parametrize("code", [-9999, 99999])
+def test_a_meters_error_code_counts_as_a_gap(code):
+    is_faulty = HISTORY["ds"] == pd.Timestamp("2023-07-04 10:00", tz=ZONE)
+    with_code, with_gap = (HISTORY.assign(y=HISTORY["y"].mask(is_faulty, kw)) for kw in (code, np.nan))
+    assert_frame_equal(forecast_many(with_code), forecast_many(with_gap))
+
+
 def test_any_quantiles_come_in_rising_order():
     forecast = forecast_many(HISTORY, quantiles=[0.995, 0.01, 0.5]).drop(columns=["unique_id", "ds"])
     assert list(forecast) == ["q1", "q50", "q99.5"]
