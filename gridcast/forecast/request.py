@@ -47,7 +47,7 @@ class Request:
         )
         past = uncurtailed(past) if spec.target == "pv_kw" else past
         known = arguments.as_numbers(ahead[declared], spec.categories, declared) if declared else None
-        tables = [each for each in (_year_before(model, past, start, first), past, known) if each is not None]
+        tables = [each for each in (_remembered(model, past, start, first), past, known) if each is not None]
         line = SeriesTimeline(spec, tables, start, max(last + step, first + DAY))
         row = line.row(first)
         seen = np.flatnonzero(np.isfinite(line.measured[:row]))
@@ -75,11 +75,13 @@ class Request:
         return task, IdleRegime.at(line, self.rows, days)
 
 
-def _year_before(
+def _remembered(
     model: FittedModel, past: pd.DataFrame, start: pd.Timestamp, issued_at: pd.Timestamp
 ) -> pd.DataFrame | None:
-    """Return last year's weeks from what the model learnt, where `past` does not reach back to them."""
-    end = min([issued_at - YEAR_BEFORE_FROM, *past.index[:1]])
+    """Return the readings that the model learnt from, where `past` lacks the last weeks or last year's."""
+    end = past.index[0] if len(past) else issued_at
+    if end <= issued_at - LOOK_BACK:
+        end = min(end, issued_at - YEAR_BEFORE_FROM)
     if end <= start or (model.trained_until - start) % model.spec.step:
         return None
     return rows_between(model.learnt_from, start, end)

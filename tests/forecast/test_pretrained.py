@@ -64,6 +64,12 @@ def test_three_days_of_history_are_enough_for_the_default(office):
         pretrained(past.iloc[:-12], model="blend")
 
 
+def test_three_days_are_enough_when_one_of_them_has_23_hours():
+    past, ahead = split(building(5, start="2023-03-24"), "2023-03-27")
+    assert len(past) == 71
+    assert_sound(pretrained(past, model="blend").predict(past, ahead), ahead)
+
+
 def test_a_week_ahead_knows_its_weekend(model, office):
     past, ahead = split(office, "2023-08-16", 7 * 24)
     assert error_kw(model.predict(past, ahead), office) < 7
@@ -105,6 +111,13 @@ def test_last_year_is_remembered_when_only_recent_readings_are_given():
     np.testing.assert_allclose(
         remembered.measured[remembered.row(past.index[0]) :][: 60 * 24], past["load_kw"][: 60 * 24], rtol=1e-6
     )
+
+
+def test_the_last_weeks_are_remembered_when_only_a_sunday_is_given():
+    past, monday = split(building(35)[["load_kw"]], "2023-07-03")
+    forecaster = pretrained(past, known_ahead=[])
+    expected = forecaster.predict(past, monday)
+    np.testing.assert_allclose(forecaster.predict(past[-24:], monday), expected, rtol=1e-4)
 
 
 def test_days_that_share_a_pass_see_nothing_of_later_days(model, office):

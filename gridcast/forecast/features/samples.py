@@ -161,7 +161,7 @@ def usable_history(
     if len(seen) > 1:
         seen = seen[seen > seen[-1] - settings.history_days * DAY]
     days = len(seen) * (step_of(past.index) / DAY) if len(seen) > 1 else 0
-    if days < fewest_days:
+    if days < fewest_days - 0.05:  # a day is an hour short when the clocks go forward
         raise TooLittleHistory(
             f"Too little history: {target} has {days:.1f} days of usable readings before the issue time, "
             f"and training needs {fewest_days}. Add earlier readings, or choose a later day."
