@@ -137,6 +137,20 @@ def as_ahead(given: Horizon, past: pd.DataFrame, step: pd.Timedelta, furthest: p
     return ahead
 
 
+def as_earlier_forecasts(given: object) -> pd.DataFrame:
+    """Take a table of the weather that was foretold for past steps, whatever their spacing."""
+    table = given.to_frame() if isinstance(given, pd.Series) else given
+    if not isinstance(table, pd.DataFrame):
+        raise UserError(f"`weather` is {given!r}. Give 'forecast', 'observed' or earlier forecasts.")
+    table = _indexed_by_time(table, "weather")
+    if table.index.has_duplicates:
+        raise UserError(
+            f"`weather` has several rows for {table.index[table.index.duplicated()][0]}. "
+            "Keep the one that was foretold a day ahead."
+        )
+    return table
+
+
 def require_columns(table: pd.DataFrame, names: Iterable[str], role: str = "") -> None:
     """Refuse a name that is not a column. `role` says where the name came from."""
     for name in names:

@@ -57,7 +57,7 @@ def attribute(model: Forecaster, past: pd.DataFrame, ahead: pd.DataFrame) -> Att
     days = [day.iloc[-len(ahead) :] for day in days]
     importance = pd.concat(days).drop(columns=USUAL).abs().mean().sort_values(ascending=False)
     day = days[-1].set_axis(ahead.index)
-    day[CORRECTION] = model.predict(past, ahead)["q50"] - day.sum(axis=1)
+    day[CORRECTION] = model.predict(past, ahead, [0.5])["q50"] - day.sum(axis=1)
     return Attribution(day, importance, *graph)
 
 

@@ -6,7 +6,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 from scipy.stats import t as student
 
-from gridcast import UserError, backtest, forecast_day
+from gridcast import UserError, backtest, explain, forecast_day
 from gridcast.forecast.postprocess.scenarios import joint_scenarios
 from gridcast.forecast.quantiles import typical_scores
 from tests.forecast.helpers import WEATHER, building, error_kw, site_in, split, trained
@@ -90,6 +90,26 @@ def test_the_weather_forecasts_error_is_in_the_band_by_default(office, pv_model)
     assert held({"weather": "observed"}) < 0.4
     assert 0.7 < held({}) < 0.92
     assert 0.7 < held({"weather": foretold}) < 0.92
+
+
+def test_earlier_weather_forecasts_are_used_or_refused_but_never_ignored(office, pv_model):
+    past, ahead = split(office, "2023-07-26")
+    exact = office[["ghi_wm2"]]
+    expected = pv_model.predict(past, ahead, weather=exact)
+    assert width(expected).mean() < 0.5 * width(pv_model.predict(past, ahead)).mean()
+    for same in (exact["ghi_wm2"], exact.reset_index(), exact.tz_convert("UTC")):
+        assert_frame_equal(pv_model.predict(past, ahead, weather=same), expected)
+    for wrong, message in (
+        (exact.tz_localize(None), "no time zone"),
+        (pd.concat([exact] * 2), "several rows"),
+    ):
+        with pytest.raises(UserError, match=message):
+            pv_model.predict(past, ahead, weather=wrong)
+
+
+def test_a_forecast_is_explained_whatever_quantiles_were_asked_for(office, tmp_path):
+    result = explain(site_in(tmp_path, quantiles=[0.05, 0.99]), history=office[["load_kw"]])
+    np.testing.assert_allclose(result.attribution.day.sum(axis=1), result.forecast["q50"])
 
 
 def test_a_sites_earlier_weather_forecasts_size_the_band_and_the_scenarios(office, tmp_path):

@@ -12,6 +12,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from gridcast.forecast.arguments import as_earlier_forecasts
 from gridcast.forecast.arrays import Array
 from gridcast.forecast.features.baselines import USUAL_DAYS, SolarBaseline, baseline_of
 from gridcast.forecast.features.batch import error_scale
@@ -21,7 +22,6 @@ from gridcast.forecast.features.task import Task
 from gridcast.forecast.models.base import Model
 from gridcast.forecast.postprocess.residuals import Residuals
 from gridcast_core.days import DAY
-from gridcast_core.errors import UserError
 
 WeatherSource = Literal["forecast", "observed"] | pd.DataFrame
 TYPICAL_ERROR_SHARES = {"ghi_wm2": 0.7, "temp_c": 0.4, "wind_speed_ms": 0.5}
@@ -61,11 +61,9 @@ def typical_shares(spec: FeatureSpec, bands: list[Array]) -> dict[str, float]:
 
 def error_shares(task: Task, typical: Mapping[str, float], weather: WeatherSource) -> dict[str, float]:
     """Return each weather column's day-ahead error, as a share of the error of the usual day's weather."""
-    if not isinstance(weather, pd.DataFrame):
-        if weather not in ("forecast", "observed"):
-            raise UserError(f"`weather` is {weather!r}. Give 'forecast', 'observed' or earlier forecasts.")
+    if isinstance(weather, str) and weather in ("forecast", "observed"):
         return dict(typical) if weather == "forecast" else {}
-    line, shares = task.timeline, dict(typical)
+    line, shares, weather = task.timeline, dict(typical), as_earlier_forecasts(weather)
     for name in shares.keys() & set(weather.columns):
         observed, table = line.fine[name], line.fine_table
         forecast = weather[name].reindex(line.index).to_numpy(float)
