@@ -1,6 +1,6 @@
 """A user's own model, run as it is: with no calibration, and nothing hidden from it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -22,8 +22,9 @@ def name_of(model: Model) -> str:
 def own_forecast(model: Model, request: Request, levels: Sequence[float]) -> pd.DataFrame:
     """Return the model's quantiles. One value for each step stands for all of them."""
     steps, answers = request.task.steps, model.predict([request.task], levels)
-    values = np.asarray(answers[0] if len(answers) == 1 else [], dtype=float)
-    if values.shape not in ((steps,), (steps, len(levels))) or not np.isfinite(values).all():
+    arrays = list(answers) if isinstance(answers, Iterable) else []
+    values = np.asarray(arrays[0] if len(arrays) == 1 else [], dtype=float)
+    if values.shape not in ((steps,), (steps, 1), (steps, len(levels))) or not np.isfinite(values).all():
         raise UserError(
             f"{name_of(model)}.predict must return a list with an array for each task: finite numbers in "
             f"{steps} rows and {len(levels)} columns for the forecast from {request.index[0]:%Y-%m-%d %H:%M}."

@@ -197,8 +197,13 @@ def test_a_users_own_model_is_backtested_as_it_is(office, tmp_path):
         result.forecasts["q90"], office["load_kw"].shift(24)[result.forecasts.index] + 0.9
     )
     assert own.trained_until == ["2023-07-11 23:00:00+02:00", "2023-07-13 23:00:00+02:00"]
-    own.predict = lambda tasks, levels: [np.zeros(3)]
-    for model, message in ((own, "24 rows and 3 columns"), (Yesterday, "is no model")):
+    own.predict, silent = lambda tasks, levels: [np.zeros(3)], Yesterday()
+    silent.predict = lambda tasks, levels: None
+    for model, message in (
+        (own, "24 rows and 3 columns"),
+        (silent, "must return a list"),
+        (Yesterday, "is no model"),
+    ):
         with pytest.raises(UserError, match=message):
             backtest(site_in(tmp_path), "load_kw", "2023-07-12", 1, model, history=office)
 
