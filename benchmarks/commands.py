@@ -44,7 +44,7 @@ COMMANDS = {
     "size": "size site.toml --workers 1",
     "age": f"age log.csv --timezone {ZONE}",
     "tune": "tune site.toml --trials 6 --test-days 7 --workers 1",
-    "compare-optimizers": "compare-optimizers site.toml --seeds 3 --trials 2 --population 2 --workers 1",
+    "compare-optimizers": "compare-optimizers site.toml --seeds 3 --trials 2 --workers 1",
     "pretrain": f"pretrain long.csv --timezone {ZONE} --start-from shipped --steps 50",
     "node export": "node export site.toml",
 }
@@ -81,6 +81,12 @@ with open("out/node/model.gcm", "rb") as file, gridcast.emulate(file.read(), "ho
 """The calls that no command stands for."""
 COMPARED = {"first plan": 1 / 3, "later plan": 1 / 2, "simulate": 1 / 3}
 """With the share of 0.1.0's time that each is meant to take."""
+LAUNCHER = """
+import resource, subprocess, sys
+subprocess.check_call(sys.argv[1:], stdout=subprocess.DEVNULL)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)"""
+"""A process's peak memory starts at its parent's, so a small one starts each command."""
 
 
 def python_arguments(name, weeks):
@@ -97,16 +103,16 @@ def cost(name, weeks, folder, checkout=ROOT):
     packages = [checkout / part for part in ("", "core", "datasets", "scheduler", "mcu")]
     for package in (path for part in packages for path in part.glob("gridcast*")):
         compile_dir(package, quiet=1)  # as pip does when it installs
-    process = subprocess.Popen(
-        [sys.executable, *python_arguments(name, weeks)],
+    finished = subprocess.run(
+        [sys.executable, "-c", LAUNCHER, sys.executable, *python_arguments(name, weeks)],
         cwd=folder,
         env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, packages))},
-        stdout=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        check=False,
     )
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
+    if finished.returncode:
         sys.exit(f"{name} failed on {weeks} weeks.")
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+    return tuple(map(float, finished.stdout.split()))
 
 
 def every_command(options):
