@@ -109,7 +109,7 @@ def _cards(plan: Plan, charts: PlanCharts) -> list[tuple[str, str, str, str]]:
     currency = tariff.currency
     peak_detail = f"{number(max(plan.baseline_grid_kw.max(), 0))} kW with {alternative}"
     if tariff.has_demand_charge and plan.cost.demand < CENT:
-        peak_detail += ". The plan sets no new billed peak"
+        peak_detail += ". The demand charge does not rise"
     cards = [
         (
             "Expected saving, after wear" if plan.risk else "Saving, after wear",

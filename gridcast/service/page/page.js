@@ -94,7 +94,7 @@ function showStatus() {
     const note = cap == null ? "No cap applies now" : `Import is held under ${kw(cap)}`;
     cards.push(card("Peak this month", kw(status.peak_kw), note, "grid", cap ? status.peak_kw / cap : null));
   }
-  const parts = soFar?.demand ? `Before wear. ${money(soFar.demand)} of it is on the demand charge, which a later peak can change` : "Before wear";
+  const parts = soFar?.demand ? `Before wear. ${money(soFar.demand)} of it is on the demand charge, which a later peak can change` : "Before wear. Charging counts as a cost until the energy is used";
   const credit = command.operation === "watching" ? "The battery saved this month" : "Saved this month";
   if (batteries.length) cards.push(card(credit, money(soFar?.saving), soFar ? parts : "Known after the plan's first full step"));
   if (step) cards.push(card("A kWh costs now", `${number(step.import_price, 3)} ${plan.currency ?? ""}`, `Export earns ${number(step.export_price, 3)} a kWh`));
