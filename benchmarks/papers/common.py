@@ -21,10 +21,6 @@ AS_THE_PAPERS = {"inputs": "window", "input_dropout": 0, "loss": "mse", "optimiz
 fetch = cache(gridcast.fetch_dataset)
 
 
-SITE_TRAINED_BLEND = {"members": ["rbagcn", "ann", "lightgbm", "rbagcn", "ann"]}
-"""What the tables call gridcast's default. Horizons of under a day get it unasked."""
-
-
 @dataclass(frozen=True)
 class Run:
     budget: object

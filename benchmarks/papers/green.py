@@ -13,7 +13,6 @@ import pandas as pd
 import gridcast
 from benchmarks.papers.common import (
     AS_THE_PAPERS,
-    SITE_TRAINED_BLEND,
     kept,
     last_days,
     main,
@@ -67,7 +66,7 @@ def candidates(run):
 def default_scored(run):
     """Score the default model on the load alone, from which it makes its own features."""
     history, start = candidates(run)
-    return tested(run.site(SITE, forecast=DAY_AHEAD | SITE_TRAINED_BLEND), history[[TARGET]], TARGET, start)
+    return tested(run.site(SITE, forecast=DAY_AHEAD), history[[TARGET]], TARGET, start)
 
 
 def site_with(run, settings, history):

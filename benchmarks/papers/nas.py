@@ -13,7 +13,6 @@ import pandas as pd
 import gridcast
 from benchmarks.papers.common import (
     AS_THE_PAPERS,
-    SITE_TRAINED_BLEND,
     kept,
     last_days,
     main,
@@ -100,7 +99,7 @@ def tables(run):
         for name, tl_dss in ((optimizer, False), (f"{optimizer} with TL-DSS", True)):
             searches = [searched(run, settings, optimizer, tl_dss) for settings in seeds]
             results[name] = [scored(run, best) | cost for best, cost in searches]
-    results["gridcast's default"] = [scored(run, DAY_AHEAD | SITE_TRAINED_BLEND)]
+    results["gridcast's default"] = [scored(run, DAY_AHEAD)]
     yield "searches", scoreboard(results, "untuned")
     yield "trend", pd.DataFrame(trend_scored(run, seeds[0])).T
 
