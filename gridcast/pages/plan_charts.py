@@ -55,6 +55,15 @@ class PlanCharts:
         charges = [state.battery(battery.name).soc for battery in batteries]
         return float(np.average(charges, weights=[battery.present_kwh(state) for battery in batteries]))
 
+    def overview(self) -> go.Figure:
+        """The site's flows, the battery and the grid, in one figure for a notebook."""
+        figure = self._figure("kW")
+        lines = FLOWS | {"battery_kw": ("Battery discharge", GREEN), "grid_kw": ("Grid import", INK)}
+        for column, (name, colour) in lines.items():
+            if column in self.table and self.table[column].any():
+                self._steps(figure, self.table[column], name, colour, filled=column == "battery_kw")
+        return figure
+
     def battery(self) -> Markup:
         figure, power = self._figure("kW"), self.table["battery_kw"]
         self._steps(figure, power.clip(upper=0), "Charging", BLUE, filled=True)

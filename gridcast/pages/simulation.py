@@ -44,8 +44,7 @@ def simulation_page(
     summary: Mapping[str, Any],
 ) -> str:
     steps, days = runs[DEFAULT].steps, summary["days"]
-    labels = LABELS | ({BASELINE: "No battery, no plan"} if site.devices else {})
-    labels |= {} if site.battery else {BASELINE: "No plan", DEFAULT: "gridcast"}
+    labels = strategy_labels(site)
     busiest = steps.index[int(runs[BASELINE].steps["grid_kw"].argmax())]
     first = max(
         steps.index[0],
@@ -64,14 +63,20 @@ def simulation_page(
         meanings=MEANINGS,
         own=strategies.loc[DEFAULT],
         baseline=strategies.loc[BASELINE],
-        savings=_savings(runs, labels, site.required_tariff().currency),
+        savings=chart(savings_figure(site, runs), 320),
         monthly=_monthly_peaks(runs, labels),
         power=_power(site, runs, labels, shown),
         charge=_charge(steps.loc[shown]) if site.battery else None,
     )
 
 
-def _savings(runs: Mapping[str, Run], labels: dict[str, str], currency: str) -> Markup:
+def strategy_labels(site: Site) -> dict[str, str]:
+    labels = LABELS | ({BASELINE: "No battery, no plan"} if site.devices else {})
+    return labels | ({} if site.battery else {BASELINE: "No plan", DEFAULT: "gridcast"})
+
+
+def savings_figure(site: Site, runs: Mapping[str, Run]) -> go.Figure:
+    labels, currency = strategy_labels(site), site.required_tariff().currency
     figure, baseline = go.Figure(), runs[BASELINE].daily_cost
     for name, run in runs.items():
         if name != BASELINE:
@@ -79,8 +84,9 @@ def _savings(runs: Mapping[str, Run], labels: dict[str, str], currency: str) -> 
             saved = (baseline - run.daily_cost).cumsum().round(2)
             mode = "lines" if len(saved) > 1 else "markers"
             figure.add_scatter(x=list(saved.index), y=saved, name=labels[name], mode=mode, line=line)
-    figure.update_layout(hovermode="x unified", yaxis={"title": plain(currency), "rangemode": "tozero"})
-    return chart(figure, 320)
+    return figure.update_layout(
+        hovermode="x unified", yaxis={"title": plain(currency), "rangemode": "tozero"}
+    )
 
 
 def _monthly_peaks(runs: Mapping[str, Run], labels: dict[str, str]) -> Markup:

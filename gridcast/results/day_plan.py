@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -47,6 +48,21 @@ class DayPlan:
     def next_state(self) -> State:
         """state.json: give it to the next plan, or to a new plan for the same day."""
         return self.plan.next_state
+
+    def plot(self) -> Any:
+        """Return a Plotly figure of the load, the generation, the battery and the grid."""
+        from gridcast.pages.plan_charts import PlanCharts  # Plotly is slow to import
+        from gridcast.report.charts import styled
+
+        return styled(PlanCharts(self.plan, self.forecast).overview())
+
+    def _repr_html_(self) -> str:
+        from gridcast.report.forecasts import notebook_summary
+
+        title = f"{self.site.name}: plan from {self.table.index[0]:%Y-%m-%d %H:%M}"
+        money = pd.DataFrame({"cost": self.cost.total, "saving": self.saving}, ["expected"])
+        reasons = (reason.sentence for reason in self.plan.reasons)
+        return notebook_summary(title, money, [*self.warnings, *reasons])
 
     def save(self, folder: Path | str, *, fresh: bool = False) -> None:
         """Write plan.csv, plan.json, state.json, report.html and, if there is one, forecast.csv.

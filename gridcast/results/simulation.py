@@ -54,6 +54,19 @@ class Simulation:
             if run.failures
         ]
 
+    def plot(self) -> Any:
+        """Return a Plotly figure of what each strategy has saved, day by day."""
+        from gridcast.pages.simulation import savings_figure  # Plotly is slow to import
+        from gridcast.report.charts import styled
+
+        return styled(savings_figure(self.site, self.runs))
+
+    def _repr_html_(self) -> str:
+        from gridcast.report.forecasts import notebook_summary
+
+        costs = self.strategies[["total", "saving", "share"]].rename_axis(None)
+        return notebook_summary(f"{self.site.name}: replay", costs, [*self.failures, *self.notes])
+
     def summary(self) -> dict[str, Any]:
         """Return the contents of summary.json."""
         return {

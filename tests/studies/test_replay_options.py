@@ -108,3 +108,11 @@ def test_the_real_battery_is_billed_as_it_ran(tmp_path):
 def test_faulty_options_are_refused(options, words):
     with pytest.raises(UserError, match=words):
         gridcast.simulate(site_of(), FIRST, 2, history=office(), **options)
+
+
+def test_a_replay_plots_and_shows_its_saving():
+    site, history = site_of(period=[{"start": "16:00", "end": "20:00", "import_price": 0.5}]), office()
+    replay = gridcast.simulate(site, FIRST, 2, history=history, forecasts=history, strategies=[])
+    assert replay.saving > 1
+    assert replay.plot().data[0].y[-1] == approx(replay.saving, abs=0.01)
+    assert f"{replay.saving:,.3f}" in replay._repr_html_()
