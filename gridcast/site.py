@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 from gridcast.forecast.settings import WEEKDAYS, ForecastSettings
 from gridcast.life_settings import LifeSettings
 from gridcast.service_settings import ServeSettings
+from gridcast_core.errors import UserError
 from gridcast_core.files import read_toml
 from gridcast_core.names import column_name
 from gridcast_core.settings import OneOrMore
@@ -143,3 +144,13 @@ def load_site(path: Path | str) -> Site:
     # Site files that share a folder must not replace each other's models.
     forecast = site.forecast.model_copy(update={"folder": site.forecast.folder / path.stem})
     return site.model_copy(update={"forecast": forecast})
+
+
+def as_site(given: Site | Path | str) -> Site:
+    """Take a site, or the path of its file."""
+    if not isinstance(given, Site | Path | str):
+        raise UserError(
+            f"`site` is a {type(given).__name__}. Give the path of a site file, or a Site, "
+            "which Site.parse makes from a dictionary."
+        )
+    return given if isinstance(given, Site) else load_site(given)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 from math import inf
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -22,7 +23,7 @@ from gridcast.forecast.settings import MODELS, NAIVE_MODELS, ForecastSettings
 from gridcast.inputs import Inputs, load_inputs
 from gridcast.results.backtest import Backtest
 from gridcast.runtime.model_store import ModelStore
-from gridcast.site import Site
+from gridcast.site import Site, as_site
 from gridcast.times import parse_day
 from gridcast_core.days import DAY, HOUR, day_end, day_start
 from gridcast_core.errors import UserError
@@ -42,7 +43,7 @@ class Window:
 
 
 def backtest(
-    site: Site,
+    site: Site | Path | str,
     target: str,
     start: str | date,
     days: int,
@@ -63,6 +64,7 @@ def backtest(
     `models` are names, or objects of your own that are a `Model`. Such an object's `fit(past)`, if it has
     one, is called whenever the others are trained. The pinball loss is over `quantiles`.
     """
+    site = as_site(site)
     inputs, target = load_inputs(site, history, future), column_name(target)
     own = site.forecast.for_target(target)
     if horizon_hours is not None:

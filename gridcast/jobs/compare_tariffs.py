@@ -10,7 +10,7 @@ import pandas as pd
 from gridcast.inputs import Inputs, load_inputs
 from gridcast.results.tariff_comparison import OWN, TariffComparison
 from gridcast.runtime.fetched_prices import with_past_prices
-from gridcast.site import Site
+from gridcast.site import Site, as_site
 from gridcast.studies.life import without_battery
 from gridcast.studies.lifetime import CASH, live
 from gridcast.studies.operators import Day, Planner
@@ -28,7 +28,7 @@ MOST_TARIFFS, MOST_DAYS = 100, 3660
 
 
 def compare_tariffs(
-    site: Site,
+    site: Site | Path | str,
     files: Path | str | Sequence[Path | str],
     start: date | str | None = None,
     days: int | None = None,
@@ -41,6 +41,7 @@ def compare_tariffs(
     A file is a URDB record in JSON, or TOML with a `[tariff]` table. The days are the latest whole year that
     all tariffs have prices for, or else `days` from `start`.
     """
+    site = as_site(site)
     paths = [Path(file).absolute() for file in listed(files)]
     if not 1 <= len(paths) <= MOST_TARIFFS:
         raise UserError(f"A comparison takes 1 to {MOST_TARIFFS} tariff files, not {len(paths)}.")

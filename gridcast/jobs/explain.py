@@ -1,6 +1,7 @@
 """Explain a forecast."""
 
 from datetime import date, datetime
+from pathlib import Path
 
 import pandas as pd
 
@@ -10,7 +11,7 @@ from gridcast.inputs import load_inputs
 from gridcast.results.explanation import Explanation
 from gridcast.runtime.model_store import ModelStore
 from gridcast.runtime.models import fit_target
-from gridcast.site import Site
+from gridcast.site import Site, as_site
 from gridcast.times import issue_window
 from gridcast_core.days import DAY
 from gridcast_core.errors import UserError
@@ -18,7 +19,7 @@ from gridcast_core.names import column_name
 
 
 def explain(
-    site: Site,
+    site: Site | Path | str,
     target: str = "load_kw",
     day: str | date | None = None,
     issued_at: str | datetime | None = None,
@@ -26,6 +27,7 @@ def explain(
     future: pd.DataFrame | None = None,
 ) -> Explanation:
     """Explain the forecast of `day`, by default the history's last whole one. No model is saved."""
+    site = as_site(site)
     target = column_name(target)
     model_name = site.forecast.for_target(target).model
     if model_name in ("chronos2", *NAIVE_MODELS):

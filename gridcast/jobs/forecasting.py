@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import date, datetime
+from pathlib import Path
 
 import pandas as pd
 
@@ -10,13 +11,13 @@ from gridcast.inputs import Known, load_inputs
 from gridcast.runtime.model_store import ModelStore
 from gridcast.runtime.models import SiteForecaster, fit_target
 from gridcast.runtime.site_forecast import SiteForecast
-from gridcast.site import Site
+from gridcast.site import Site, as_site
 from gridcast.times import issue_window, parse_time
 from gridcast_core.names import column_name
 
 
 def train(
-    site: Site,
+    site: Site | Path | str,
     targets: Sequence[str] = (),
     until: str | datetime | None = None,
     history: pd.DataFrame | None = None,
@@ -25,6 +26,7 @@ def train(
 
     Nothing is written. `plan` finds the models once they are saved in `site.forecast.folder`.
     """
+    site = as_site(site)
     inputs = load_inputs(site, history)
     end = parse_time(until, site.timezone) if until else inputs.history.index[-1] + inputs.step
     if not targets:
@@ -35,7 +37,7 @@ def train(
 
 
 def forecast_day(
-    site: Site,
+    site: Site | Path | str,
     day: str | date | None = None,
     issued_at: str | datetime | None = None,
     history: pd.DataFrame | None = None,
@@ -46,6 +48,7 @@ def forecast_day(
 
     `quantiles` replaces `forecast.quantiles`.
     """
+    site = as_site(site)
     settings = site.forecast.model_copy(update={"quantiles": as_levels(quantiles, site.forecast)})
     inputs = load_inputs(site.model_copy(update={"forecast": settings}), history, future)
     start, end = issue_window(site.timezone, inputs.step, day, issued_at)

@@ -14,7 +14,7 @@ from gridcast.inputs import load_inputs
 from gridcast.life_settings import LifeSettings
 from gridcast.results.life_study import LifeStudy
 from gridcast.runtime.fetched_prices import with_past_prices
-from gridcast.site import Site
+from gridcast.site import Site, as_site
 from gridcast.studies.cases import STRATEGIES, Case, Sweep, cases_of
 from gridcast.studies.finance import PRICED, assumed_prices
 from gridcast.studies.life import Life
@@ -31,7 +31,7 @@ LIMITS = (
 
 
 def life(
-    site: Site,
+    site: Site | Path | str,
     years: float | None = None,
     *,
     strategies: Sequence[str] | None = None,
@@ -48,6 +48,7 @@ def life(
     `forecast_error`, and `each_year=True`. `full` adds a usual range of each. With a `cache` folder,
     an interrupted study resumes.
     """
+    site = as_site(site)
     if not site.battery:
         raise UserError("A life study needs a battery. Add a [[battery]] table to the site file.")
     tariff = site.required_tariff()

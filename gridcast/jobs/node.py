@@ -16,7 +16,7 @@ from gridcast.node.settings import NodeSettings
 from gridcast.node.training import Fit, train
 from gridcast.node.windows import WindowSplit, split_windows
 from gridcast.results.node import NodeExport
-from gridcast.site import Site
+from gridcast.site import Site, as_site
 from gridcast.tuning.optimizers import optimizer_name
 from gridcast_core.errors import UserError, import_extra
 from gridcast_core.files import csv_text
@@ -40,7 +40,7 @@ def train_node(readings: pd.Series, **options: Any) -> Fit:
 
 
 def export_node(
-    site: Site,
+    site: Site | Path | str,
     target: str = "load_kw",
     *,
     optimizer: str | None = None,
@@ -57,6 +57,7 @@ def export_node(
     With an `optimizer` or a number of `trials`, search for the network first; `store` makes that resumable.
     TensorFlow Lite files are made if that extra is installed, unless `with_tflite` says otherwise.
     """
+    site = as_site(site)
     settings = NodeSettings.parse({"days_off": _days_off(site)} | options, "node export")
     lite = _lite_precisions(with_tflite, tflite_16x8)
     searching = optimizer is not None or trials is not None

@@ -6,7 +6,7 @@ import pandas as pd
 
 from gridcast.inputs import load_inputs
 from gridcast.results.node import NodeCheck
-from gridcast.site import Site
+from gridcast.site import Site, as_site
 from gridcast_core.days import step_of
 from gridcast_core.errors import UserError
 from gridcast_core.names import GENERATION, column_name
@@ -31,7 +31,7 @@ def push_node(model: Path | str, port: str, *, baud: int = BAUD, force: bool = F
 
 
 def check_node(
-    site: Site,
+    site: Site | Path | str,
     model: Path | str,
     port: str,
     *,
@@ -43,6 +43,7 @@ def check_node(
 
     The node forgets the readings that it had, and its clock is set.
     """
+    site = as_site(site)
     path = Path(model)
     files = [path, *path.glob(FLOAT_MODEL_FILE)]
     models = {checksum(blob): unpack(blob) for blob in map(read_blob, files)}

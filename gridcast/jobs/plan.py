@@ -12,13 +12,13 @@ from gridcast.runtime.model_store import ModelStore
 from gridcast.runtime.outlook import Outlooks
 from gridcast.runtime.present import present_state
 from gridcast.runtime.site_runtime import SiteRuntime
-from gridcast.site import Site
+from gridcast.site import Site, as_site
 from gridcast.times import issue_window
 from gridcast_scheduler.state import Charges, State
 
 
 def plan(
-    site: Site,
+    site: Site | Path | str,
     day: date | str | None = None,
     *,
     issued_at: datetime | str | None = None,
@@ -34,6 +34,7 @@ def plan(
     folder that plans are saved to, whose state is carried on if it has one. `history` and
     `future` replace the site's files. Models that had to be trained are saved in `site.forecast.folder`.
     """
+    site = as_site(site)
     tariff = site.required_tariff()
     inputs = load_inputs(site, history, future)
     start, end = issue_window(site.timezone, inputs.step, day, issued_at)

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+import pandas as pd
+
 from gridcast.forecast.pretraining.corpus import read_corpus
 from gridcast.forecast.pretraining.trainer import Recipe, train
 from gridcast.forecast.pretraining.weights import SHIPPED, load_network, read_weights, weights_bytes
@@ -30,7 +32,7 @@ class PretrainedWeights:
 
 
 def pretrain(
-    corpus: Path | str,
+    corpus: pd.DataFrame | Path | str,
     out: Path | str = "out/pretrain/weights.safetensors",
     timezone: str | None = None,
     country: str | None = None,
@@ -44,7 +46,7 @@ def pretrain(
     those of `Recipe`, such as `steps`. A checkpoint beside `out` lets the same call resume. `licence` is
     recorded in the file, and by default is that of the weights that the run starts from.
     """
-    corpus, out = Path(corpus), Path(out)
+    corpus, out = Path(corpus) if isinstance(corpus, str) else corpus, Path(out)
     if out.suffix != ".safetensors":
         out /= "weights.safetensors"
     source = SHIPPED if start_from == "shipped" else start_from and Path(start_from)

@@ -11,7 +11,7 @@ from gridcast.runtime.fetched_prices import PricedFrame, with_prices_ahead
 from gridcast.runtime.given_forecast import QUANTILE_COLUMNS, central_and_scenarios
 from gridcast.runtime.present import present_state
 from gridcast.runtime.price_steps import at_price_step
-from gridcast.site import Site
+from gridcast.site import Site, as_site
 from gridcast_core.days import step_of
 from gridcast_core.names import column_name
 from gridcast_datasets.reader import ParsedTable, read_table, tidy
@@ -23,7 +23,7 @@ from gridcast_scheduler.state import Charges, State, charges_by_name
 
 
 def schedule(
-    site: Site,
+    site: Site | Path | str,
     outlook: pd.DataFrame | Path | str,
     *,
     soc: Charges | None = None,
@@ -37,6 +37,7 @@ def schedule(
     the outlook lacks come from the site's `future` file or its `[prices]`. Its history is read only for a
     charge, a temperature or a peak that is not given. `options` say how to read the outlook.
     """
+    site = as_site(site)
     wanted = (*site.columns, *chain(*QUANTILE_COLUMNS.values()))
     if isinstance(outlook, pd.DataFrame):
         reading = tidy(outlook, site.timezone, options, name="outlook", wanted=wanted)

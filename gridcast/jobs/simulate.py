@@ -10,7 +10,7 @@ import pandas as pd
 from gridcast.inputs import Inputs, load_inputs
 from gridcast.results.simulation import Simulation
 from gridcast.runtime.fetched_prices import with_past_prices
-from gridcast.site import Site
+from gridcast.site import Site, as_site
 from gridcast.studies.issue_times import IssueTimes, parse_clock
 from gridcast.studies.recorded_days import MOST_MISSING, Recorded, recorded_days
 from gridcast.studies.replay import BASELINE, DEFAULT, FORESIGHT, STRATEGIES, Run, compare
@@ -26,7 +26,7 @@ RETRAIN_DAYS = 91
 
 
 def simulate(
-    site: Site,
+    site: Site | Path | str,
     start: date | str,
     days: int,
     soc: float | None = None,
@@ -47,6 +47,7 @@ def simulate(
     `meter_delay_hours` old. `forecasts` is a table or file of your own, to plan on in place of gridcast's.
     `strategies` picks what the default plans are compared with. Forecasts are kept in the folder `cache`.
     """
+    site = as_site(site)
     first = parse_day(start, site.timezone)
     if not 1 <= days <= MOST_DAYS:
         raise UserError(

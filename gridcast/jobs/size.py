@@ -13,7 +13,7 @@ from gridcast.inputs import load_inputs
 from gridcast.life_settings import LifeSettings, Quote
 from gridcast.results.size_study import SizeStudy
 from gridcast.runtime.fetched_prices import with_past_prices
-from gridcast.site import Site
+from gridcast.site import Site, as_site
 from gridcast.studies.finance import PRICED, assumed_prices
 from gridcast.studies.operators import with_batteries
 from gridcast.studies.period import missing_seasons, recorded_period, repeated_days, with_years_from
@@ -25,7 +25,7 @@ ANY_BATTERY = Battery(capacity_kwh=1, charge_kw=1, discharge_kw=1)
 
 
 def size(
-    site: Site,
+    site: Site | Path | str,
     quotes: Sequence[Mapping[str, Any]] = (),
     *,
     cache: Path | str | None = None,
@@ -38,6 +38,7 @@ def size(
     The site's battery gives the kind and the prices, and its own size is tried too. `quotes` are tried beside
     those under `[life]`: each has `capacity_kwh` and `power_kw`, and may have `cost`, `name` and `cell`.
     """
+    site = as_site(site)
     tariff = site.required_tariff()
     if len(site.battery) > 1 or not all(battery.power_kw for battery in site.battery):
         raise UserError("size chooses one battery. Keep one [[battery]] table, with a power above 0.")

@@ -20,7 +20,7 @@ from gridcast.inputs import Inputs, load_inputs
 from gridcast.jobs.backtest import backtest
 from gridcast.results.tuning import Tuning
 from gridcast.runtime.models import place_of, without_prices
-from gridcast.site import Site
+from gridcast.site import Site, as_site
 from gridcast.times import parse_day
 from gridcast.tuning.comparison import Comparison, compare
 from gridcast.tuning.optimizers import optimizer_name
@@ -36,7 +36,7 @@ WORSE = "best.toml did worse than the site's present settings on the test days. 
 
 
 def tune(
-    site: Site,
+    site: Site | Path | str,
     target: str = "load_kw",
     model: str | None = None,
     *,
@@ -61,6 +61,7 @@ def tune(
     Afterwards they score the present and the best settings once, and decide nothing. With a `store` file
     the search resumes. Without `stop_early`, no trial is stopped for lagging behind the others.
     """
+    site = as_site(site)
     target, optimizer = column_name(target), optimizer_name(optimizer)
     inputs = load_inputs(site, history)
     start, days = _test_period(inputs, target, test_start, test_days)
@@ -97,7 +98,7 @@ def tune(
 
 
 def compare_optimizers(
-    site: Site,
+    site: Site | Path | str,
     optimizers: Sequence[str],
     target: str = "load_kw",
     model: str | None = None,
@@ -116,6 +117,7 @@ def compare_optimizers(
 
     The test days stay unused. `tune` with the same `store` takes up any one of these searches and scores it.
     """
+    site = as_site(site)
     target = column_name(target)
     inputs = load_inputs(site, history)
     loss = validation_loss(inputs, target, model, _test_period(inputs, target, test_start, None)[0])

@@ -15,7 +15,7 @@ from gridcast.results.month_savings import MonthSavings
 from gridcast.runtime.fetched_prices import with_past_prices
 from gridcast.service.archive import Archive
 from gridcast.service.history import JoinedHistory
-from gridcast.site import FLOWS, Site
+from gridcast.site import FLOWS, Site, as_site
 from gridcast.studies.metered import meter_of
 from gridcast_core.days import DAY, day_end, day_start
 from gridcast_core.errors import UserError
@@ -26,7 +26,7 @@ NOT_FOLLOWING = (" does not follow:", " does the opposite of its set-point", " c
 
 
 def savings(
-    site: Site,
+    site: Site | Path | str,
     month: str | None = None,
     *,
     archive: Path | str | None = None,
@@ -38,6 +38,7 @@ def savings(
     `archive` is the folder of `gridcast serve`, whose readings outrank the history files'. Forecasts for the
     replay are kept in the folder `cache`.
     """
+    site = as_site(site)
     if not site.battery:
         raise UserError("The site has no battery whose savings could be told. Add a [[battery]] table.")
     if archive is not None and history is not None:

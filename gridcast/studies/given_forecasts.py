@@ -20,10 +20,10 @@ from gridcast_datasets.steps import onto
 def given_predict(inputs: Inputs, given: pd.DataFrame | Path | str) -> Callable[[Known], SiteForecast]:
     """`given` has one row for each step, with each flow's central value or quantiles, as forecast.csv has."""
     zone, wanted = inputs.site.timezone, tuple(chain(*QUANTILE_COLUMNS.values()))
-    if isinstance(given, pd.DataFrame):
-        table = tidy(given, zone, name="forecasts", wanted=wanted).frame
-    else:
+    if isinstance(given, Path | str):
         table = read_table(given, zone, wanted=wanted).frame
+    else:
+        table = tidy(given, zone, name="forecasts", wanted=wanted).frame
     table, flows = table.filter(items=[*FLOWS, *wanted]), [name for name in FLOWS if name in inputs.history]
     for flow in flows:
         if table.columns.intersection([flow, *QUANTILE_COLUMNS[flow]]).empty:

@@ -1,6 +1,7 @@
 """Pretraining: the corpus, the trainer and the weights file."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -44,8 +45,9 @@ def long_table(tmp_path):
     return tmp_path / "meters.csv"
 
 
-def test_a_folder_and_a_long_table_give_the_same_buildings(corpus, long_table):
-    from_table = read_corpus(long_table, "Europe/Berlin", "DE").buildings
+@pytest.mark.parametrize("given", [Path, pd.read_csv])
+def test_a_folder_and_a_long_table_give_the_same_buildings(corpus, long_table, given):
+    from_table = read_corpus(given(long_table), "Europe/Berlin", "DE").buildings
     for one, other, office in zip(read_corpus(corpus).buildings, from_table, OFFICES.values(), strict=True):
         np.testing.assert_allclose(one.load, office["load_kw"], rtol=1e-6)
         for name, values in vars(one).items():

@@ -119,3 +119,14 @@ def test_scenarios_have_the_quantiles_that_they_were_given():
     )
     with pytest.raises(gridcast.UserError, match="out of order at 2025-06-18 08:00"):
         central_and_scenarios(given.assign(load_kw_q90=[6.0, 7.0]), 20)
+
+
+def test_a_plan_is_made_from_a_site_files_path_and_shows_itself_in_a_notebook(tmp_path):
+    outlook = rows(15, load_kw=[4.0, 4.0], price_per_kwh=[0.1, 0.5])
+    site, _ = write(tmp_path, f'[tariff]\nimport_price = "price_per_kwh"\n{LOSSLESS}')
+    day = gridcast.schedule(str(site), outlook, soc=0)
+    drawn = {trace.name: trace.y[:2] for trace in day.plot().data}
+    np.testing.assert_allclose(drawn["Grid import"], [8, 0], atol=1e-3)
+    assert "<td>0.200</td>\n      <td>0.400</td>" in day._repr_html_()  # 2 kWh at 0.1, against 0.6
+    with pytest.raises(gridcast.UserError, match=r"Site\.parse"):
+        gridcast.schedule({"timezone": "Europe/Berlin"}, outlook)

@@ -21,19 +21,25 @@ FEWEST_DAYS = 14
 LONGEST_YEARS = 60
 
 
-def read_corpus(path: Path, timezone: str | None = None, country: str | None = None) -> Corpus:
+def read_corpus(
+    given: Path | pd.DataFrame, timezone: str | None = None, country: str | None = None
+) -> Corpus:
     """Read a corpus, less its buildings with under two weeks of readings.
 
     `timezone` and `country` serve for a long table, and for a folder's buildings that state none.
     """
-    corpus = _read_folder(path, timezone, country) if path.is_dir() else _read_long(path, timezone, country)
+    name = str(given) if isinstance(given, Path) else "`corpus`"
+    if isinstance(given, Path) and given.is_dir():
+        corpus = _read_folder(given, timezone, country)
+    else:
+        corpus = _from_long(_read_table(given) if isinstance(given, Path) else given, name, timezone, country)
     usable = [
         (building, share)
         for building, share in corpus
         if share > 0 and np.isfinite(building.load).sum() >= FEWEST_DAYS * HOURS
     ]
     if not usable:
-        raise UserError(f"No building in {path} has {FEWEST_DAYS} days of readings, at least one an hour.")
+        raise UserError(f"No building in {name} has {FEWEST_DAYS} days of readings, at least one an hour.")
     return Corpus([building for building, _ in usable], [share for _, share in usable])
 
 
@@ -43,9 +49,11 @@ def building_of(load: pd.Series, temperature: pd.Series | None, country: str | N
     return _building(hourly[VALUE], hourly["temp_c"], country)
 
 
-def _read_long(path: Path, timezone: str | None, country: str | None) -> list[tuple[Building, float]]:
+def _from_long(
+    table: pd.DataFrame, argument: str, timezone: str | None, country: str | None
+) -> list[tuple[Building, float]]:
     buildings = []
-    for name, rows in split_series(_read_table(path), str(path), timezone, [VALUE]).items():
+    for name, rows in split_series(table, argument, timezone, [VALUE]).items():
         with about_series(name):
             buildings.append((building_of(rows[VALUE], rows.get("temp_c"), country), 1.0))
     return buildings
