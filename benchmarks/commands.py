@@ -29,7 +29,7 @@ COMMANDS = {
     "demo": "demo",
     "datasets list": "datasets list",
     "read": f"read meter.csv --timezone {ZONE}",
-    "init": f"init meter.csv --timezone {ZONE} --out new.toml",
+    "init": f"init meter.csv --timezone {ZONE} --out new",
     "schedule": "schedule site.toml outlook.csv --soc 0.5 --peak-kw 60",
     "first plan": "plan site.toml --day 2016-12-19 --soc 0.5 --out first",
     "later plan": "plan site.toml --day 2016-12-20 --soc 0.5 --out later",
