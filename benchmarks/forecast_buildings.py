@@ -116,6 +116,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("models", nargs="+", help="The first is the reference.")
     parser.add_argument("--suite", choices=SUITES, default="development")
+    parser.add_argument("--every", type=int, default=1, help="Take only every so many buildings.")
     parser.add_argument("--out", type=Path, default=Path("out/benchmarks/buildings"))
     options = parser.parse_args()
     options.out.mkdir(parents=True, exist_ok=True)
@@ -125,7 +126,7 @@ def main():
     results = pd.DataFrame(
         {"model": name, "set": group, "building": building, **measure(name, source, building, options.out)}
         for name in options.models
-        for group, source, building in members(SUITES[options.suite])
+        for group, source, building in members(SUITES[options.suite])[:: options.every]
     )
     reference = results[results["model"] == options.models[0]].set_index("building")["score"]
     results["ratio"] = results["score"] / results["building"].map(reference)
