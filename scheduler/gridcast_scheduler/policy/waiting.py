@@ -131,8 +131,8 @@ class _Work:
         is_counted = pool.covers[self.ahead, pool.covers[step]].all(axis=1)
         shaved_kw = sum(battery.discharge_kw for battery in horizon.microgrid.battery)
         self.lump_kw = lump_kw
-        """The largest power that runs whole or not at all. On average, half of it lands above the level."""
-        fitting_kw = self._fitting_kw(np.where(is_counted, cautious_kw, -LARGEST)) + self.lump_kw / 2
+        """The largest power that runs whole or not at all. The level leaves room for all of it."""
+        fitting_kw = self._fitting_kw(np.where(is_counted, cautious_kw, -LARGEST)) + self.lump_kw
         self.level_kw = max(fitting_kw, expected_kw[is_counted].max() - shaved_kw)
         """The lowest peak that is within reach."""
 
@@ -150,6 +150,7 @@ class _Work:
             np.where(covers[0], max(free_kw, self.level_kw), horizon.paid_peaks_kw),
         )
         room_kw = (np.where(covers, peaks_kw, np.inf).min(axis=1) - self.sure_kw).clip(0, self.most_kw)
+        room_kw *= room_kw >= self.lump_kw - TINY_KW
         buy, sell = horizon.buy_price[ahead], horizon.rates.export_price[ahead]
         prices = np.array([[buy[0]], [min(sell[0], buy[0])]]) - horizon.tie_price
         cheaper_kw = np.where(buy < prices, room_kw, (sell < prices) * (-self.hopeful_kw).clip(0, room_kw))
