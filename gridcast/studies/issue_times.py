@@ -50,9 +50,9 @@ class IssueTimes:
         return [start, *(each for each in times if start < each < end)]
 
     def end_of_plan(self, issued_at: pd.Timestamp, last: date, inputs: Inputs) -> pd.Timestamp:
-        """A plan takes in tomorrow if it has to last that long, or if tomorrow's market prices are out."""
-        has_news = inputs.site.required_tariff().columns and issued_at.time() >= PRICES_PUBLISHED
-        day = issued_at.date() + timedelta(days=bool(self.issue_time not in (None, time(0)) or has_news))
+        """One plan a day at midnight covers that day. All others take in tomorrow, as the service's do."""
+        is_daily = self.issue_time in (None, time(0)) and self.replan_hours in (None, 24)
+        day = issued_at.date() + timedelta(days=not is_daily)
         return day_end(min(day, last), inputs.site.timezone)
 
     def _on(self, day: date, inputs: Inputs) -> pd.Timestamp:
