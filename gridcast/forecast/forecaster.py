@@ -13,7 +13,7 @@ from gridcast.forecast.features.batch import SampleBatch, encode, naive_forecast
 from gridcast.forecast.features.spec import WEATHER
 from gridcast.forecast.features.task import Task
 from gridcast.forecast.features.timeline import SeriesTimeline
-from gridcast.forecast.features.unusual import uncurtailed
+from gridcast.forecast.features.unusual import corrected
 from gridcast.forecast.models.catalogue import COLD_START_DAYS
 from gridcast.forecast.postprocess.calibration import ConformalCorrection, rolling_residuals, rolling_tasks
 from gridcast.forecast.postprocess.idle import IdleRegime
@@ -148,7 +148,7 @@ class Forecaster(FittedModel):
         """
         spec, then = self.spec, self.last_readings.iloc[:-1]
         history = as_numbers(history, spec.categories, ())
-        history = uncurtailed(history) if spec.target == "pv_kw" else history
+        history = corrected(history, spec.target)
         now = history.reindex(index=then.index, columns=[spec.target])[spec.target]
         moved = (spec.daily_means(history) - self.input_means).abs()
         deviations = pd.Series({name: sd for name, (_, sd) in (spec.drivers | spec.sensors).items()})

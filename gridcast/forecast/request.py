@@ -13,7 +13,7 @@ from gridcast.forecast.features.batch import naive_forecasts
 from gridcast.forecast.features.spec import LOOK_BACK, WEATHER, FeatureSpec
 from gridcast.forecast.features.task import Task
 from gridcast.forecast.features.timeline import SeriesTimeline
-from gridcast.forecast.features.unusual import idle_days, uncurtailed
+from gridcast.forecast.features.unusual import corrected, idle_days
 from gridcast.forecast.postprocess.idle import IdleRegime
 from gridcast.forecast.settings import NAIVE_MODELS
 from gridcast.forecast.storage import FittedModel
@@ -45,7 +45,7 @@ class Request:
         past = arguments.as_numbers(
             rows_between(past, start, first), spec.categories, [spec.target, *declared]
         )
-        past = uncurtailed(past) if spec.target == "pv_kw" else past
+        past = corrected(past, spec.target)
         known = arguments.as_numbers(ahead[declared], spec.categories, declared) if declared else None
         tables = [each for each in (_remembered(model, past, start, first), past, known) if each is not None]
         line = SeriesTimeline(spec, tables, start, max(last + step, first + DAY))

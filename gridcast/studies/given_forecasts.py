@@ -16,6 +16,9 @@ from gridcast_core.errors import UserError
 from gridcast_datasets.reader import read_table, tidy
 from gridcast_datasets.steps import onto
 
+FAR_BEYOND = 100
+"""A forecast in watts is a thousand times too large."""
+
 
 def given_predict(inputs: Inputs, given: pd.DataFrame | Path | str) -> Callable[[Known], SiteForecast]:
     """`given` has one row for each step, with each flow's central value or quantiles, as forecast.csv has."""
@@ -28,6 +31,7 @@ def given_predict(inputs: Inputs, given: pd.DataFrame | Path | str) -> Callable[
     for flow in flows:
         if table.columns.intersection([flow, *QUANTILE_COLUMNS[flow]]).empty:
             raise UserError(f"The history has {flow}, but the forecasts do not. Add {flow} or {flow}_q50.")
+        _require_kw(table.filter(items=[flow, *QUANTILE_COLUMNS[flow]]), inputs.history[flow])
 
     def predict(known: Known) -> SiteForecast:
         rows = onto(table, pd.DatetimeIndex(known.ahead.index))
@@ -50,3 +54,12 @@ def given_predict(inputs: Inputs, given: pd.DataFrame | Path | str) -> Callable[
         )
 
     return predict
+
+
+def _require_kw(forecasts: pd.DataFrame, readings: "pd.Series[float]") -> None:
+    expected_kw, read_kw = forecasts.max(axis=None), readings.max()
+    if expected_kw > FAR_BEYOND * read_kw > 0:
+        raise UserError(
+            f"The forecasts of {readings.name} reach {expected_kw:,.0f}, and its readings {read_kw:,.4g} kW. "
+            "Give them in kW."
+        )

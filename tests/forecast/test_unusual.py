@@ -79,3 +79,21 @@ def test_a_weekly_closing_day_and_a_lasting_vacancy_are_normal(office):
         result = trained(past, epochs=6, epoch_batches=20).forecast(past, ahead)
         assert not result.notes
         assert error_kw(result.quantiles, history) < 8
+
+
+def test_a_weekends_usual_small_rise_does_not_end_a_shutdown(office, tmp_path):
+    index = office.index
+    is_day, is_working = (index.hour >= 8) & (index.hour < 18), index.day_of_week < 5
+    is_working &= index < "2023-07-31"
+    load_kw = 10 + is_day * np.where(is_working, 90, 10) + np.random.default_rng(0).normal(0, 0.2, len(index))
+    second_monday = forecast_day(site_in(tmp_path), "2023-08-07", history=office[[]].assign(load_kw=load_kw))
+    assert second_monday.quantiles["load_kw"]["q50"].max() < 25
+
+
+@pytest.mark.parametrize("code", [-9999, 99999])
+def test_a_meters_error_code_changes_no_forecast(office, code):
+    past, ahead = split(office, "2023-08-29")
+    spoilt, gappy = (
+        past.assign(load_kw=past["load_kw"].mask(past.index == past.index[-5], x)) for x in (code, np.nan)
+    )
+    pd.testing.assert_frame_equal(*(trained(each).predict(each, ahead) for each in (spoilt, gappy)))

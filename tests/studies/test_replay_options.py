@@ -116,3 +116,8 @@ def test_a_replay_plots_and_shows_its_saving():
     assert replay.saving > 1
     assert replay.plot().data[0].y[-1] == approx(replay.saving, abs=0.01)
     assert f"{replay.saving:,.3f}" in replay._repr_html_()
+
+
+def test_forecasts_in_watts_are_refused():
+    with pytest.raises(UserError, match="Give them in kW"):
+        gridcast.simulate(site_of(), FIRST, 2, history=office(), forecasts=1000 * office(), strategies=[])

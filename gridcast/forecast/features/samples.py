@@ -16,7 +16,7 @@ from gridcast.forecast.features.spec import FeatureSpec
 from gridcast.forecast.features.task import Task
 from gridcast.forecast.features.timeline import SeriesTimeline
 from gridcast.forecast.features.trend import trend_of
-from gridcast.forecast.features.unusual import idle_days, uncurtailed
+from gridcast.forecast.features.unusual import corrected, idle_days
 from gridcast.forecast.place import Place
 from gridcast.forecast.settings import ForecastSettings
 from gridcast_core.days import DAY, HOUR, step_of
@@ -78,9 +78,7 @@ class TrainingData:
         categories = categories_of(past, [name for name in known_ahead if name in past and name != target])
         known_ahead = [*known_ahead, *(f"{name}={text}" for name in categories for text in categories[name])]
         table = as_numbers(past, categories, [target])
-        self.readings = usable_history(
-            uncurtailed(table) if target == "pv_kw" else table, target, settings, fewest_days
-        )
+        self.readings = usable_history(corrected(table, target), target, settings, fewest_days)
         self.trained_until: pd.Timestamp = self.readings.index[-1] + step_of(self.readings.index)
         end = self.readings.index[-1] + (settings.horizon_hours + 2) * HOUR
 

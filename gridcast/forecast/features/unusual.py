@@ -1,4 +1,4 @@
-"""Stretches that must not be learnt as normal: curtailed PV, snow, an absence and a shutdown.
+"""Stretches that must not be learnt as normal: spikes, curtailed PV, snow, an absence and a shutdown.
 
 The thresholds are judgements, set so that on the development sites ordinary days are not flagged.
 """
@@ -13,6 +13,7 @@ import pandas as pd
 from gridcast.forecast.arrays import Array, Flags
 from gridcast.forecast.features.timeline import SeriesTimeline
 from gridcast_core.days import HOUR, step_of
+from gridcast_datasets.quality import impossible_power
 
 IDLE_RISE, IDLE_SWING = 0.2, 0.3
 """An idle day peaks near the base load, and is flat: both as shares of the usual rise from base to peak."""
@@ -34,6 +35,14 @@ class IdleDays:
     """Declared closures, past and planned, at a site whose days off are not quiet."""
     running: int
     """How many telling days the latest stretch has lasted, or 0 if it is over."""
+
+
+def corrected(table: pd.DataFrame, target: str) -> pd.DataFrame:
+    """Return the readings with a power's spikes as gaps, and with PV as the array could have made it."""
+    if target in table and target.endswith("_kw") and len(table) > 1:
+        spikes = impossible_power(target, table[target].to_numpy(float), HOUR / step_of(table.index))
+        table = table.assign(**{target: table[target].mask(spikes)}) if spikes.any() else table
+    return uncurtailed(table) if target == "pv_kw" else table
 
 
 def uncurtailed(table: pd.DataFrame) -> pd.DataFrame:
@@ -93,7 +102,9 @@ def _empty(line: SeriesTimeline, days: Array) -> tuple[Flags, Flags]:
         if len(earlier) >= 2:
             base, usual = median(usual_troughs), median(earlier)
             if usual > BUSY_FACTOR * base > 0:
-                busy = peak - base > IDLE_RISE * (usual - base) or peak - trough > IDLE_SWING * (usual - base)
+                # A weekend's usual small rise does not show that the people are back.
+                rise = (max(median(each) for each in usual_peaks.values() if each) if away else usual) - base
+                busy = peak - base > IDLE_RISE * rise or peak - trough > IDLE_SWING * rise
                 idle[day] = whole and not busy and not holiday
             else:
                 busy = peak > BUSY_FACTOR * base
