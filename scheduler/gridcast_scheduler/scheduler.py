@@ -15,7 +15,8 @@ from gridcast_scheduler.explain.explanation import explained
 from gridcast_scheduler.horizon import Horizon
 from gridcast_scheduler.microgrid import Microgrid
 from gridcast_scheduler.model.backend.compiler import CompiledModel
-from gridcast_scheduler.model.backend.highs import Infeasible, OutOfTime, Solution, Tolerance, solve
+from gridcast_scheduler.model.backend.highs import Infeasible, OutOfTime, Solution, Tolerance
+from gridcast_scheduler.model.backend.search import solve
 from gridcast_scheduler.model.baseline import unmanaged, worth_left
 from gridcast_scheduler.model.builder import ModelBuilder
 from gridcast_scheduler.model.solved import SolvedModel

@@ -69,9 +69,9 @@ def test_tie_breaks_beside_large_demand_charges_need_no_second_solve(monkeypatch
 
 
 def stalling(monkeypatch, stalls):
-    run, calls = solver._Search._run, iter(range(10_000))
+    run, calls = solver.Relaxation._run, iter(range(10_000))
     monkeypatch.setattr(
-        solver._Search,
+        solver.Relaxation,
         "_run",
         lambda search, highs: solver.Status.kUnknown if stalls(next(calls)) else run(search, highs),
     )
@@ -86,7 +86,7 @@ def day_with_binaries():
 @pytest.mark.parametrize("every", [2, 3])
 def test_a_stalled_solve_is_repeated_from_cold_with_the_binaries_fixed_so_far(monkeypatch, every):
     stalling(monkeypatch, lambda call: call % every != every - 1)
-    monkeypatch.setattr(solver._Search, "branch", lambda *_: (None, -np.inf, False))
+    monkeypatch.setattr(solver.Relaxation, "branch", lambda *_: (None, -np.inf, False))
     assert plan(*day_with_binaries()).cost.total == approx(3 * 0.1 + 3 * 0.2)
 
 
@@ -106,7 +106,7 @@ def test_a_cost_that_sums_thousands_of_parameters_compiles():
 
 def test_a_long_day_on_which_export_pays_more_needs_no_branching(monkeypatch):
     """Each hour either fills the battery at 0.10 or empties it at 0.30, so 60 hours hold 30 cycles."""
-    monkeypatch.delattr(solver._Search, "branch")
+    monkeypatch.delattr(solver.Relaxation, "branch")
     microgrid = site(battery=[ideal_battery(10, 10, end_value_per_kwh=0)])
     made = plan(microgrid, frame(load_kw=[0] * 60, buy=0.1, sell=0.3), state(soc=0))
     assert made.cost.total == approx(-30 * 10 * 0.2)

@@ -13,7 +13,7 @@ from gridcast_core.errors import UserError
 from gridcast_core.files import csv_text
 from gridcast_scheduler.advance import state_at
 from gridcast_scheduler.errors import ImpossibleDay
-from gridcast_scheduler.model.backend import highs as solver
+from gridcast_scheduler.model.backend import search as solver
 from gridcast_scheduler.outlook import Outlook
 from gridcast_scheduler.scheduler import Scheduler
 from gridcast_scheduler.state import State

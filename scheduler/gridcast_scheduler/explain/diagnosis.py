@@ -8,7 +8,8 @@ from gridcast_scheduler.arrays import TINY_KW, Floats, runs
 from gridcast_scheduler.errors import ImpossibleDay
 from gridcast_scheduler.findings import amount
 from gridcast_scheduler.horizon import Horizon
-from gridcast_scheduler.model.backend.highs import Infeasible, Tolerance, solve
+from gridcast_scheduler.model.backend.highs import Infeasible, Tolerance
+from gridcast_scheduler.model.backend.search import solve
 from gridcast_scheduler.model.builder import ModelBuilder
 from gridcast_scheduler.model.solved import SolvedModel
 

@@ -56,7 +56,7 @@ class SizingModel:
         with PauseGC():
             self._compiled = CompiledModel(self._build())
         self._relaxation = Relaxation(self._compiled.problem(self._named(Size(0, 0))), horizon.price_scale)
-        self._bare_cost = self._relaxation.solve().cost
+        self._bare_cost = self._relaxation.relax().cost
         self._cuts: dict[Size, Cut] = {}
 
     @property
@@ -98,7 +98,9 @@ class SizingModel:
 
     def _cut(self, size: Size) -> Cut:
         if size not in self._cuts:
-            solved = self._relaxation.solve(self._compiled.problem(self._named(size)))
+            sized = self._compiled.problem(self._named(size))
+            self._relaxation.bound(np.arange(len(sized.cost)), sized.lower, sized.upper)
+            solved = self._relaxation.relax()
             rises = self._compiled.sensitivities(solved.values, solved.column_duals, solved.row_duals)
             slopes = -np.concatenate([rises[f"grid.{name}"] for name in Size._fields])
             self._cuts[size] = Cut(max(self._bare_cost - solved.cost, 0.0), slopes)
