@@ -77,6 +77,14 @@ def test_cars_wait_for_room_under_the_cap_and_catch_up(spread_kw):
     assert ran.table[["a_kw", "b_kw", "c_kw"]].sum().tolist() == approx([30] * 3)
 
 
+@pytest.mark.parametrize(("hour", "expected_kw"), [(0, 10), (1, 0), (3, 0)])
+def test_a_car_that_comes_up_to_three_hours_early_waits_for_its_plan(hour, expected_kw):
+    microgrid = site({"demand_charge_per_kw": 10}, ev=[CAR | {"arrive": "04:00", "depart": "06:00"}])
+    orders = plan(microgrid, frame(load_kw=[20] * 5 + [0]), state(peak_kw=20)).orders
+    readings = Readings(load_kw=20, hours=1, levels={"car": 10})
+    assert control(microgrid, orders[hour], readings).power_kw == {"car": approx(expected_kw)}
+
+
 def test_by_a_row_the_least_urgent_car_waits_first():
     microgrid, outlook, start = three_cars()
     row = plan(microgrid, outlook, start).table.iloc[1]

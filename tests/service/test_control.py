@@ -108,12 +108,12 @@ async def test_plugging_in_begins_a_session_and_a_new_plan(tmp_path):
     async with running(write_site(tmp_path, more=VAN), tmp_path) as live:
         await live.post(30, devices={"van": {"connected": False}})
         await live.run_for(20)
-        assert (await live.call("GET", "plan"))["steps"][0]["van_needed_kwh"] == 0
+        assert (await live.call("GET", "plan"))["steps"][0]["van_slack_kwh"] == 0
         await live.post(30, devices={"van": {"connected": True}})
         await live.settle()
         (session,) = (await live.call("GET", "status"))["sessions"]
         assert (session["needed_kwh"], pd.Timestamp(session["depart"])) == (30, START.replace(hour=17))
-        assert (await live.call("GET", "plan"))["steps"][0]["van_needed_kwh"] > 0
+        assert (await live.call("GET", "plan"))["steps"][0]["van_slack_kwh"] > 0
 
 
 @pytest.mark.parametrize("was_heard", [False, True])

@@ -15,6 +15,9 @@ from gridcast_scheduler.horizon import Horizon
 from gridcast_scheduler.model.assets.base import AssetBlock
 from gridcast_scheduler.model.block import Block, BlockSolution, Limit, Parameters
 
+EARLY_HOURS = 3
+"""A vehicle that comes up to this much early is taken to stay as usual, so it waits for its plan."""
+
 
 class EvBlock(AssetBlock):
     asset: Ev
@@ -157,7 +160,10 @@ class EvBlock(AssetBlock):
         return -lead_kw * self.horizon.hours
 
     def columns(self, draw_kw: Floats) -> Table:
-        needed_kwh = np.round(self.levels(draw_kw), 8)
+        needed_kwh, left = np.round(self.levels(draw_kw), 8), 0
+        for stay, visit in zip(self.stays, self.visits, strict=True):
+            earliest = max(stay.start - round(EARLY_HOURS / self.horizon.hours), left)
+            needed_kwh[earliest : stay.start], left = visit.needed_kwh, stay.stop
         return {self.asset.column: draw_kw, f"{self.asset.name}_needed_kwh": needed_kwh}
 
     def worth_after(self, draw_kw: Floats) -> float:
