@@ -113,3 +113,45 @@ def test_a_reserve_against_a_peak_is_not_told_as_a_trade_at_a_loss():
     scenarios = {"load_kw": np.array([[0, 10, 0], [0, 30, 0.0]])}
     charge = plan(microgrid, outlook, state(soc=0, peak_kw=20), scenarios=scenarios).reasons[0].sentence
     assert "as a reserve to hold import at" in charge
+
+
+def test_a_visit_is_not_credited_with_the_saving_of_another():
+    car = {"name": "car", "max_kw": 10, "arrive": "23:00", "depart": "01:00", "energy_kwh": 10}
+    start = state(evs={"car": {"needed_kwh": 10}})
+    made = plan(site(ev=[car]), frame(buy=[0.1, *[0.3] * 23, 0.1]), start)
+    assert [reason.money for reason in made.reasons] == approx([0, 10 * (0.3 - 0.1)])
+    assert made.reasons[0].sentence.endswith("for 1.00, as no cheaper time is open to it.")
+
+
+def test_only_the_hours_of_a_job_that_were_moved_save_anything():
+    pump = {"name": "pump", "power_kw": 2, "hours": 2, "interruptible": True}
+    made = plan(site(flexible_load=[pump]), frame(buy=[0.1, 0.5, 0.5, 0.2]))
+    assert [reason.money for reason in made.reasons] == approx([0, 2 * (0.5 - 0.2)])
+
+
+def test_a_car_that_avoids_a_busy_cheap_hour_does_not_deny_that_hour():
+    car = {"name": "car", "max_kw": 10, "arrive": "00:00", "depart": "02:00", "energy_kwh": 10}
+    microgrid = site({"demand_charge_per_kw": 10}, ev=[car])
+    made = plan(microgrid, frame(load_kw=[0, 20], buy=[0.3, 0.1]), state(peak_kw=20))
+    assert sentences(made.reasons) == ["00:00–01:00: car charges 10 kWh at 0.30 a kWh for 3.00."]
+
+
+def test_charging_that_sets_a_peak_names_its_cost_and_a_mean_price_is_called_one():
+    microgrid = site({"demand_charge_per_kw": 2}, battery=[ideal_battery(soc_end=1)])
+    made = plan(microgrid, frame(load_kw=[20, 20], buy=[0.1, 0.2]), state(soc=0, peak_kw=20))
+    assert made.reasons[0].sentence.endswith(
+        "paying 1.50 at 0.15 a kWh on average and 10.00 for a higher peak, to end at 100%."
+    )
+
+
+def test_a_reserve_above_the_end_charge_is_not_put_down_to_it():
+    microgrid = site({"demand_charge_per_kw": 10}, battery=[ideal_battery(soc_end=0.1)])
+    outlook = frame(load_kw=[0, 10, 10, 10], buy=[0.1, 0.08, 0.08, 0.08], sell=0.0)
+    scenarios = {"load_kw": np.array([[0, 10, 10, 10], [0, 30, 10, 10.0]])}
+    made = plan(microgrid, outlook, state(soc=0, peak_kw=20), scenarios=scenarios)
+    assert "as a reserve to hold import at" in made.reasons[0].sentence
+
+
+def test_a_discharge_down_to_the_end_charge_says_so():
+    made = plan(site(battery=[ideal_battery(soc_end=0.1)]), frame(load_kw=[0, 10], buy=0.1), state(soc=1))
+    assert made.reasons[-1].sentence.endswith("it is to end at 10%.")

@@ -43,14 +43,16 @@ def _charging(block: BatteryBlock, ledger: Ledger, period: slice, draw_kw: Float
     elif rescued_kwh > 0.01 * energy_kwh:
         source += f" ({amount(rescued_kwh)} kWh that the inverter would clip)"
     change = ledger.difference(rescued_kw - power_kw)
-    price = ledger.price(-change.energy / energy_kwh)
+    price = ledger.rate(-change.energy / energy_kwh, period)
     if change.energy > 0.005:
-        deal = f"gaining {ledger.money(change.energy)} at {price} a kWh"
+        deal = f"gaining {ledger.money(change.energy)} at {price}"
     elif bought < 0.1:
-        deal = f"giving up {ledger.money(-change.energy)} of export at {price} a kWh"
+        deal = f"giving up {ledger.money(-change.energy)} of export at {price}"
         deal = deal if change.energy < -0.005 else "which would earn nothing otherwise"
     else:
-        deal = f"paying {ledger.money(-change.energy)} at {price} a kWh"
+        deal = f"paying {ledger.money(-change.energy)} at {price}"
+    if change.demand <= -0.005:
+        deal += f" and {ledger.money(-change.demand)} for a higher peak"
     purpose = _purpose(block, ledger, period, draw_kw, worth, paid=-change.energy / energy_kwh)
     words = f"charges {amount(energy_kwh)} kWh {source}, {deal}, {purpose}"
     return ledger.reason(block, "charge", period, energy_kwh, change.total, words)
@@ -80,11 +82,11 @@ def _purpose(
             )
         use_price = use.total / (use_kw.sum() * horizon.hours)
         if use_price * round_trip >= paid - 1e-6:
-            varies = np.ptp(horizon.buy_price[use_kw > TINY_KW]) > 0.0005
-            return f"for use from {when} at {ledger.price(use_price)} a kWh" + " on average" * bool(varies)
-    if battery.soc_end is not None:
+            return f"for use from {when} at {ledger.rate(use_price, use_kw > TINY_KW)}"
+    cap_kw = _cap_at_risk(ledger, period) if horizon.outlook.scenario_count else None
+    if battery.soc_end is not None and (cap_kw is None or soc[period.stop - 1] <= battery.soc_end + 1e-3):
         return f"to end at {battery.soc_end:.0%}"
-    if horizon.outlook.scenario_count and (cap_kw := _cap_at_risk(ledger, period)) is not None:
+    if cap_kw is not None:
         return f"as a reserve to hold import at {amount(cap_kw)} kW if the load runs above its forecast"
     price = ledger.price(worth[period].mean() * battery.charge_efficiency)
     purpose = "to have in hand for later" if horizon.outlook.scenario_count else "to keep for the next day"
@@ -112,7 +114,7 @@ def _discharging(
     change = ledger.difference(power_kw)
     words = f"discharges {amount(energy_kwh)} kWh {target}"
     if not change.why:
-        words += f" at {ledger.price(change.energy / energy_kwh)} a kWh"
+        words += f" at {ledger.rate(change.energy / energy_kwh, period)}"
     words += ledger.gain(change, float(ledger.marginal_price @ power_kw) * hours)
     if wear[period].sum() >= 0.005:
         words += f", for {ledger.money(wear[period].sum())} of wear"
@@ -123,6 +125,8 @@ def _discharging(
         words += "; it makes room for energy that the site is paid to take"
     elif not change.why and (cap_kw := _cap_held(ledger, power_kw > 10 * TINY_KW)) is not None:
         words += f"; it holds import at {amount(cap_kw)} kW, in case no later day is higher"
+    elif block.asset.soc_end is not None and period.stop == ledger.horizon.plan_steps:
+        words += f"; it is to end at {block.asset.soc_end:.0%}"
     return ledger.reason(block, "discharge", period, energy_kwh, change.total - wear[period].sum(), words)
 
 

@@ -80,10 +80,12 @@ def _reasons(block: AssetBlock, ledger: Ledger) -> Iterator[Reason]:
         case BatteryBlock():
             yield from battery_reasons(block, ledger)
         case EvBlock(asset=ev):
-            yield from ledger.shifts(block, "charge", "charges", "charging on arrival")
+            for stay in block.stays:
+                yield from ledger.shifts(block, "charge", "charges", "charging on arrival", stay)
             yield from ledger.supplies(block, "discharge", "feeds the building", ev.wear_cost_per_kwh, "wear")
         case FlexibleLoadBlock():
-            yield from ledger.shifts(block, "run", "uses", "starting at once")
+            for job in block.jobs:
+                yield from ledger.shifts(block, "run", "uses", "starting at once", job.window)
         case GeneratorBlock(asset=generator):
             costs = generator.cost_per_hour, generator.start_cost
             yield from ledger.supplies(block, "generate", "makes", block.price, "running costs", *costs)
@@ -92,6 +94,4 @@ def _reasons(block: AssetBlock, ledger: Ledger) -> Iterator[Reason]:
             yield from ledger.supplies(block, "shed", "sheds", price, "lost service", usual_kw=block.most_kw)
         case ThermalBlock(asset=store):
             action = "cool" if store.direction < 0 else "heat"
-            yield from ledger.shifts(
-                block, action, f"{action}s with", "a plain thermostat", fixed_energy=False
-            )
+            yield from ledger.shifts(block, action, f"{action}s with", "a plain thermostat")

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gridcast_scheduler.arrays import TINY_KW, Floats, Table, held_back_kw, runs
+from gridcast_scheduler.arrays import TINY_KW, Flags, Floats, Table, held_back_kw, runs
 from gridcast_scheduler.costs import response_cost
 from gridcast_scheduler.findings import Reason, amount
 from gridcast_scheduler.horizon import Horizon
@@ -15,6 +15,8 @@ from gridcast_scheduler.valuation.peaks import later_saving
 
 LONGEST_PAUSE_HOURS = 1.0
 """A device's stretches that are no further apart than this get one sentence."""
+SAME_PRICE = 0.0005
+"""Prices that differ by less are printed alike."""
 
 
 class Difference(NamedTuple):
@@ -60,6 +62,11 @@ class Ledger:
 
     def price(self, value: float) -> str:
         return f"{round(value, 3) + 0.0:,.3f}".removesuffix("0")
+
+    def rate(self, price: float, steps: slice | Flags) -> str:
+        """Give a price for some steps. One that the tariff does not name in them is a mean."""
+        named = np.append(self.horizon.buy_price[steps], self.horizon.rates.export_price[steps])
+        return f"{self.price(price)} a kWh" + " on average" * bool((abs(named - price) > SAME_PRICE).all())
 
     def draw_of(self, block: AssetBlock) -> Floats:
         return np.asarray(block.asset.sign * self.table[block.asset.column])
@@ -110,8 +117,8 @@ class Ledger:
 
     def _peak_saved(self, grid_kw: Floats) -> tuple[float, str]:
         other = bill(self.horizon.rates, grid_kw, self.horizon.state.peaks)
-        saved = other.demand - self.planned.demand
-        saved += later_saving(self.horizon, self.table["grid_kw"], grid_kw)
+        so_far = other.demand - self.planned.demand
+        saved = so_far + later_saving(self.horizon, self.table["grid_kw"], grid_kw)
         if saved < 0.005:
             return saved, ""
         pairs = zip(self.planned.lines, other.lines, strict=True)
@@ -120,6 +127,7 @@ class Ledger:
         )
         held_kw = max(low.peak_kw, low.floor_kw) if high.peak_kw > low.floor_kw else low.peak_kw
         held = f"{amount(held_kw)} kW instead of {amount(high.peak_kw)} kW"
+        held += f" ({self.money(so_far)} if no later day is higher)" * (so_far >= saved + 0.005)
         return saved, f", {self.money(saved)} of it by holding the peak at {held}"
 
     def _limit_kept(self, grid_kw: Floats) -> str:
@@ -142,32 +150,43 @@ class Ledger:
         )
 
     def shifts(
-        self, block: AssetBlock, action: str, verb: str, alternative: str, fixed_energy: bool = True
+        self, block: AssetBlock, action: str, verb: str, alternative: str, window: range | None = None
     ) -> Iterator[Reason]:
-        """Explain when a load runs, against leaving it to itself. The largest period carries any peak saved.
+        """Explain when a load runs, against leaving it to itself. The most moved carries any peak saved.
 
-        A load of fixed energy is compared by price. Another is compared by what the same service would cost.
+        A fixed energy in a `window` is credited only for the part that is moved. A load with no window is
+        compared by what the same service would cost.
         """
-        steps, hours = self.horizon.plan_steps, self.horizon.hours
-        draw_kw, unmanaged_kw = self.draw_of(block), self.baseline[block.asset.column]
+        steps, hours, fixed_energy = self.horizon.plan_steps, self.horizon.hours, window is not None
+        within = slice(None) if window is None else slice(window.start, window.stop)
+        draw_kw, unmanaged_kw = (
+            self.only(within, kw) for kw in (self.draw_of(block), self.baseline[block.asset.column])
+        )
         taken_kw = draw_kw.clip(0)
-        unmanaged_cost = float(self.draw_costs(block, unmanaged_kw)[:steps].sum())
-        costs = self.draw_costs(block, taken_kw)
+        unmoved_kw = np.minimum(taken_kw, unmanaged_kw) * fixed_energy
+        costs, unmoved_costs, unmanaged_costs = (
+            self.draw_costs(block, kw) for kw in (taken_kw, unmoved_kw, unmanaged_kw)
+        )
         left_worth = block.worth_after(draw_kw[:steps]) - block.worth_after(unmanaged_kw[:steps])
-        compared_kwh = (unmanaged_kw if fixed_energy else taken_kw)[:steps].sum() * hours
-        usual_price = (unmanaged_cost + left_worth * (not fixed_energy)) / max(compared_kwh, TINY_KW)
+        compared_kwh = (unmanaged_kw - unmoved_kw if fixed_energy else taken_kw)[:steps].sum() * hours
+        usual_cost = (unmanaged_costs - unmoved_costs)[:steps].sum() + left_worth * (not fixed_energy)
+        usual_price = float(usual_cost / max(compared_kwh, TINY_KW))
+        moved_kw = taken_kw - unmoved_kw
+        savings = (usual_price * moved_kw * hours - costs + unmoved_costs) * (compared_kwh > TINY_KW)
+        open_prices = self.horizon.buy_price[self.only(within, block.most_kw) > taken_kw + TINY_KW]
         change = self.difference(unmanaged_kw - taken_kw)
         periods = self.periods(taken_kw, LONGEST_PAUSE_HOURS)
-        largest = max(periods, key=lambda period: taken_kw[period].sum(), default=None)
+        largest = max(periods, key=lambda period: moved_kw[period].sum(), default=None)
         for period in periods:
             energy_kwh = taken_kw[period].sum() * hours
             price = float(costs[period].sum()) / energy_kwh
-            saving = (usual_price - price) * energy_kwh + max(change.demand, 0) * (period is largest)
-            words = f"{verb} {amount(energy_kwh)} kWh at {self.price(price)} a kWh"
+            saving = savings[period].sum() + max(change.demand, 0) * (period is largest)
+            words = f"{verb} {amount(energy_kwh)} kWh at {self.rate(price, period)}"
             if saving >= 0.005:
                 words += f", which saves {self.money(saving)} against {alternative}"
             else:
-                words += f" for {self.money(price * energy_kwh)}, as no cheaper time is open to it"
+                words += f" for {self.money(price * energy_kwh)}"
+                words += ", as no cheaper time is open to it" * bool((open_prices > price - SAME_PRICE).all())
             words += change.why if period is largest and (saving >= 0.005 or not change.demand) else ""
             yield self.reason(block, action, period, energy_kwh, saving, words)
 
