@@ -54,16 +54,23 @@ def span(plan: Plan) -> str:
 def headline(plan: Plan) -> list[str]:
     """Say what the plan saves, over its scenarios if it has any, and then what that is made of."""
     currency, alternative = plan.microgrid.required_tariff().currency, _alternative(plan)
-    verb = "lose" if plan.expected_saving <= -CENT else "save"
-    gains = f"is expected to {verb}" if plan.risk else f"{verb}s"
-    running = "If the day goes as forecast, running" if plan.risk else "Running"
+
+    def gain(saving: float, ending: str) -> str:
+        return f"{'lose' if saving <= -CENT else 'save'}{ending} {money(abs(saving), currency)}"
+
+    gains = f"is expected to {gain(plan.expected_saving, '')}" if plan.risk else gain(plan.saving, "s")
+    running = "Running"
+    if plan.risk:
+        running = f"If the day goes as forecast, it {gain(plan.saving, 's')}. Then running"
     lines = [
-        f"The plan {gains} {money(abs(plan.expected_saving), currency)}, compared with {alternative}.",
+        f"The plan {gains}, compared with {alternative}.",
         f"{running} the site costs {money(_running(plan.cost), currency)} with wear, "
         f"instead of {money(_running(plan.baseline), currency)}.",
     ]
     if abs(plan.stored_value) >= CENT:
         lines.append(f"The saving includes {money(plan.stored_value, currency)} for the {_left_over(plan)}.")
+    if plan.horizon.outage[: len(plan.index)].any():
+        lines.append("No value is put on the load that is served in the outage.")
     return lines + _peak_sentences(plan)
 
 

@@ -84,6 +84,21 @@ def test_the_summary_accounts_for_the_whole_saving():
     ]
 
 
+def test_the_summary_gives_the_forecast_days_own_figure_and_says_that_an_outage_is_not_priced():
+    """The battery spends 5 kWh in the outage, at 0.05 of wear each, and the bill is the same."""
+    battery = {"capacity_kwh": 10, "charge_kw": 10, "discharge_kw": 10, "soc_min": 0, "soc_max": 1}
+    battery |= {"discharge_efficiency": 1, "wear_cost_per_kwh": 0.05, "end_value_per_kwh": 0}
+    outage = {"start": "2025-06-02 00:00", "end": "2025-06-02 02:00"}
+    tables = {"timezone": "UTC", "tariff": {"import_price": 0.2}, "battery": [battery], "outage": [outage]}
+    loads = {"load_kw_q10": 2.0, "load_kw_q50": 2.5, "load_kw_q90": 4.0}
+    outlook = pd.DataFrame(loads, pd.date_range("2025-06-02", periods=2, freq="h", tz="UTC"))
+
+    lines = headline(gridcast.schedule(gridcast.Site.parse(tables, "site"), outlook, soc=1).plan)
+
+    assert lines[1].startswith("If the day goes as forecast, it loses 0.25.")
+    assert lines[-1] == "No value is put on the load that is served in the outage."
+
+
 def test_no_table_of_a_replay_or_a_backtest_is_cut_off_on_a_phone(browser, tmp_path):
     site, large = office(tmp_path, forecast={"model": "seasonal_naive"}), history()
     large["load_kw"] *= 100
