@@ -54,6 +54,7 @@ def simulate(
             f"A replay takes 1 to {MOST_DAYS:,} days, not {days:,}. For longer, use `gridcast life`."
         )
     issues = IssueTimes(replan_hours, parse_clock(issue_time), meter_delay_hours)
+    strategies = [strategies] if isinstance(strategies, str) else strategies
     chosen = STRATEGIES if strategies is None else [word(name) for name in strategies]
     if unknown := [name for name in chosen if name not in STRATEGIES]:
         raise UserError(f"'{unknown[0]}' is not a strategy. Choose from {', '.join(STRATEGIES)}.")

@@ -63,8 +63,11 @@ class IssueTimes:
 
 
 def parse_clock(given: time | str | None) -> time | None:
+    """In ISO 8601, 14.30 would be 14:00 and a fraction."""
     try:
-        clock = time.fromisoformat(given.strip().zfill(5)) if isinstance(given, str) else given
+        clock = (
+            time.fromisoformat(given.strip().replace(".", ":").zfill(5)) if isinstance(given, str) else given
+        )
     except ValueError:
         raise UserError(f"'{given}' is not a time of day. Write it as 14:00.") from None
     if clock and clock.tzinfo:

@@ -95,6 +95,14 @@ def test_the_real_battery_is_billed_as_it_ran(tmp_path):
     assert "The battery as it ran" in (tmp_path / "report.html").read_text()
 
 
+def test_a_time_with_a_dot_and_a_lone_strategy_are_read_as_meant():
+    replay = gridcast.simulate(
+        site_of(), FIRST, 1, history=office(), issue_time="14.30", strategies="peak_shaver"
+    )
+    assert replay.parameters["issue_time"] == "14:30"
+    assert list(replay.runs) == ["no_battery", "peak_shaver", "wear_aware"]
+
+
 @pytest.mark.parametrize(
     ("options", "words"),
     [
