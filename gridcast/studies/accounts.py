@@ -46,7 +46,7 @@ def account(outcome: Outcome) -> Row:
         "shortfalls": len(outcome.plan.shortfalls) if outcome.plan else 0,
         "failed_plans": outcome.failure is not None,
         "timed_out_plans": bool(outcome.plan and outcome.plan.status != "optimal"),
-        "peak_kw": max(grid_kw.max(), 0.0),
+        "peak_kw": _peak_kw(execution),
         "balance_error_kw": _balance_error_kw(execution),
     }
 
@@ -84,6 +84,15 @@ def soc_path(battery: Battery, execution: Execution) -> Floats:
     return np.append(
         execution.horizon.state.battery(battery.name).soc, execution.columns[f"{battery.name}_soc"]
     )
+
+
+def _peak_kw(execution: Execution) -> float:
+    """Return the highest import as the meter shows it, averaged over its interval."""
+    horizon, import_kw = execution.horizon, execution.columns["grid_kw"].clip(0)
+    if horizon.meter_hours <= horizon.hours:
+        return float(import_kw.max())
+    interval = pd.Timedelta(hours=horizon.meter_hours).round("s")
+    return float(pd.Series(import_kw, horizon.frame.index).resample(interval).mean().max())
 
 
 def _true_wear(battery: Battery, execution: Execution) -> float:

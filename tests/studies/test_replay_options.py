@@ -95,6 +95,14 @@ def test_the_real_battery_is_billed_as_it_ran(tmp_path):
     assert "The battery as it ran" in (tmp_path / "report.html").read_text()
 
 
+def test_the_highest_import_is_the_billed_one_where_the_readings_are_finer():
+    index = pd.date_range("2025-03-01", "2025-03-30", freq="15min", tz=ZONE, inclusive="left")
+    history = pd.DataFrame({"load_kw": np.where(index.minute == 0, 30.0, 10.0)}, index)
+    site = site_of(demand_charge_per_kw=10, demand_interval_minutes=30)
+    row = gridcast.simulate(site, FIRST, 1, history=history, strategies=[]).strategies.loc["no_battery"]
+    assert (row["peak_kw"], row["demand"]) == approx((20, 200))
+
+
 def test_a_time_with_a_dot_and_a_lone_strategy_are_read_as_meant():
     replay = gridcast.simulate(
         site_of(), FIRST, 1, history=office(), issue_time="14.30", strategies="peak_shaver"
