@@ -28,6 +28,8 @@ from gridcast_scheduler.state import State
 
 FULL_SHARE, PROBE_SHARE = 0.99, 0.03
 """Of `pv.inverter_kw`: the output at which it counts as full, and the PV that is then taken to be clipped."""
+RESTING_SHARE = 0.005
+"""Below this share of their power, the batteries' moves need no reason."""
 
 
 class TimedOrders(NamedTuple):
@@ -105,7 +107,7 @@ class SiteControl:
             source="plan" if planned and not (blind and len(blind) == len(site.battery)) else "fallback",
             pv_limit_kw=self._pv_limit_kw(order, readings, set_points, "pv_kw" in values),
             modes={b.name: Mode.HOLD if b in blind else order.batteries[b.name].mode for b in site.battery},
-            reason=" ".join(reasons) or self._purpose(order, set_points),
+            reason=" ".join(reasons) or self._purpose(order, set_points, readings),
         )
 
     def resting(self, now: float, overrides: Overrides, reason: str) -> Command:
@@ -195,17 +197,20 @@ class SiteControl:
         )
         return round(max(readings.pv_kw + (-set_points.curtailed_kw or room_kw), 0), 3)
 
-    def _purpose(self, order: Order, set_points: SetPoints) -> str:
+    def _purpose(self, order: Order, set_points: SetPoints, readings: Readings) -> str:
         if not self.site.battery:
             return "The devices follow the plan."
         battery_kw = sum(set_points.power_kw[name] for name in order.batteries)
         grid_kw, cap_kw = set_points.grid_kw, self.import_cap_kw
-        if battery_kw > 0.01:
+        resting_kw = RESTING_SHARE * sum(battery.discharge_kw for battery in self.site.battery)
+        if battery_kw > resting_kw:
             if grid_kw > max(0.95 * cap_kw, 0.01):
                 return f"The battery holds import at {amount(grid_kw)} kW."
             return "Selling pays now." if grid_kw < -0.01 else "Stored energy is cheaper than import now."
-        if battery_kw < -0.01:
+        if battery_kw < -resting_kw:
             return "Energy is worth more later." if grid_kw > 0.01 else "The surplus is worth more later."
+        if grid_kw > 0 and all(readings.levels[b.name] < b.floor_soc + 0.01 for b in self.site.battery):
+            return "The battery is at its lowest allowed charge."
         return "Neither charging nor discharging pays now."
 
 

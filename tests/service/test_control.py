@@ -322,3 +322,11 @@ async def test_an_import_far_beyond_the_sites_size_is_refused(tmp_path, limit, g
         await live.post(150)
         await live.call("POST", "replan")
         await live.call("POST", "readings", {"grid_kw": grid_kw}, status=422)
+
+
+async def test_an_empty_battery_says_that_it_is_empty(tmp_path):
+    start = START.replace(hour=18)
+    async with running(write_site(tmp_path, start), tmp_path, start) as live:
+        await live.post(30, soc=0.1)
+        await live.settle()
+        assert live.service.command.reason == "The battery is at its lowest allowed charge."
