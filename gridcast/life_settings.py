@@ -63,7 +63,7 @@ class LifeSettings(Settings):
     history_years: int = Field(default=3, ge=1, le=50)
     """At most this many of the history's latest years are repeated."""
     plan_every_day: bool = False
-    """Plan all of a life's days, which takes three to seven times as long, and project none."""
+    """Plan all of a life's days, which takes four to seven times as long, and project none."""
     retrain_days: float = Field(default=183, ge=1)
     """The forecasts are retrained this often, and sooner while the history is short."""
 

@@ -25,8 +25,8 @@ from gridcast_core.errors import UserError
 from gridcast_core.settings import word
 
 LIMITS = (
-    "The cell models leave out knees, resistance growth, self-heating and plating in the cold. "
-    "The load repeats unchanged. A cycle's C-rate is its mean while current flows."
+    "The building's use is taken to stay as it was. The cell models leave out the sudden fade of an old "
+    "cell, rising resistance, self-heating and damage from charging in the cold."
 )
 
 

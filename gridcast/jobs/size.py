@@ -43,7 +43,7 @@ def size(
     if len(site.battery) > 1 or not all(battery.power_kw for battery in site.battery):
         raise UserError("size chooses one battery. Keep one [[battery]] table, with a power above 0.")
     settings = LifeSettings.parse(dict(site.life) | {"quote": [*site.life.quote, *quotes]}, "The quotes")
-    own = [Quote(name="Site file's", capacity_kwh=b.capacity_kwh, power_kw=b.power_kw) for b in site.battery]
+    own = [Quote(name="Given size", capacity_kwh=b.capacity_kwh, power_kw=b.power_kw) for b in site.battery]
     kind = site.battery[0] if site.battery else ANY_BATTERY
     new = kind.model_copy(update={"initial_health": 1.0})
 

@@ -21,7 +21,7 @@ from gridcast.studies.life import Life
 
 HISTOGRAMS = {
     "depth": ("Depth of cycles", "Full cycles", ".0%"),
-    "c_rate": ("C-rate", "Full cycles", ""),
+    "c_rate": ("Speed of cycles, in full charges an hour (C-rate)", "Full cycles", ""),
     "temp_c": ("Cell temperature, °C", "Hours", ""),
 }
 MOST_POINTS = 800
@@ -62,6 +62,7 @@ def life_page(
         histograms=[
             (title, _histogram(main, lives, key, unit, ticks))
             for key, (title, unit, ticks) in HISTOGRAMS.items()
+            if key != "temp_c" or any(isinstance(battery.cell_temp_c, str) for battery in batteries)
         ],
     )
 
@@ -97,7 +98,8 @@ def _curves(
         )
     if level:
         figure.add_hline(level, line={"color": GREY, "width": 1, "dash": "dot"})
-    return chart(figure.update_layout(xaxis_title="Years", yaxis=axis, legend_traceorder="reversed"), 320)
+    figure.update_layout(xaxis_title="Years", yaxis=axis, legend_traceorder="reversed")
+    return chart(figure, 280 + 20 * len(lives))  # the legend takes a line for each
 
 
 def _losses(life: Life) -> Markup:

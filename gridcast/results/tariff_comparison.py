@@ -44,11 +44,13 @@ class TariffComparison:
         if len(totals) > 1:
             rival = OWN if OWN in totals.index[1:] else totals.index[1]
             lead = f"{totals[rival] - totals.iloc[0]:,.0f} {self.currency}".strip()
-            words += f", by {lead} against {_in_words(rival)}"
+            words += f", at {lead} less than {_in_words(rival)}"
         if not self.site.battery:
             return f"{words}."
-        other = "the same" if self.best_without_battery == self.best else _in_words(self.best_without_battery)
-        return f"{words}, with the battery and its wear. Without the battery it is {other}."
+        words += ", counting the battery and its wear."
+        if self.best_without_battery == self.best:
+            return f"{words} It is also the cheapest without the battery."
+        return f"{words} Without the battery, the cheapest is {_in_words(self.best_without_battery)}."
 
     def summary(self) -> dict[str, Any]:
         """Return the contents of summary.json."""

@@ -22,7 +22,7 @@ def test_the_battery_can_change_which_tariff_is_cheapest(tmp_path):
     assert table["saving"]["'=flat"] == approx(0, abs=1e-6) and table["saving"]["Present tariff"] > 5
     assert (
         printed.startswith("The cheapest is the present tariff")
-        and "Without the battery it is =flat" in printed
+        and "Without the battery, the cheapest is =flat" in printed
     )
     assert "Office &lt;b&gt;" in (out / "report.html").read_text()
 
