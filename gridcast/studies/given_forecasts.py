@@ -57,7 +57,7 @@ def given_predict(inputs: Inputs, given: pd.DataFrame | Path | str) -> Callable[
 
 
 def _require_kw(forecasts: pd.DataFrame, readings: "pd.Series[float]") -> None:
-    expected_kw, read_kw = forecasts.max(axis=None), readings.max()
+    expected_kw, read_kw = forecasts.max().max(), readings.max()
     if expected_kw > FAR_BEYOND * read_kw > 0:
         raise UserError(
             f"The forecasts of {readings.name} reach {expected_kw:,.0f}, and its readings {read_kw:,.4g} kW. "
