@@ -13,10 +13,15 @@ from gridcast_scheduler.state import State
 
 STATE_FILE = "state.json"
 START_ANEW = "To start anew, choose another folder with --out, or give up that state with --fresh."
+TRIAL_LAPSES = pd.Timedelta(days=35)
+"""A folder's only plan, with none after it for this long, was a trial and says nothing of the battery."""
 
 
 def saved_state(
-    site: Site, source: State | Path | str | None, time: pd.Timestamp, load_kw: "pd.Series[float] | None"
+    site: Site,
+    source: State | Path | str | None,
+    time: pd.Timestamp | None = None,
+    load_kw: "pd.Series[float] | None" = None,
 ) -> State | None:
     """Return the state in a file, or that of a folder if it has one. It must be the site's, and not later."""
     if source is None:
@@ -37,6 +42,10 @@ def saved_state(
             f"{where} belongs to another site: {owner.name}{f' in {owner.file}' if owner.file else ''}. "
             f"{START_ANEW} If it is this site's after all, remove 'site' from its 'measured' table."
         )
+    if time is None:
+        return state
+    if replaceable and state.plan and time - state.plan.start > TRIAL_LAPSES:
+        return None
     begins = state.plan.start if state.plan else state.at and state.at - HOUR
     if begins and begins > time:
         if replaceable:

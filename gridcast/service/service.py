@@ -10,8 +10,6 @@ from math import isfinite
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from gridcast.runtime.state_file import STATE_FILE, saved_state
 from gridcast.service.alarms import Alarms
 from gridcast.service.archive import DAY_S, Archive, ArchiveError
@@ -67,7 +65,7 @@ class Service:
     ) -> None:
         self.site, self.archive, self.clock, self.may_control = site, archive, clock, control
         self.folder: Path = archive.path.parent
-        self.state = saved_state(site, self.folder, pd.Timestamp.max.floor("D").tz_localize("UTC"), None)
+        self.state = saved_state(site, self.folder)
         self.overrides = Overrides.model_validate(archive.kept("overrides") or {})
         self.recorder = Recorder(archive, clock)
         self.alarms = Alarms(clock, self.recorder.event)

@@ -82,6 +82,13 @@ def test_a_folders_state_is_carried_on_until_a_fresh_one_is_asked_for(tmp_path):
     assert age_hours(out) == 24
 
 
+def test_a_trial_of_a_day_long_past_does_not_age_the_battery_of_the_first_real_plan(tmp_path):
+    site, out = write_site(tmp_path, history(date(2025, 4, 10), date(2025, 6, 20)), **NAIVE), tmp_path / "out"
+    assert plan(site, "2025-05-05", out, "--soc", 0.5) == 0
+    assert plan(site, DAY, out, "--soc", 0.5) == 0
+    assert age_hours(out) == 24
+
+
 def test_a_state_belongs_to_its_site_wherever_that_moves(tmp_path, capsys):
     north = write_site(tmp_path / "north", **NAIVE)
     twin = write_site(tmp_path / "twin", history().assign(load_kw=lambda f: 6 * f.load_kw), **NAIVE)
