@@ -91,7 +91,8 @@ function showStatus() {
     return card(`Charge of ${name}`, percent(soc), step ? `Planned: ${percent(planned)} by ${end}` : "", "battery", soc);
   });
   if (status.peak_kw != null) {
-    const note = cap == null ? "No cap applies now" : `Import is held under ${kw(cap)}`;
+    const held = command.operation === "controlling" ? "Import is held" : "Control would hold import";
+    const note = cap == null ? "No cap applies now" : `${held} under ${kw(cap)}`;
     cards.push(card("Peak this month", kw(status.peak_kw), note, "grid", cap ? status.peak_kw / cap : null));
   }
   const parts = soFar?.demand ? `Before wear. ${money(soFar.demand)} of it is on the demand charge, which a later peak can change` : "Before wear. Charging counts as a cost until the energy is used";
