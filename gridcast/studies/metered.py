@@ -135,7 +135,10 @@ def _filled(
     """A gap is filled from the same month, so it sets no peak. The batteries save nothing in one."""
     grid_kw, battery_kw, step = meter["grid_kw"], meter["battery_kw"], step_of(meter.index)
     if battery_kw.isna().all():
-        raise UserError(f"There are no readings of the battery in {month.name}. {ADD_BATTERY}")
+        raise UserError(
+            f"There are no readings of the battery in {month.name}. {ADD_BATTERY} "
+            "If the service ran then, give its folder with --archive."
+        )
     if (share := grid_kw.isna().mean()) > MOST_MISSING:
         raise UserError(f"The grid meter is missing in {share:.0%} of {month.name}, too much to bill it.")
     unread = grid_kw.isna() | battery_kw.isna()

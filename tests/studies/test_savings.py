@@ -85,7 +85,7 @@ def test_pv_that_a_hybrid_inverter_would_have_clipped_is_part_of_the_saving(
     [
         ("April", [], "Write it as 2026-12"),
         ("2025-06", [], "readings run from 2025-03-08 to 2025-04-03"),
-        ("2025-04", ["battery_kw", "grid_kw"], "no readings of the battery"),
+        ("2025-04", ["battery_kw", "grid_kw"], "no readings of the battery.*--archive"),
     ],
 )
 def test_a_month_that_cannot_be_billed_says_why(tmp_path, month, columns, message):
