@@ -66,7 +66,7 @@ def main():
     load_kw = samples()
     history = load_kw.resample("15min").mean().to_frame("load_kw")
     print("| kWh | Saves on means | Kept, one sample late | Kept, the grid meter two |\n|---|---|---|---|")
-    for capacity_kwh in (20, 50, 100):
+    for capacity_kwh in range(20, 101, 10):
         tables = {
             "tariff": TIME_OF_USE | {"demand_charge_per_kw": 12},
             "battery": [battery_of(capacity_kwh) | FLAT_WEAR],

@@ -169,6 +169,19 @@ def test_the_filters_gain_is_where_a_kalman_filter_settles():
     assert ErrorFilter.for_steps_of(0.25, HOURLY_PERSISTENCE).gain == approx(gain)
 
 
+def test_a_small_error_at_night_does_not_change_what_is_bought_for_an_uncertain_day():
+    cheap_nights = {"import_price": 0.2, "period": [{"start": "00:00", "end": "06:00", "import_price": 0.1}]}
+    site, frame = (
+        microgrid(cheap_nights, wear_cost_per_kwh=0, end_value_per_kwh=0),
+        hours("2025-06-02", [0.3] * 24),
+    )
+    outlook = banded(frame, np.repeat([0.01, 0.25], [6, 18]))
+    nights = (frame.assign(load_kw=np.repeat([kw, 0.3], [6, 18])) for kw in (0.28, 0.32))
+    low, high = (-run_on(site, outlook, night, soc=0).columns["battery_kw"][:6].sum() for night in nights)
+    assert low == approx(high)
+    assert low == approx(18 * 0.3, abs=0.5)
+
+
 def test_a_high_net_load_is_a_high_load_with_little_sun():
     frame = hours("2025-06-02", [50, 50]).assign(pv_kw=20.0)
     quantiles = {

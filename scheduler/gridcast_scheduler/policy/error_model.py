@@ -12,6 +12,7 @@ from math import sqrt
 from statistics import NormalDist
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from gridcast_scheduler.arrays import TINY_KW, Floats, hat_weights, located
 from gridcast_scheduler.horizon import Horizon
@@ -22,11 +23,13 @@ LASTING_SHARE = 0.7
 """Of a score's variance. Fitting this and the persistence to each site gained nothing."""
 SPREAD = 1.0
 """Errors are taken to be this much larger than the forecast says."""
+TELLING_HOURS = 8
+"""From the small hours to noon."""
 
 SCORES = np.array([-2.33, -1.28, -0.67, 0, 0.67, 1.28, 1.64, 2.33, 3.5])
 """Where the net load's quantiles are tabled. The last is extrapolated from the two before it."""
-LOW, UNLIKELY, HIGH = 1, -3, -2
-"""The places of the quantiles 0.1, 0.95 and 0.99 among them."""
+LOW, UPPER, UNLIKELY, HIGH = 1, -4, -3, -2
+"""The places of the quantiles 0.1, 0.9, 0.95 and 0.99 among them."""
 ESTIMATES = np.linspace(-1.2, 2, 5)
 """The grid of the filter's estimate. It reaches further up, where peaks are set."""
 NOISE_EDGES = np.array([0, 0.2, 0.55, 0.82, 0.95, 0.992, 1])
@@ -70,13 +73,26 @@ class ErrorFilter:
         scores, after = ((ESTIMATES[:, None] + share * surprise).ravel() for share in (1, gain))
         return cls(persistence, kept, gain, hat_weights(SCORES, scores), hat_weights(ESTIMATES, kept * after))
 
-    def updated(self, estimate: float, quantiles_kw: Floats, net_kw: float) -> float:
+    def updated(self, estimate: float, quantiles_kw: Floats, net_kw: float, weight: float = 1.0) -> float:
         """Return the next step's expected score, once this step's net load is known."""
         if quantiles_kw.item(-1) < quantiles_kw.item(0) + TINY_KW:
             return self.kept * estimate
         lower, share = located(quantiles_kw, net_kw)
         score: float = (1 - share) * SCORES.item(lower) + share * SCORES.item(lower + 1)
-        return self.kept * (estimate + self.gain * (score - estimate))
+        return self.kept * (estimate + weight * self.gain * (score - estimate))
+
+
+def error_weights(horizon: Horizon, quantiles_kw: Floats) -> Floats:
+    """Return how much each step's error tells of the coming ones: its variance over the largest of theirs.
+
+    A kettle at night says nothing of the day's clouds. Under a demand charge all count in full, since a
+    building that runs high in the morning sets its peak later.
+    """
+    if horizon.rates.demand:
+        return np.ones(len(quantiles_kw))
+    variance = (quantiles_kw[:, UPPER] - quantiles_kw[:, LOW]) ** 2 + TINY_KW**2
+    ahead = max(round(TELLING_HOURS / horizon.hours), 1)
+    return np.asarray(variance / sliding_window_view(np.pad(variance, (0, ahead - 1)), ahead).max(axis=1))
 
 
 def net_quantiles(horizon: Horizon) -> Floats:

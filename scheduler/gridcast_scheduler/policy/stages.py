@@ -12,7 +12,13 @@ from gridcast_scheduler.costs import response_baseline_kw
 from gridcast_scheduler.horizon import Horizon
 from gridcast_scheduler.model.import_targets import band_price
 from gridcast_scheduler.model.stability import steadied_prices
-from gridcast_scheduler.policy.error_model import UNLIKELY, ErrorFilter, net_quantiles, persistence_of
+from gridcast_scheduler.policy.error_model import (
+    UNLIKELY,
+    ErrorFilter,
+    error_weights,
+    net_quantiles,
+    persistence_of,
+)
 from gridcast_scheduler.tariff.billing import energy_cost
 from gridcast_scheduler.valuation.end_value import guessed_prices
 from gridcast_scheduler.valuation.recent_days import recent_past
@@ -78,6 +84,7 @@ Span = tuple[Stage, ErrorFilter, Floats, float]
 class Stages:
     each: list[Stage]
     filters: list[ErrorFilter]
+    error_weights: list[float]
     like: Indices
     """The step of the horizon whose devices and demand charges each stage has."""
     quantiles_kw: Floats
@@ -108,6 +115,7 @@ class Stages:
         return cls(
             each,
             [own] * steps + [later] * len(next_day),
+            error_weights(horizon, quantiles_kw).tolist(),
             like,
             np.vstack([quantiles_kw[:steps], next_kw.mean(axis=1)]),
             np.append(devices_kw, devices_kw[next_day].mean(axis=1)),

@@ -44,7 +44,10 @@ class ValueController:
         return StepDecision(self, microgrid, step, readings).set_points
 
     def error_after(self, step: int, error: float, net_kw: float) -> float:
-        return self.stages.filters[step].updated(error, self.stages.quantiles_kw[step], net_kw)
+        stages = self.stages
+        return stages.filters[step].updated(
+            error, stages.quantiles_kw[step], net_kw, stages.error_weights[step]
+        )
 
 
 class StepDecision:
