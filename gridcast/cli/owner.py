@@ -37,8 +37,8 @@ def size(
     study = gridcast.size(site, quotes, cache=out / "cache", workers=workers, cluster=cluster)
     study.save(out)
     say(study.recommendation)
-    heads = {"cost": "Price", "break_even_cost": "Break-even", "saving": "Saving", "saving_bound": "Bound"}
-    heads |= {"npv": "NPV"}
+    heads = {"cost": "Price", "break_even_cost": "Break-even", "saving": "Saving"}
+    heads |= {"saving_bound": "Foresight", "npv": "NPV"}
     if study.candidates:
         say(f"{'kWh':>8}{'kW':>8}" + "".join(f"{head:>12}" for head in heads.values()))
     for figures in (candidate.figures for candidate in study.candidates):
