@@ -316,6 +316,16 @@ def test_the_dearer_of_two_demand_charges_gets_the_energy():
     assert grid_kw[12:16].max() == approx(20 - 10 / 4, abs=0.3)
 
 
+def test_under_a_years_peak_it_stays_full_for_a_surprise_as_long_as_that_costs_nothing():
+    dear_days = [{"start": "08:00", "end": "20:00", "import_price": 0.3}]
+    tariff = {"import_price": 0.1, "period": dear_days, "demand": [{"period": "year", "charge_per_kw": 120}]}
+    site, frame = microgrid(tariff, wear_cost_per_kwh=0.01), hours("2025-06-02", [10.0] * 24)
+    spiky = frame.assign(load_kw=[10.0] * 15 + [24.0] + [10.0] * 8)
+    ran = run_on(site, banded(frame, 0.5), spiky, peaks={"all_hours_yearly": {"2025": 20}})
+    assert ran.columns["grid_kw"].max() <= 20 + 1e-6
+    assert ran.columns["battery_kw"][8:20].sum() == approx(10)
+
+
 def test_it_stays_just_below_a_fees_step():
     steps = [{"from_kw": 0, "fee": 10}, {"from_kw": 20, "fee": 60}]
     site = microgrid({"import_price": 0.1, "demand": [{"steps": steps}]}, wear_cost_per_kwh=0.01)

@@ -22,6 +22,7 @@ from gridcast_scheduler.model.scenarios import OVERLOAD_PRICES
 from gridcast_scheduler.model.stability import change_price
 from gridcast_scheduler.policy.error_model import ESTIMATES, EXPECTATION, HIGH, SCORES
 from gridcast_scheduler.policy.peak_ladder import PeakLadder
+from gridcast_scheduler.policy.readiness import readiness
 from gridcast_scheduler.policy.stages import Span, Stages
 from gridcast_scheduler.valuation.end_value import last_value
 
@@ -132,6 +133,7 @@ def value_function(
     held = np.outer(
         [stage.hours for stage in stages.each], block.wear.hold_costs(soc * block.capacity_kwh) / share
     )
+    held -= readiness(horizon, stages, stored_kwh - stored_kwh[0], values.battery.discharge_kw)
     if battery.soc_end is not None:
         off_kwh = np.abs(soc - battery.soc_end) * values.capacity_kwh
         held[horizon.plan_steps - 1] += OVERLOAD_PRICES * horizon.price_scale * off_kwh
