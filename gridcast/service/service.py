@@ -205,7 +205,9 @@ class Service:
             self.alarms.set("control", f"The controller has failed: {error}")
             reason = "The controller has failed, so the batteries rest."
             command = self.control.resting(now, self.overrides, reason)
-        self.command = self._as_allowed(command)
+        self.command = self._as_allowed(
+            command.model_copy(update={"power_kw": self.checks.probed(command.power_kw)})
+        )
         self.recorder.command(self.command)
         for runner in self._runners:
             runner.notify()

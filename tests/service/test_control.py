@@ -235,7 +235,7 @@ def test_control_settles_whichever_meter_lags(grid_lag, battery_lag):
         ("grid_kw", 1, "add up to a load of -"),
         ("store_kw", 1, "moves the wrong way"),
         (None, -1, "does the opposite"),
-        ("store_kw", -1, "charge moves against"),
+        ("store_kw", -1, "moves the wrong way"),
     ],
 )
 async def test_a_wrong_sign_stops_control_until_the_operator_resumes(tmp_path, signal, obeys, evidence):
@@ -258,6 +258,33 @@ async def test_a_wrong_sign_stops_control_until_the_operator_resumes(tmp_path, s
         await live.run_for(600)
         assert live.service.archive.readings() and live.service.archive.means().empty
         assert (await live.call("PUT", "pause", {"minutes": 0}))["command"]["operation"] == "controlling"
+
+
+@pytest.mark.parametrize("lag", [False, True])
+@pytest.mark.parametrize("sample_s", [2, 20])
+async def test_a_reversed_grid_meter_is_found_although_the_battery_runs_to_full_power(
+    tmp_path, sample_s, lag
+):
+    class Rewired(SimulatedBuilding):
+        def sample(self, now):
+            shown = super().sample(now)
+            return shown | {"grid_kw": -shown["grid_kw"]}
+
+    site = write_site(tmp_path, days=0)
+    house = Rewired(site, lambda time: (20 if time < START.timestamp() + 100 else 5, 0), 0.9, sample_s, lag)
+    house.set_points["store"] = 25, START.timestamp() + 60
+    async with running(site, tmp_path, links=[house]) as live:
+        await live.run_for(420)
+        assert "moves the wrong way" in live.alarms["signs"]
+        assert not house.set_points
+
+
+async def test_a_charge_that_rises_during_a_steady_discharge_is_a_wrong_sign(tmp_path):
+    async with running(write_site(tmp_path, days=0), tmp_path, control=False) as live:
+        for minute in range(10):  # 30 kW is half a point of charge a minute
+            await live.post(50, power_kw=30, soc=0.5 + 0.005 * minute)
+            await live.run_for(60)
+        assert "charge moves against" in live.alarms["signs"]
 
 
 async def test_a_link_that_is_down_raises_one_alarm(tmp_path):
