@@ -65,7 +65,7 @@ def live_cost(site, stretches, load_kw, grid_lag):
 def main():
     load_kw = samples()
     history = load_kw.resample("15min").mean().to_frame("load_kw")
-    print("| kWh | Saves on means | Kept, one sample late | Kept, the grid meter two |\n|---|---|---|---|")
+    savings = {}
     for capacity_kwh in range(20, 101, 10):
         tables = {
             "tariff": TIME_OF_USE | {"demand_charge_per_kw": 12},
@@ -75,11 +75,14 @@ def main():
         days = recorded_days(load_inputs(site, history), FIRST, DAYS, DAYS, cache=Path("out/signals")).days
         stretches, state = [day[0] for day in days], State().with_soc(site, site.battery[0].soc_min)
         bare = run(Rule(with_batteries(site, ())), stretches, state).cost
-        saving = bare - run(Planner(site), stretches, state).cost
-        kept = " | ".join(
-            f"{(bare - live_cost(site, stretches, load_kw, lag)) / saving:.1%}" for lag in (0, 1)
+        costs = (
+            run(Planner(site), stretches, state).cost,
+            *(live_cost(site, stretches, load_kw, lag) for lag in (0, 1)),
         )
-        print(f"| {capacity_kwh} | {saving:.0f} | {kept} |", flush=True)
+        savings[capacity_kwh] = bare - np.array(costs)
+    print("| kWh | Saves on means | Kept, one sample late | Kept, the grid meter two |\n|---|---|---|---|")
+    for name, (saving, *live) in (savings | {"All": sum(savings.values())}).items():
+        print(f"| {name} | {saving:.0f} |", *(f"{each / saving:.1%} |" for each in live))
 
 
 if __name__ == "__main__":

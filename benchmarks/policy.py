@@ -185,7 +185,7 @@ if __name__ == "__main__":
     parser.add_argument("--cases", type=int)
     parser.add_argument("--only", nargs="+", choices=[*DESIGNS, *DEVICES])
     parser.add_argument("--trials", type=int, default=24)
-    parser.add_argument("--batch", type=int, default=2, help="The cases that each trial is scored on.")
+    parser.add_argument("--batch", type=int, default=6, help="The cases that each trial is scored on.")
     parser.add_argument("--model", help="The forecasts' model, in place of the default.")
     parser.add_argument("--out", type=Path, default=Path("out/policy"))
     options = parser.parse_args()

@@ -93,11 +93,9 @@ def main(days):
             "saving": unaided.total - paid.total - wear,
         }
         results = pd.DataFrame([served], ["service"])
-        # With an issue time, a replay's plans run to the end of tomorrow, as the service's do.
         options = {"replan_hours": REPLAN_HOURS, "strategies": [], "history": table}
-        for name, issue_time in (("simulate, to tomorrow's end", "06:00"), ("simulate, to midnight", None)):
-            replay = gridcast.simulate(site, FIRST, days, SOC, issue_time=issue_time, **options)
-            results.loc[name] = replay.strategies.loc["wear_aware", list(served)]
+        replay = gridcast.simulate(site, FIRST, days, SOC, **options)
+        results.loc["simulate"] = replay.strategies.loc["wear_aware", list(served)]
     print(results.round(1).to_string())
 
 
