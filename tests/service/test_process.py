@@ -37,7 +37,9 @@ def phone(playwright):
 
 
 def reading(grid_kw):
-    return {"grid_kw": grid_kw, "pv_kw": 0, "batteries": {"store": {"power_kw": 0, "soc": 0.5}}}
+    """The van is metered. Its set-point, which depends on the hour, would otherwise count as its power."""
+    powers = {"batteries": {"store": {"power_kw": 0, "soc": 0.5}}, "devices": {"van": {"power_kw": 0}}}
+    return {"grid_kw": grid_kw, "pv_kw": 0} | powers
 
 
 @pytest.fixture(scope="module")
