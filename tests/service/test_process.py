@@ -156,7 +156,7 @@ def test_schemathesis_finds_no_server_error_and_no_answer_outside_the_schema(ser
 
 
 def test_after_kill_9_every_acknowledged_reading_is_there_and_nothing_is_left_running(tmp_path):
-    write_site(tmp_path, days=0)
+    write_site(tmp_path, days=0, more=VAN)
     arguments = ("serve", "site.toml", "--out", "live", "--control")
     with command(*arguments, folder=tmp_path) as (process, client):
         client.put("/api/v1/import-cap", json={"cap_kw": 77})
