@@ -171,7 +171,7 @@ def test_after_kill_9_every_acknowledged_reading_is_there_and_nothing_is_left_ru
             range(40)
         )
         status = client.get("/api/v1/status").json()
-        assert status["cap"]["cap_kw"] == 77 and status["command"]["power_kw"] == {"store": 0}
+        assert status["cap"]["cap_kw"] == 77 and status["command"]["power_kw"] == {"store": 0, "van": 4}
     eventually(lambda: not any(worker.is_running() and worker.status() != "zombie" for worker in workers))
 
 
